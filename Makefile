@@ -19,7 +19,7 @@ build:
 demo: build
 	bin/icetender demo
 
-tools: $(TEST_ENV) $(SPARK_ENV) $(LINT_ENV) $(GOLANGCI)
+tools: $(TEST_ENV) $(LINT_ENV) $(GOLANGCI)
 
 test: build $(TEST_ENV)
 	go test -vet=off -timeout 20m ./...

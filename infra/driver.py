@@ -21,7 +21,7 @@ from typing import Any
 from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
 from pyspark.sql import SparkSession
 
-PROTOCOL = 1
+PROTOCOL = 2
 # The most rewrites that Spark is given at once.
 THREADS = 64
 # How long a table is kept before it is loaded again, for the storage credentials that may come with it.
@@ -59,11 +59,11 @@ class Rewriter:
         action.options(request.get("options", {})).execute()
         return str(draft.currentSnapshot().manifestListLocation())
 
-    def draft(self, table: Any, metadata: dict[str, Any]) -> Any:
+    def draft(self, table: Any, metadata: str) -> Any:
         """A table with the runner's metadata and the real table's storage, in a transaction that never commits."""
         iceberg = self.spark._jvm.org.apache.iceberg
         operations = table.newTransaction().table().operations()
-        operations.commit(operations.current(), iceberg.TableMetadataParser.fromJson(json.dumps(metadata)))
+        operations.commit(operations.current(), iceberg.TableMetadataParser.fromJson(metadata))
         return iceberg.BaseTable(operations, table.name())
 
     def table(self, catalog: dict[str, Any], path: list[str]) -> Any:

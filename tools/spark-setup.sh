@@ -5,13 +5,15 @@ dir=$1 python=$2
 mkdir -p "$dir"
 ln -sfn "$("$python" -c 'import pyspark; print(pyspark.__path__[0])')" "$dir/home"
 
-# Spark 3.5 does not run on a Java newer than 17.
+# Spark 3.5 does not run on a Java newer than 17, and the tests' own Java programs need a compiler.
 link_java() {
 	for java in "${JAVA_HOME:-}/bin/java" java "$dir/jdk/bin/java" /usr/lib/jvm/*17*/bin/java \
 		/opt/homebrew/opt/openjdk@17/bin/java /usr/local/opt/openjdk@17/bin/java; do
 		settings=$("$java" -XshowSettings:properties -version 2>&1) || continue
 		echo "$settings" | grep -q 'java.specification.version = 17$' || continue
-		ln -sfn "$(echo "$settings" | sed -n 's/^ *java.home = //p')" "$dir/java"
+		home=$(echo "$settings" | sed -n 's/^ *java.home = //p')
+		[ -x "$home/bin/javac" ] || continue
+		ln -sfn "$home" "$dir/java"
 		return
 	done
 	return 1
@@ -24,23 +26,13 @@ install_java() {
 		brew install openjdk@17
 	elif command -v apt-get >/dev/null; then
 		[ "$(id -u)" = 0 ] && sudo= || sudo=sudo
-		$sudo apt-get update -qq && $sudo apt-get install -qq --yes openjdk-17-jre-headless
+		$sudo apt-get update -qq && $sudo apt-get install -qq --yes openjdk-17-jdk-headless
 	fi
 }
 
 link_java || { install_java && link_java; } || {
-	echo "Spark needs Java 17: install it, or point JAVA_HOME at it" >&2
+	echo "The tests need a JDK 17: install it, or point JAVA_HOME at it" >&2
 	exit 1
 }
 
-# The Ivy that ships with Spark fetches from Maven Central.
-stage=$(mktemp -d "$dir/stage.XXXXXX")
-trap 'rm -rf "$stage"' EXIT
-while read -r group artifact version sum; do
-	"$dir/java/bin/java" -jar "$dir"/home/jars/ivy-*.jar -error -cache "$stage/cache" -notransitive \
-		-dependency "$group" "$artifact" "$version" -confs default -types jar \
-		-retrieve "$stage/jars/[artifact]-[revision].[ext]" </dev/null >"$stage/log" || { cat "$stage/log" >&2; exit 1; }
-	echo "$sum  $stage/jars/$artifact-$version.jar" | shasum -a 256 --check --quiet
-done <tools/spark-jars.txt
-rm -rf "$dir/jars"
-mv "$stage/jars" "$dir/jars"
+sh tools/jars.sh "$dir" tools/spark-jars.txt "$dir/jars"

@@ -1,7 +1,7 @@
 // Package catalog finds, loads and commits to tables in Glue, REST and SQL catalogs.
 //
-// Metadata, requirements, updates and the REST client are iceberg-go's. A Glue or SQL catalog only
-// holds a pointer to a metadata file, and that pointer is read and swapped here.
+// A Glue or SQL catalog only holds a pointer to a metadata file. That file is edited here, as a document, and the
+// pointer is swapped. A REST catalog is sent the same edit as updates.
 package catalog
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/control"
+	"icetender/internal/lake/document"
 	"icetender/internal/name"
 	"icetender/internal/policy"
 	"icetender/internal/secret"
@@ -29,8 +30,10 @@ var ErrConflict = errors.New("the table changed during the commit")
 
 // Loaded is a table at one metadata version.
 type Loaded struct {
-	Name     name.Table
+	Name name.Table
+	// Metadata is for reading. Whatever is written back comes from Document, which is the same version as it was stored.
 	Metadata table.Metadata
+	Document *document.Document
 	// Location is the metadata file's.
 	Location string
 	// Files holds whatever credentials the catalog vended for this table.
@@ -42,9 +45,11 @@ type backend interface {
 	locate(ctx context.Context, t name.Table) (string, error)
 	// load may return known as it is, when that is still current.
 	load(ctx context.Context, t name.Table, known Loaded) (Loaded, error)
-	commit(ctx context.Context, base Loaded, requirements []table.Requirement, updates []table.Update) (Loaded, error)
+	commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error)
 	// list stops without an error when yield returns false.
 	list(ctx context.Context, namespace []string, cursor string, yield func(control.Listed) bool) error
+	namespaces(ctx context.Context, parent []string) ([][]string, error)
+	residents(ctx context.Context, namespace []string) ([]Resident, error)
 	close() error
 }
 
@@ -136,15 +141,15 @@ func (c *Catalog) Refresh(ctx context.Context, known Loaded) (Loaded, error) {
 	return loaded, c.word(ctx, known.Name.String(), err)
 }
 
-// Commit applies updates to the table, in one try.
+// Commit applies an edit to the table, in one try.
 //
 // On Glue and SQL it fails with ErrConflict unless the table is still exactly at base. A REST
-// server checks the specification's requirements and applies the updates to what it has then;
+// server checks the specification's requirements and applies the edit to what it has then;
 // requirements of any other type are checked against a fresh load, just before the request.
 // The table's UUID is always required. After any error the commit may still have landed.
 // Commit never deletes a file.
-func (c *Catalog) Commit(ctx context.Context, base Loaded, requirements []table.Requirement, updates []table.Update) (Loaded, error) {
-	loaded, err := c.backend.commit(ctx, base, requirements, updates)
+func (c *Catalog) Commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error) {
+	loaded, err := c.backend.commit(ctx, base, requirements, edit)
 	return loaded, c.word(ctx, base.Name.String(), err)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"icetender/internal/catalog"
 	"icetender/internal/control"
+	"icetender/internal/lake/document"
 	"icetender/internal/policy"
 	"icetender/internal/run"
 	"icetender/internal/secret"
@@ -41,11 +42,10 @@ func conform(t *testing.T, s site) {
 		n := named("db", "guarded")
 		s.create(t, n, nil)
 		base := load(t, c, n)
-		updates := []table.Update{table.NewSetPropertiesUpdate(iceberg.Properties{"held": "yes"})}
-		next, err := c.Commit(t.Context(), base, []table.Requirement{notHeld{}}, updates)
+		next, err := advance(t, c, base, 1, noSnapshot{})
 		must(t, err)
 		for _, from := range []catalog.Loaded{base, next} {
-			if _, err := c.Commit(t.Context(), from, []table.Requirement{notHeld{}}, updates); !errors.Is(err, catalog.ErrConflict) {
+			if _, err := c.Commit(t.Context(), from, []table.Requirement{noSnapshot{}}, document.Edit{RemoveRefs: []string{"any"}}); !errors.Is(err, catalog.ErrConflict) {
 				t.Errorf("got %v", err)
 			}
 		}
@@ -58,13 +58,13 @@ func conform(t *testing.T, s site) {
 	})
 }
 
-type notHeld struct{}
+type noSnapshot struct{}
 
-func (notHeld) GetType() string { return "assert-not-held" }
+func (noSnapshot) GetType() string { return "assert-no-snapshot" }
 
-func (notHeld) Validate(m table.Metadata) error {
-	if m.Properties()["held"] != "" {
-		return errors.New("it is held")
+func (noSnapshot) Validate(m table.Metadata) error {
+	if m.CurrentSnapshot() != nil {
+		return errors.New("it has a snapshot")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ const (
 	CodeMetadata = "metadata-unreadable"
 	// CodeRejected is a commit that the catalog, or the metadata's own rules, would not take.
 	CodeRejected = "commit-rejected"
+	// CodeUnaddressable is a name that a REST catalog's paths cannot tell from another.
+	CodeUnaddressable = "unaddressable-name"
 )
 
 // failure is a backend's error with its reason code. Any other error means that the catalog is unreachable.
@@ -59,6 +62,10 @@ func (c *Catalog) word(ctx context.Context, table string, err error) error {
 		worded = run.Fail(known.code, "table %s does not exist: %s", table, cause)
 	case run.CodeNotIceberg:
 		worded = run.Fail(known.code, "%s is not an Iceberg table: %s", table, cause)
+	case run.CodeResourceLink:
+		worded = run.Refuse(known.code, "%s is a resource link to %s: maintain that table under its own name", table, cause)
+	case CodeUnaddressable:
+		worded = run.Refuse(known.code, "catalog %s cannot be asked for %s, because %s: rename it", c.name, cmp.Or(table, "a namespace"), cause)
 	case CodeMetadata:
 		worded = run.Fail(known.code, "cannot read the metadata of %s: %s", table, cause)
 	case CodeRejected:

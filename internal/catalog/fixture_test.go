@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
 
 	"icetender/internal/catalog"
+	"icetender/internal/lake/document"
 	"icetender/internal/name"
 	"icetender/internal/policy"
 	"icetender/internal/run"
@@ -75,7 +77,9 @@ func emptyTable(t *testing.T, location string, properties iceberg.Properties) ta
 func (s site) create(t *testing.T, n name.Table, properties iceberg.Properties) {
 	t.Helper()
 	metadata := emptyTable(t, s.warehouse+"/é a%2Fb/"+n.String(), properties)
-	location, err := catalog.WriteMetadata(t.Context(), s.files, metadata, "")
+	text, err := json.Marshal(metadata)
+	must(t, err)
+	location, err := catalog.WriteMetadata(t.Context(), s.files, metadata, text, "")
 	must(t, err)
 	s.put(t, n, location, metadata)
 }
@@ -88,7 +92,7 @@ func load(t *testing.T, c *catalog.Catalog, n name.Table) catalog.Loaded {
 }
 
 // advance commits snapshot id on main, as a writer that loaded base would.
-func advance(t *testing.T, c *catalog.Catalog, base catalog.Loaded, id int64) (catalog.Loaded, error) {
+func advance(t *testing.T, c *catalog.Catalog, base catalog.Loaded, id int64, more ...table.Requirement) (catalog.Loaded, error) {
 	var parent *int64
 	if current := base.Metadata.CurrentSnapshot(); current != nil {
 		parent = &current.SnapshotID
@@ -97,9 +101,7 @@ func advance(t *testing.T, c *catalog.Catalog, base catalog.Loaded, id int64) (c
 		SnapshotID: id, ParentSnapshotID: parent, SequenceNumber: base.Metadata.LastSequenceNumber() + 1,
 		TimestampMs: time.Now().UnixMilli(), ManifestList: "list.avro", Summary: &table.Summary{Operation: table.OpAppend},
 	}
-	return c.Commit(t.Context(), base, []table.Requirement{table.AssertRefSnapshotID(table.MainBranch, parent)}, []table.Update{
-		table.NewAddSnapshotUpdate(snapshot), table.NewSetSnapshotRefUpdate(table.MainBranch, id, table.BranchRef, -1, -1, -1),
-	})
+	return c.Commit(t.Context(), base, append(more, table.AssertRefSnapshotID(table.MainBranch, parent)), document.Edit{Snapshot: snapshot})
 }
 
 func wantFailure(t *testing.T, err error, code string, words ...string) {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -19,7 +19,6 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"icetender/internal/control"
 	"icetender/internal/name"
 	"icetender/internal/run"
 	"icetender/internal/storage"
@@ -29,6 +28,8 @@ type glueStore struct {
 	api         *glue.Client
 	id          *string
 	skipArchive bool
+	// links has a databaseNote for each database that has been seen.
+	links sync.Map
 }
 
 func openGlue(ctx context.Context, s setup) (backend, error) {
@@ -91,7 +92,7 @@ func (g *glueStore) get(ctx context.Context, t name.Table) (*types.Table, error)
 	if out.Table == nil {
 		return nil, errors.New("the answer to GetTable holds no table")
 	}
-	return out.Table, nil
+	return out.Table, g.checkNotLink(ctx, t, out.Table)
 }
 
 func (g *glueStore) read(ctx context.Context, t name.Table) (pointer, error) {
@@ -125,76 +126,6 @@ func pointingAt(t *types.Table, location string) *types.TableInput {
 		LastAccessTime: t.LastAccessTime, LastAnalyzedTime: t.LastAnalyzedTime, Retention: t.Retention,
 		PartitionKeys: t.PartitionKeys, StorageDescriptor: t.StorageDescriptor, TableType: t.TableType,
 		ViewOriginalText: t.ViewOriginalText, ViewExpandedText: t.ViewExpandedText, FederatedTable: t.FederatedTable,
-	}
-}
-
-func (g *glueStore) list(ctx context.Context, namespace []string, cursor string, yield func(control.Listed) bool) error {
-	after, err := parseCursor(cursor)
-	if err != nil || len(namespace) > 1 {
-		return err
-	}
-	databases := namespace
-	if len(namespace) == 0 {
-		if databases, err = g.databases(ctx); err != nil {
-			return err
-		}
-	}
-	for _, database := range databases {
-		from := position{Namespace: []string{database}}
-		if order := slices.Compare(from.Namespace, after.Namespace); order < 0 {
-			continue
-		} else if order == 0 {
-			from = after
-		}
-		if more, err := g.listDatabase(ctx, from, yield); err != nil || !more {
-			return err
-		}
-	}
-	return nil
-}
-
-func (g *glueStore) databases(ctx context.Context) ([]string, error) {
-	var names []string
-	for pages := glue.NewGetDatabasesPaginator(g.api, &glue.GetDatabasesInput{CatalogId: g.id}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if _, absent := errors.AsType[*types.EntityNotFoundException](err); absent {
-			return nil, errors.New("it was not found: check glue.id and glue.region")
-		} else if err != nil {
-			return nil, glueError(err)
-		}
-		for _, database := range page.DatabaseList {
-			names = append(names, aws.ToString(database.Name))
-		}
-	}
-	slices.Sort(names)
-	return names, nil
-}
-
-// listDatabase resumes by reading from's page again. Glue promises no order, so if from's table is
-// gone, or the page's token has expired, tables are repeated rather than missed.
-func (g *glueStore) listDatabase(ctx context.Context, from position, yield func(control.Listed) bool) (more bool, err error) {
-	for {
-		out, err := g.api.GetTables(ctx, &glue.GetTablesInput{CatalogId: g.id, DatabaseName: &from.Namespace[0], NextToken: optional(from.Page)})
-		if _, stale := errors.AsType[*types.InvalidInputException](err); stale && from.Page != "" && from.Table != "" {
-			from.Page, from.Table = "", ""
-			continue
-		}
-		if _, absent := errors.AsType[*types.EntityNotFoundException](err); absent {
-			return true, nil
-		} else if err != nil {
-			return false, glueError(err)
-		}
-		seen := slices.IndexFunc(out.TableList, func(t types.Table) bool { return aws.ToString(t.Name) == from.Table })
-		for _, t := range out.TableList[seen+1:] {
-			from.Table = aws.ToString(t.Name)
-			listed := control.Listed{Table: name.Table{Namespace: from.Namespace, Name: from.Table}, MetadataLocation: metadataLocation(&t), Cursor: from.String()}
-			if listed.MetadataLocation != "" && !yield(listed) {
-				return false, nil
-			}
-		}
-		if from.Page, from.Table = aws.ToString(out.NextToken), ""; from.Page == "" {
-			return true, nil
-		}
 	}
 }
 

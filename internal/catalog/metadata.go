@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,30 +16,36 @@ import (
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
 
+	"icetender/internal/lake/document"
 	"icetender/internal/run"
 	"icetender/internal/storage"
 )
 
-// ReadMetadata reads a metadata file, plain or compressed, in one request.
-func ReadMetadata(ctx context.Context, files storage.FS, location string) (table.Metadata, error) {
+// ReadVersion reads a metadata file, plain or compressed, in one request. The version that it returns has no name.
+func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded, error) {
 	data, err := files.Read(ctx, location)
 	if err != nil {
-		return nil, failure{CodeMetadata, err}
+		return Loaded{}, failure{CodeMetadata, err}
 	}
 	if data, err = decompress(data); err != nil {
-		return nil, failf(CodeMetadata, "%s: %w", location, err)
+		return Loaded{}, failf(CodeMetadata, "%s: %w", location, unparsable{err})
 	}
 	metadata, err := table.ParseMetadataBytes(data)
 	switch {
 	case err == nil:
-		return metadata, nil
+		return Loaded{Metadata: metadata, Document: document.New(data), Location: location, Files: files}, nil
 	case !bytes.Contains(data, []byte(`"format-version"`)) && !strings.Contains(location, ".metadata.json"),
 		bytes.Contains(data, []byte(`"view-uuid"`)):
-		return nil, failf(run.CodeNotIceberg, "%s is not a table's metadata file", location)
+		return Loaded{}, failf(run.CodeNotIceberg, "%s is not a table's metadata file", location)
 	default:
-		return nil, failf(CodeMetadata, "%s: %w", location, err)
+		return Loaded{}, failf(CodeMetadata, "%s: %w", location, unparsable{err})
 	}
 }
+
+// unparsable is table.ErrInvalidMetadata, which only some of the parser's errors are by themselves.
+type unparsable struct{ error }
+
+func (unparsable) Is(target error) bool { return target == table.ErrInvalidMetadata }
 
 func decompress(data []byte) ([]byte, error) {
 	switch {
@@ -58,13 +63,9 @@ func decompress(data []byte) ([]byte, error) {
 
 var metadataVersion = regexp.MustCompile(`/v?(\d{1,9})[-.][^/]*$`)
 
-// WriteMetadata stores metadata in a new file, numbered after the previous one, and returns its location.
-// The location is joined as text: iceberg-go's own would percent-encode it.
-func WriteMetadata(ctx context.Context, files storage.FS, metadata table.Metadata, previous string) (string, error) {
-	data, err := json.Marshal(metadata)
-	if err != nil {
-		return "", err
-	}
+// WriteMetadata stores the JSON of some metadata in a new file, numbered after the previous one, and returns its
+// location. The location is joined as text: iceberg-go's own would percent-encode it.
+func WriteMetadata(ctx context.Context, files storage.FS, metadata table.Metadata, data []byte, previous string) (string, error) {
 	properties, suffix := metadata.Properties(), ""
 	switch codec := properties[table.MetadataCompressionKey]; strings.ToLower(codec) {
 	case "", table.MetadataCompressionCodecNone:

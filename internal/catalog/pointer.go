@@ -3,10 +3,12 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/control"
+	"icetender/internal/lake/document"
 	"icetender/internal/name"
 	"icetender/internal/storage"
 )
@@ -22,6 +24,8 @@ type pointer struct {
 type pointerStore interface {
 	read(ctx context.Context, t name.Table) (pointer, error)
 	list(ctx context.Context, namespace []string, cursor string, yield func(control.Listed) bool) error
+	namespaces(ctx context.Context, parent []string) ([][]string, error)
+	residents(ctx context.Context, namespace []string) ([]Resident, error)
 	close() error
 }
 
@@ -44,19 +48,22 @@ func (c clientSide) load(ctx context.Context, t name.Table, known Loaded) (Loade
 	if current.location == known.Location {
 		return known, nil
 	}
-	metadata, err := ReadMetadata(ctx, c.files, current.location)
-	if err != nil {
-		return Loaded{}, err
-	}
-	return Loaded{Name: t, Metadata: metadata, Location: current.location, Files: c.files}, nil
+	loaded, err := ReadVersion(ctx, c.files, current.location)
+	loaded.Name = t
+	return loaded, err
 }
 
-func (c clientSide) commit(ctx context.Context, base Loaded, requirements []table.Requirement, updates []table.Update) (Loaded, error) {
+func (c clientSide) commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error) {
 	if err := check(requirements, base.Metadata); err != nil {
 		return Loaded{}, err
 	}
-	metadata, err := table.UpdateTableMetadata(base.Metadata, updates, base.Location)
+	logLength := base.Metadata.Properties().GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault)
+	edited, err := base.Document.Apply(edit, document.Origin{Location: base.Location, LogLength: logLength}, time.Now())
 	if err != nil {
+		return Loaded{}, failure{CodeRejected, err}
+	}
+	next := Loaded{Name: base.Name, Document: edited, Files: base.Files}
+	if next.Metadata, err = table.ParseMetadataBytes(edited.Text()); err != nil {
 		return Loaded{}, failure{CodeRejected, err}
 	}
 	// Looking first spares a metadata file that could never be used.
@@ -67,8 +74,7 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 	if current.location != base.Location {
 		return Loaded{}, fmt.Errorf("%w: it is now at %s", ErrConflict, current.location)
 	}
-	next := Loaded{Name: base.Name, Metadata: metadata, Files: base.Files}
-	if next.Location, err = WriteMetadata(ctx, base.Files, metadata, base.Location); err != nil {
+	if next.Location, err = WriteMetadata(ctx, base.Files, next.Metadata, edited.Text(), base.Location); err != nil {
 		return Loaded{}, failure{CodeRejected, err}
 	}
 	if err := current.swap(ctx, next.Location); err != nil {

@@ -1,153 +1,108 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/url"
+	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
-	icecatalog "github.com/apache/iceberg-go/catalog"
-	"github.com/apache/iceberg-go/catalog/rest"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
-	"icetender/internal/control"
+	"icetender/internal/lake/document"
 	"icetender/internal/name"
 	"icetender/internal/run"
+	"icetender/internal/secret"
 	"icetender/internal/storage"
 )
 
-const restPage = 1000
-
-type restBackend struct {
-	setup
-	options   []rest.Option
-	transport *restTransport
-
-	mu     sync.Mutex
-	client *rest.Catalog
-}
+type restBackend struct{ *restClient }
 
 func openREST(ctx context.Context, s setup) (backend, error) {
-	if address, err := url.Parse(s.properties["uri"]); err != nil || address.Host == "" || !strings.HasPrefix(address.Scheme, "http") {
-		return nil, errors.New("its uri must be a URL that starts with https:// or http://")
-	}
-	transport, err := newRESTTransport(s)
+	transport, err := newTransport(s.properties)
 	if err != nil {
 		return nil, err
 	}
-	r := &restBackend{setup: s, transport: transport}
-	if r.options, err = restOptions(ctx, s.properties, transport); err != nil {
-		return nil, err
-	}
+	r := restBackend{&restClient{setup: s, http: &http.Client{Transport: transport}}}
 	_, err = r.session(ctx, nil)
-	return r, err
+	return r, restError(err)
 }
 
-func restOptions(ctx context.Context, p map[string]string, transport *restTransport) ([]rest.Option, error) {
-	options := []rest.Option{
-		rest.WithCustomTransport(transport), rest.WithAdditionalProps(maps.Clone(p)),
-		rest.WithWarehouseLocation(p["warehouse"]), rest.WithPrefix(p["prefix"]),
-		rest.WithOAuthToken(p["token"]), rest.WithCredential(p["credential"]),
-		rest.WithScope(p["scope"]), rest.WithAudience(p["audience"]), rest.WithResource(p["resource"]),
-	}
-	if server := cmp.Or(p["oauth2-server-uri"], p["rest.authorization-url"]); server != "" {
-		address, err := url.Parse(server)
-		if err != nil {
-			return nil, errors.New("its oauth2-server-uri is not a URL")
-		}
-		options = append(options, rest.WithAuthURI(address))
-	}
-	if strings.EqualFold(p["rest.sigv4-enabled"], "true") {
-		cfg, err := storage.AWSConfig(ctx, p, "rest")
-		if err != nil {
-			return nil, err
-		}
-		region := cmp.Or(p["rest.signing-region"], cfg.Region)
-		if region == "" {
-			return nil, errors.New("SigV4 needs a Region: set rest.signing-region")
-		}
-		options = append(options, rest.WithAwsConfig(cfg), rest.WithSigV4RegionSvc(region, cmp.Or(p["rest.signing-name"], "execute-api")))
-	}
-	return options, nil
-}
-
-// session is the client in use. If that is the stale one, it signs in and reads the server's configuration anew.
-func (r *restBackend) session(ctx context.Context, stale *rest.Catalog) (*rest.Catalog, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.client == stale {
-		client, err := rest.NewCatalog(ctx, r.name, r.properties["uri"], r.options...)
-		if err != nil {
-			if errors.Is(err, rest.ErrRESTError) && !denied(err) {
-				return nil, fmt.Errorf("asking for its configuration: %w; check its uri and warehouse", err)
-			}
-			return nil, restError(err)
-		}
-		r.client = client
-	}
-	return r.client, nil
-}
-
-// call repeats a request once under a new token, since a server that restarts may forget the ones it issued.
-func (r *restBackend) call(ctx context.Context, request func(*rest.Catalog) error) error {
-	client, err := r.session(ctx, nil)
-	if err != nil {
-		return err
-	}
-	if err = request(client); errors.Is(err, rest.ErrUnauthorized) || errors.Is(err, rest.ErrAuthorizationExpired) {
-		if client, err = r.session(ctx, client); err != nil {
-			return err
-		}
-		err = request(client)
-	}
-	return restError(err)
-}
-
-func (r *restBackend) close() error {
-	r.transport.CloseIdleConnections()
+func (r restBackend) close() error {
+	r.http.CloseIdleConnections()
 	return nil
 }
 
-// pathSafe escapes what the library, which joins a table's name to the URL as it is, would misread.
-var pathSafe = strings.NewReplacer("%", "%25", "/", "%2F")
-
-func identifier(t name.Table) table.Identifier {
-	return append(slices.Clone(t.Namespace), pathSafe.Replace(t.Name))
+// restTable is a server's answer to a load or a commit.
+type restTable struct {
+	Location    string            `json:"metadata-location"`
+	Metadata    json.RawMessage   `json:"metadata"`
+	Config      map[string]string `json:"config"`
+	Credentials []restCredential  `json:"storage-credentials"`
 }
 
-func (r *restBackend) fetch(ctx context.Context, t name.Table) (loaded *table.Table, sent vended, err error) {
-	err = r.call(ctx, func(client *rest.Catalog) (err error) {
-		loaded, err = client.LoadTable(context.WithValue(ctx, vendedKey{}, &sent), identifier(t))
-		return err
-	})
-	return loaded, sent, err
+type restCredential struct {
+	Prefix string
+	Config map[string]string
 }
 
-func (r *restBackend) locate(ctx context.Context, t name.Table) (string, error) {
-	loaded, _, err := r.fetch(ctx, t)
-	if err != nil {
-		return "", err
+// grants takes credentials from both places that the specification has had for them.
+func (t restTable) grants(secrets *secret.Resolver) []storage.Grant {
+	var grants []storage.Grant
+	for _, credential := range append(t.Credentials, restCredential{Config: t.Config}) {
+		if credential.Config["s3.access-key-id"] == "" {
+			continue
+		}
+		secrets.Hide(credential.Config["s3.secret-access-key"])
+		secrets.Hide(credential.Config["s3.session-token"])
+		grants = append(grants, storage.Grant{Prefix: credential.Prefix, Properties: credential.Config})
 	}
-	return loaded.MetadataLocation(), nil
+	return grants
 }
 
-func (r *restBackend) load(ctx context.Context, t name.Table, _ Loaded) (Loaded, error) {
-	loaded, sent, err := r.fetch(ctx, t)
+// version parses the metadata, unless it is the known one.
+func (t restTable) version(known Loaded) (Loaded, error) {
+	if t.Location != "" && t.Location == known.Location {
+		return known, nil
+	}
+	metadata, err := table.ParseMetadataBytes(t.Metadata)
+	if err != nil {
+		return Loaded{}, failure{CodeMetadata, err}
+	}
+	known.Metadata, known.Document, known.Location = metadata, document.New(t.Metadata), t.Location
+	return known, nil
+}
+
+// fetch never asks for only the refs' snapshots, whatever the server prefers: the files of the others would look
+// like orphans.
+func (r restBackend) fetch(ctx context.Context, t name.Table) (answer restTable, s *restSession, err error) {
+	s, err = r.call(ctx, tablePath(t), nil, &answer)
+	return answer, s, restError(err)
+}
+
+func tablePath(t name.Table) func(*restSession) (string, error) {
+	return func(s *restSession) (string, error) { return s.path(t.Namespace, t.Name) }
+}
+
+func (r restBackend) locate(ctx context.Context, t name.Table) (string, error) {
+	answer, _, err := r.fetch(ctx, t)
+	return answer.Location, err
+}
+
+func (r restBackend) load(ctx context.Context, t name.Table, known Loaded) (Loaded, error) {
+	answer, s, err := r.fetch(ctx, t)
 	if err != nil {
 		return Loaded{}, err
 	}
 	// Loading again renews credentials on every server; the credentials endpoint is optional.
-	files := r.files.ForTable(r.transport.settings(sent), sent.grants(r.secrets), func(ctx context.Context) ([]storage.Grant, error) {
-		_, sent, err := r.fetch(ctx, t)
-		return sent.grants(r.secrets), r.secrets.RedactError(err)
-	})
-	return Loaded{Name: t, Metadata: loaded.Metadata(), Location: loaded.MetadataLocation(), Files: r.wrap(files)}, nil
+	known.Files = r.wrap(r.files.ForTable(layered(s.server, answer.Config), answer.grants(r.secrets), func(ctx context.Context) ([]storage.Grant, error) {
+		answer, _, err := r.fetch(ctx, t)
+		return answer.grants(r.secrets), r.secrets.RedactError(err)
+	}))
+	return answer.version(known)
 }
 
 // serverRequirements are the types in the REST specification.
@@ -156,7 +111,7 @@ var serverRequirements = []string{
 	"assert-last-assigned-partition-id", "assert-default-spec-id", "assert-default-sort-order-id",
 }
 
-func (r *restBackend) commit(ctx context.Context, base Loaded, requirements []table.Requirement, updates []table.Update) (Loaded, error) {
+func (r restBackend) commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error) {
 	ours, theirs := []table.Requirement{}, []table.Requirement{}
 	for _, requirement := range requirements {
 		if slices.Contains(serverRequirements, requirement.GetType()) {
@@ -169,124 +124,51 @@ func (r *restBackend) commit(ctx context.Context, base Loaded, requirements []ta
 	if id := base.Metadata.TableUUID(); !pinned && id != uuid.Nil {
 		theirs = append(theirs, table.AssertTableUUID(id))
 	}
+	updates, err := base.Document.Updates(edit)
+	if err != nil {
+		return Loaded{}, failure{CodeRejected, err}
+	}
+	body, err := json.Marshal(map[string]any{
+		"identifier": map[string]any{"namespace": base.Name.Namespace, "name": base.Name.Name}, "requirements": theirs, "updates": updates,
+	})
+	if err != nil {
+		return Loaded{}, failure{CodeRejected, err}
+	}
 	if len(ours) > 0 {
-		current, _, err := r.fetch(ctx, base.Name)
+		current, err := r.load(ctx, base.Name, base)
 		if err != nil {
 			return Loaded{}, err
 		}
-		if err := check(ours, current.Metadata()); err != nil {
+		if err := check(ours, current.Metadata); err != nil {
 			return Loaded{}, err
 		}
 	}
-	next := Loaded{Name: base.Name, Files: base.Files}
-	err := r.call(ctx, func(client *rest.Catalog) (err error) {
-		next.Metadata, next.Location, err = client.CommitTable(ctx, identifier(base.Name), theirs, updates)
-		if errors.Is(err, rest.ErrBadRequest) {
-			return failure{CodeRejected, err}
-		}
-		return err
-	})
-	if err != nil {
-		return Loaded{}, err
+	var answer restTable
+	switch _, err := r.call(ctx, tablePath(base.Name), body, &answer); {
+	case statusOf(err) == http.StatusConflict:
+		return Loaded{}, fmt.Errorf("%w: %w", ErrConflict, err)
+	case statusOf(err) == http.StatusBadRequest:
+		return Loaded{}, failure{CodeRejected, err}
+	case err != nil:
+		return Loaded{}, restError(err)
 	}
-	return next, nil
-}
-
-func (r *restBackend) list(ctx context.Context, namespace []string, cursor string, yield func(control.Listed) bool) error {
-	after, err := parseCursor(cursor)
-	if err == nil {
-		_, err = r.walk(ctx, namespace, after, yield)
-	}
-	return err
-}
-
-// walk goes depth first, in the order of names. Servers promise no order, so it holds one namespace's names to sort them.
-func (r *restBackend) walk(ctx context.Context, namespace []string, after position, yield func(control.Listed) bool) (more bool, err error) {
-	order := slices.Compare(namespace, after.Namespace)
-	if order < 0 && !below(after.Namespace, namespace) {
-		return true, nil
-	}
-	if order >= 0 && len(namespace) > 0 {
-		names, err := r.tablesIn(ctx, namespace)
-		if err != nil {
-			return false, err
-		}
-		for _, n := range names {
-			listed := control.Listed{Table: name.Table{Namespace: namespace, Name: n}, Cursor: position{Namespace: namespace, Table: n}.String()}
-			if (order > 0 || n > after.Table) && !yield(listed) {
-				return false, nil
-			}
-		}
-	}
-	children, err := r.namespacesIn(ctx, namespace)
-	if err != nil {
-		return false, err
-	}
-	for _, child := range children {
-		if more, err := r.walk(ctx, child, after, yield); err != nil || !more {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-func below(namespace, parent []string) bool {
-	return len(namespace) > len(parent) && slices.Equal(namespace[:len(parent)], parent)
-}
-
-func (r *restBackend) tablesIn(ctx context.Context, namespace []string) (names []string, err error) {
-	err = r.call(ctx, func(client *rest.Catalog) error {
-		for id, err := range client.ListTables(client.SetPageSize(ctx, restPage), namespace) {
-			if errors.Is(err, icecatalog.ErrNoSuchNamespace) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			names = append(names, id[len(id)-1])
-		}
-		return nil
-	})
-	slices.Sort(names)
-	return slices.Compact(names), err
-}
-
-func (r *restBackend) namespacesIn(ctx context.Context, parent []string) (children [][]string, err error) {
-	err = r.call(ctx, func(client *rest.Catalog) (err error) {
-		children, err = client.ListNamespaces(client.SetPageSize(ctx, restPage), parent)
-		// Servers with one level of namespace refuse a parent, or ignore it.
-		if len(parent) > 0 && (errors.Is(err, icecatalog.ErrNoSuchNamespace) || errors.Is(err, rest.ErrBadRequest)) {
-			return nil
-		}
-		return err
-	})
-	children = slices.DeleteFunc(children, func(child []string) bool { return !below(child, parent) })
-	slices.SortFunc(children, slices.Compare)
-	return children, err
+	return answer.version(base)
 }
 
 func denied(err error) bool {
-	return slices.ContainsFunc([]error{rest.ErrUnauthorized, rest.ErrForbidden, rest.ErrAuthorizationExpired, rest.ErrOAuthError},
-		func(refusal error) bool { return errors.Is(err, refusal) })
+	return slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, statusExpired}, statusOf(err))
 }
 
 func restError(err error) error {
+	refused, ok := errors.AsType[*refusal](err)
 	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, table.ErrCommitFailed):
-		return fmt.Errorf("%w: %w", ErrConflict, err)
-	case strings.Contains(strings.ToLower(err.Error()), "not an iceberg table"):
+	case !ok:
+		return err
+	case strings.Contains(strings.ToLower(refused.Message), "not an iceberg table"):
 		return failure{run.CodeNotIceberg, err}
-	case errors.Is(err, icecatalog.ErrNoSuchTable), errors.Is(err, icecatalog.ErrNoSuchNamespace):
+	case refused.status == http.StatusNotFound:
 		return errMissing
-	case errors.Is(err, table.ErrInvalidMetadata):
-		return failure{CodeMetadata, err}
-	}
-	refused := denied(err)
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err
-	}
-	if refused {
+	case denied(err):
 		return failure{CodeDenied, err}
 	}
 	return err

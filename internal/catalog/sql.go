@@ -135,6 +135,16 @@ func (s *sqlStore) list(ctx context.Context, namespace []string, cursor string, 
 	}
 }
 
+func (s *sqlStore) namespaces(context.Context, []string) ([][]string, error) { return nil, nil }
+
+func (s *sqlStore) residents(ctx context.Context, namespace []string) (residents []Resident, err error) {
+	err = s.list(ctx, namespace, "", func(listed control.Listed) bool {
+		residents = append(residents, Resident{Name: listed.Table, Iceberg: true, MetadataLocation: listed.MetadataLocation})
+		return true
+	})
+	return residents, err
+}
+
 // page is read whole, so that no query stays open, holding SQLite's lock, while the caller works.
 func (s *sqlStore) page(ctx context.Context, within string, after position) ([]control.Listed, error) {
 	query := "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = $1" +

@@ -4,7 +4,6 @@ package chain
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"time"
 
@@ -72,6 +71,13 @@ type Recommendation[T Table] struct {
 	Holds time.Time
 	// Revisit, if set, is when work that was held back, as in a hot partition, will be ready.
 	Revisit time.Time
+	// Postponed marks a Revisit for all of the work. A cron then comes back too, or its next fire might meet the same.
+	Postponed bool
+}
+
+// Postpone is the answer of a type that has work, and must leave it until later.
+func Postpone[T Table](why run.Reason, until time.Time) Recommendation[T] {
+	return Recommendation[T]{Reason: why, Revisit: until, Postponed: true}
 }
 
 // Forever is a Holds that never ends.
@@ -120,6 +126,8 @@ const (
 
 // Job is what Work is given by the run that it belongs to. Its functions are safe for concurrent use.
 type Job struct {
+	// Now is the store's time when the step began.
+	Now time.Time
 	// Summary goes into every snapshot that Work commits.
 	Summary map[string]string
 	// Fence is called before each commit and each batch of deletes. On an error, Work stops and returns it.
@@ -146,8 +154,8 @@ type Procedure struct {
 	// Name is rewrite_data_files, rewrite_position_delete_files or rewrite_manifests.
 	Name  string     `json:"name"`
 	Table name.Table `json:"table"`
-	// Draft is table metadata that holds only the files to rewrite.
-	Draft    json.RawMessage   `json:"draft"`
+	// Draft is table metadata that holds only the files to rewrite. It travels as text, so that no number in it is respelled.
+	Draft    string            `json:"draft"`
 	Strategy string            `json:"strategy,omitempty"`
 	Columns  []string          `json:"columns,omitempty"`
 	Options  map[string]string `json:"options,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"icetender/internal/cost"
 	"icetender/internal/policy"
 	"icetender/internal/run"
+	"icetender/internal/task"
 )
 
 // recommend asks the type what the sampled table needs, and acts on the answer.
@@ -29,7 +30,9 @@ func (s *step[T]) recommend(ctx context.Context, kind Type[T]) error {
 	if err != nil {
 		return err
 	}
-	s.Revisit = c.Revisit
+	if c.Postponed || s.Run.Task.Path == task.Commit {
+		s.Revisit = c.Revisit
+	}
 	if c.Plan == nil {
 		s.notNeeded(c.Recommendation)
 		return nil
@@ -126,6 +129,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 
 func (s *step[T]) job(engine policy.Engine) Job {
 	job := Job{
+		Now:     s.now,
 		Summary: map[string]string{SummaryRun: s.Run.ID, SummaryAttempt: strconv.Itoa(s.Run.Attempt)},
 		Fence:   func(ctx context.Context) error { return s.Journal.Fence(ctx, s.index) },
 		Yield:   s.Yield,

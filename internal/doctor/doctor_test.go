@@ -161,7 +161,12 @@ func TestWhatWasNotCheckedIsSaid(t *testing.T) {
 
 func TestLakeFormationAndGlueOptimizers(t *testing.T) {
 	c := newClinic(t, "lake.db")
-	location, err := catalog.WriteMetadata(t.Context(), storage.New(c.s3.Properties()), c.table("a", "s3://lake/a", nil), "")
+	metadata := c.table("a", "s3://lake/a", nil)
+	text, err := json.Marshal(metadata)
+	if err != nil {
+		t.Fatal(err)
+	}
+	location, err := catalog.WriteMetadata(t.Context(), storage.New(c.s3.Properties()), metadata, text, "")
 	if err != nil {
 		t.Fatal(err)
 	}

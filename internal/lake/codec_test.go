@@ -96,7 +96,7 @@ func TestManifestsGoThroughIcebergGoAndComeBackTheSame(t *testing.T) {
 		spec, err := current.Spec(0)
 		must(t, err)
 		var back []*lake.Entry
-		must(t, manifest.Read(out.Bytes(), &lake.Manifest{Path: list[0].FilePath()}, spec, func(e *lake.Entry) { back = append(back, e) }))
+		must(t, manifest.Read(out.Bytes(), &lake.Manifest{Path: list[0].FilePath(), Files: [3]int64{manifest.Existing: 2}}, spec, func(e *lake.Entry) { back = append(back, e) }))
 		equal(t, "metrics", back[1].Metrics.Decode(), stats)
 		for _, e := range slices.Concat(ours, back) {
 			e.Metrics = nil

@@ -11,6 +11,7 @@ import (
 
 	"icetender/internal/catalog"
 	"icetender/internal/chain"
+	"icetender/internal/lake/document"
 	"icetender/internal/run"
 )
 
@@ -22,10 +23,10 @@ const (
 	graceTime = 20 * time.Second
 )
 
-// Change is one try at a commit. With no Updates, there is nothing to commit.
+// Change is one try at a commit. With an empty Edit, there is nothing to commit.
 type Change struct {
 	Requirements []table.Requirement
-	Updates      []table.Update
+	Edit         document.Edit
 	// Landed reports whether a later version of the table has the change.
 	Landed func(*Table) bool
 }
@@ -41,7 +42,7 @@ func (t *Table) Update(ctx context.Context, job chain.Job, stage func(current *T
 	}
 	for try := 1; ; try++ {
 		change, err := stage(current)
-		if err != nil || len(change.Updates) == 0 {
+		if err != nil || change.Edit.Empty() {
 			return current, err
 		}
 		if err := current.checkPlain(); err != nil {
@@ -50,7 +51,7 @@ func (t *Table) Update(ctx context.Context, job chain.Job, stage func(current *T
 		if err := job.Fence(ctx); err != nil {
 			return current, err
 		}
-		loaded, failure := t.catalog.source.Commit(ctx, current.Loaded, change.Requirements, change.Updates)
+		loaded, failure := t.catalog.source.Commit(ctx, current.Loaded, change.Requirements, change.Edit)
 		if failure == nil {
 			return t.catalog.table(loaded), nil
 		}

@@ -90,7 +90,7 @@ func (r *replacement) conflicts(ctx context.Context, current *Table, found map[i
 
 // follows reports whether t is known to be base with only more commits on main, in the same format.
 func (t *Table) follows(base *Table) bool {
-	for s := range t.ancestors {
+	for s := range t.Ancestry(t.head) {
 		if id := base.head.SnapshotID; s.SnapshotID == id || same(s.ParentSnapshotID, &id) {
 			return t.Metadata.Version() == base.Metadata.Version()
 		}

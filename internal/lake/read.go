@@ -31,17 +31,26 @@ const (
 
 // Manifests are those of main's head. The slice is shared, and must not be changed.
 func (t *Table) Manifests(ctx context.Context) ([]Manifest, error) {
-	return t.manifests.get(func() ([]Manifest, error) { return t.ManifestsOf(ctx, t.head) })
+	return t.manifests.get(func() ([]Manifest, error) {
+		list, err := t.ManifestsOf(ctx, t.head)
+		if err == nil {
+			err = t.checkHead(ctx)
+		}
+		return list, err
+	})
 }
 
-// ManifestsOf reads any snapshot's manifest list. A nil snapshot has none.
+// ManifestsOf reads any snapshot's manifest list, and checks that it is whole. A nil snapshot has none.
 func (t *Table) ManifestsOf(ctx context.Context, s *table.Snapshot) (list []Manifest, err error) {
 	err = t.WalkManifests(ctx, s, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) })
+	if err == nil {
+		err = t.CheckList(ctx, s)
+	}
 	return list, err
 }
 
 // WalkManifests yields the manifests of a snapshot whose paths are wanted, and allocates nothing for the rest.
-// The path given to want lasts only until it returns.
+// The path given to want lasts only until it returns. Only CheckList tells whether they were all.
 func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(path []byte) bool, yield func(Manifest)) error {
 	if s == nil {
 		return nil
@@ -51,7 +60,11 @@ func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(
 		if err != nil {
 			return reading(s.ManifestList, err)
 		}
-		return t.decoding(s.ManifestList, walkList(data, s, want, yield))
+		tally, err := manifest.WalkList(data, s.SnapshotID, want, yield)
+		if err == nil && !tally.Uncounted {
+			t.catalog.tallies.Store(s.ManifestList, tally)
+		}
+		return t.decoding(s.ManifestList, err)
 	}
 	if s.ManifestLocations == nil {
 		return run.Fail(CodeUnreadable, "snapshot %d names neither a manifest list nor manifests", s.SnapshotID)
@@ -65,24 +78,14 @@ func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(
 		if err != nil {
 			return err
 		}
-		unknown := [3]int64{manifest.Unknown, manifest.Unknown, manifest.Unknown}
-		m := Manifest{Path: path, Length: int64(len(data)), SnapshotID: s.SnapshotID, Files: unknown, Rows: unknown}
+		m := *manifest.Unlisted(DataManifests)
+		m.Path, m.Length, m.SnapshotID = path, int64(len(data)), s.SnapshotID
 		if m.SpecID, err = manifest.SpecID(data); err != nil {
 			return t.decoding(path, err)
 		}
 		yield(m)
 	}
 	return nil
-}
-
-// walkList also notices a list that is still good Avro, but has lost all its rows.
-func walkList(data []byte, s *table.Snapshot, want func(path []byte) bool, yield func(Manifest)) error {
-	rows := 0
-	err := manifest.WalkList(data, func(path []byte) bool { rows++; return want(path) }, yield)
-	if files := orZero(s.Summary).Properties.GetInt("added-data-files", 0); err == nil && rows == 0 && files > 0 {
-		return fmt.Errorf("it lists no manifest, though snapshot %d added %d data files", s.SnapshotID, files)
-	}
-	return err
 }
 
 // Scan yields the live files of main's head that are of one kind, as ScanManifests does.

@@ -106,7 +106,10 @@ func TestReplaceRaces(t *testing.T) {
 	}{
 		{"append", []int{1, 2, 3}, func(m *merge) { m.Append(rows("x", 7)...) }, false, append(all, 7)},
 		{"merging append", []int{1, 2, 3}, func(m *merge) { m.Apply(laketest.Change{Add: m.Write(rows("x", 7)...), Merge: true}) }, false, append(all, 7)},
-		{"commit on a branch", []int{2, 3}, func(m *merge) { m.Apply(laketest.Change{Add: m.Write(rows("x", 7)...), Branch: "side"}) }, false, all},
+		{"commit on a branch that has parted from main", []int{2, 3}, func(m *merge) {
+			m.Branch("side", *m.Load().Metadata.CurrentSnapshot().ParentSnapshotID)
+			m.Apply(laketest.Change{Add: m.Write(rows("x", 7)...), Branch: "side"})
+		}, false, all},
 		{"new column", []int{2}, func(m *merge) {
 			m.Evolve(append(laketest.Schema.Fields(), iceberg.NestedField{ID: 4, Name: "more", Type: iceberg.PrimitiveTypes.Int32})...)
 		}, false, all},

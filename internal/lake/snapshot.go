@@ -11,7 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"icetender/internal/chain"
+	"icetender/internal/lake/document"
 	"icetender/internal/lake/manifest"
+	"icetender/internal/run"
 )
 
 // revision is what one snapshot changes in its parent's manifest list.
@@ -73,6 +75,9 @@ func (c *committer) commit(ctx context.Context, revise func(current *Table) (*re
 }
 
 func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change, error) {
+	if why, until := t.Unpublished(c.job.Now); !until.IsZero() {
+		return Change{}, &run.Ending{Outcome: run.Skipped, Reason: why}
+	}
 	list, err := t.carried(ctx, r)
 	if err != nil {
 		return Change{}, err
@@ -100,8 +105,8 @@ func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change,
 		return Change{}, fmt.Errorf("writing %s: %w", p.list, err)
 	}
 	return Change{
-		Requirements: []table.Requirement{table.AssertRefSnapshotID(table.MainBranch, &p.parent)},
-		Updates:      []table.Update{table.NewAddSnapshotUpdate(s), t.moveMain(c.id)},
+		Requirements: t.branchesAtHead(),
+		Edit:         document.Edit{Snapshot: s, Statistics: t.InheritedStatistics(s)},
 		Landed:       func(next *Table) bool { return next.Metadata.SnapshotByID(c.id) != nil },
 	}, nil
 }
@@ -114,27 +119,11 @@ func (t *Table) carried(ctx context.Context, r *revision) ([]Manifest, error) {
 	}
 	list := slices.Concat(r.added, where(parent, func(m *Manifest) bool { return !r.dropped[m.Path] && !m.Empty() }))
 	for i := range list {
-		if m := &list[i]; !m.Counted() {
-			var files, rows [3]int64
-			if err := t.Entries(ctx, m, func(e *Entry) { files[e.Status]++; rows[e.Status] += e.Records }); err != nil {
-				return nil, err
-			}
-			m.Files, m.Rows = files, rows
+		if err := t.count(ctx, &list[i]); err != nil {
+			return nil, err
 		}
 	}
 	return list, nil
-}
-
-// moveMain keeps the branch's own retention settings.
-func (t *Table) moveMain(id int64) table.Update {
-	var main table.SnapshotRef
-	for name, ref := range t.Metadata.Refs() {
-		if name == table.MainBranch {
-			main = ref
-		}
-	}
-	return table.NewSetSnapshotRefUpdate(table.MainBranch, id, table.BranchRef,
-		orZero(main.MaxRefAgeMs), orZero(main.MaxSnapshotAgeMs), orZero(main.MinSnapshotsToKeep))
 }
 
 func orZero[T any](p *T) (v T) {
@@ -165,7 +154,7 @@ func (c *committer) beaten(p *proposal) bool {
 	if c.landed != nil {
 		return p != c.landed
 	}
-	for s := range c.latest.ancestors {
+	for s := range c.latest.Ancestry(c.latest.head) {
 		if s.ParentSnapshotID != nil && *s.ParentSnapshotID == p.parent {
 			return s.SnapshotID != c.id
 		}

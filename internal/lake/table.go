@@ -17,6 +17,7 @@ import (
 	"icetender/internal/catalog"
 	"icetender/internal/chain"
 	"icetender/internal/control"
+	"icetender/internal/lake/document"
 	"icetender/internal/lake/manifest"
 	"icetender/internal/name"
 	"icetender/internal/run"
@@ -38,7 +39,7 @@ const (
 type Source interface {
 	Locate(ctx context.Context, t name.Table) (string, error)
 	Refresh(ctx context.Context, known catalog.Loaded) (catalog.Loaded, error)
-	Commit(ctx context.Context, base catalog.Loaded, requirements []table.Requirement, updates []table.Update) (catalog.Loaded, error)
+	Commit(ctx context.Context, base catalog.Loaded, requirements []table.Requirement, edit document.Edit) (catalog.Loaded, error)
 	Tables(ctx context.Context, namespace []string, cursor string) iter.Seq2[control.Listed, error]
 }
 
@@ -46,6 +47,9 @@ type Source interface {
 type Catalog struct {
 	source Source
 	cache  cache
+	// These are keyed by path: the manifest.Tally of each list that was read, the lists that were found whole, and
+	// the counts of manifests whose lists had none.
+	tallies, whole, counts sync.Map
 }
 
 // NewCatalog loads tables from source.
@@ -123,7 +127,7 @@ func (t *Table) OnlyOursSince(snapshotID int64) bool {
 	if t.Version().SnapshotID == snapshotID {
 		return true
 	}
-	for s := range t.ancestors {
+	for s := range t.Ancestry(t.head) {
 		if s.Summary == nil || s.Summary.Properties[chain.SummaryRun] == "" {
 			return false
 		}
@@ -134,12 +138,22 @@ func (t *Table) OnlyOursSince(snapshotID int64) bool {
 	return false
 }
 
-// ancestors yields main's head, and its parents as far back as they are retained.
-func (t *Table) ancestors(yield func(*table.Snapshot) bool) {
-	seen := map[int64]bool{}
-	for s := t.head; s != nil && !seen[s.SnapshotID] && yield(s) && s.ParentSnapshotID != nil; s = t.Metadata.SnapshotByID(*s.ParentSnapshotID) {
-		seen[s.SnapshotID] = true
+// Ancestry yields a snapshot, and its parents as far back as they are retained. A nil snapshot has none.
+func (t *Table) Ancestry(s *table.Snapshot) iter.Seq[*table.Snapshot] {
+	return func(yield func(*table.Snapshot) bool) {
+		seen := map[int64]bool{}
+		for s := s; s != nil && !seen[s.SnapshotID] && yield(s); s = t.parentOf(s) {
+			seen[s.SnapshotID] = true
+		}
 	}
+}
+
+// parentOf is nil if the snapshot had no parent, or if that has expired.
+func (t *Table) parentOf(s *table.Snapshot) *table.Snapshot {
+	if s.ParentSnapshotID == nil {
+		return nil
+	}
+	return t.Metadata.SnapshotByID(*s.ParentSnapshotID)
 }
 
 // Reload is the catalog's current version of the table, which is t itself if that has not moved.
@@ -171,9 +185,11 @@ func (t *Table) typeSpecs() map[int]*manifest.Spec {
 	schemas := t.Metadata.Schemas()
 	slices.SortFunc(schemas, func(a, b *iceberg.Schema) int { return b.ID - a.ID })
 	schemas = slices.Insert(schemas, 0, t.Metadata.CurrentSchema())
+	// Where the document cannot be taken apart, no spec is writable.
+	written, _ := t.Document.Schemas()
 	specs := map[int]*manifest.Spec{}
 	for _, spec := range t.Metadata.PartitionSpecs() {
-		specs[spec.ID()] = manifest.NewSpec(spec, schemas)
+		specs[spec.ID()] = manifest.NewSpec(spec, schemas, written)
 	}
 	return specs
 }

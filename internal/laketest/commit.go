@@ -2,14 +2,13 @@ package laketest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
 
-	"icetender/internal/catalog"
 	"icetender/internal/lake"
 	"icetender/internal/lake/manifest"
 )
@@ -51,10 +50,7 @@ func (t *Table) Apply(c Change) int64 {
 		}
 		move := table.NewSetSnapshotRefUpdate(cmp.Or(c.Branch, table.MainBranch), s.SnapshotID, table.BranchRef,
 			*cmp.Or(branch.MaxRefAgeMs, new(int64)), *cmp.Or(branch.MaxSnapshotAgeMs, new(int64)), *cmp.Or(branch.MinSnapshotsToKeep, new(int)))
-		loaded, err := t.Catalog.Commit(t.t.Context(), current.Loaded, nil, []table.Update{table.NewAddSnapshotUpdate(s), move})
-		if !errors.Is(err, catalog.ErrConflict) {
-			t.must(err)
-			t.last.Store(&loaded)
+		if t.update(current, []table.Update{table.NewAddSnapshotUpdate(s), move}) {
 			return s.SnapshotID
 		}
 	}
@@ -65,7 +61,7 @@ func (t *Table) snapshot(current *lake.Table, c Change) *table.Snapshot {
 	m := current.Metadata
 	s := &table.Snapshot{
 		SnapshotID: lake.NewSnapshotID(), TimestampMs: max(time.Now().UnixMilli(), m.LastUpdatedMillis()), SchemaID: new(m.CurrentSchema().ID),
-		Summary: &table.Summary{Operation: table.OpAppend, Properties: c.Summary},
+		Summary: &table.Summary{Operation: table.OpAppend, Properties: map[string]string{}},
 	}
 	if len(c.Remove) > 0 || slices.ContainsFunc(c.Add, func(f manifest.File) bool { return f.Content != manifest.Data }) {
 		s.Summary.Operation = table.OpOverwrite
@@ -78,7 +74,10 @@ func (t *Table) snapshot(current *lake.Table, c Change) *table.Snapshot {
 		s.SequenceNumber = m.LastSequenceNumber() + 1
 	}
 	header := manifest.ListHeader{Version: m.Version(), SnapshotID: s.SnapshotID, ParentID: s.ParentSnapshotID, Sequence: s.SequenceNumber, FirstRowID: m.NextRowID()}
-	data, rowIDs := manifest.WriteList(header, t.manifests(current, parent, s.SnapshotID, c))
+	list := t.manifests(current, parent, s.SnapshotID, c)
+	maps.Copy(s.Summary.Properties, Totals(list))
+	maps.Copy(s.Summary.Properties, c.Summary)
+	data, rowIDs := manifest.WriteList(header, list)
 	if m.Version() > 2 {
 		s.FirstRowID, s.AddedRows = &header.FirstRowID, &rowIDs
 	}
@@ -119,4 +118,14 @@ func (t *Table) manifests(current *lake.Table, parent *table.Snapshot, id int64,
 	fresh, err := w.Finish(ctx)
 	t.must(err)
 	return append(fresh, list...)
+}
+
+// Totals are those that Iceberg's libraries put in the summary of a snapshot with these manifests.
+func Totals(list []lake.Manifest) map[string]string {
+	var tally manifest.Tally
+	for i := range list {
+		tally.Add(&list[i])
+	}
+	data, deletes := tally.Live[manifest.DataManifests], tally.Live[manifest.DeleteManifests]
+	return map[string]string{"total-data-files": fmt.Sprint(data.Files), "total-records": fmt.Sprint(data.Rows), "total-delete-files": fmt.Sprint(deletes.Files)}
 }

@@ -10,6 +10,7 @@ import (
 	"icetender/internal/catalog"
 	"icetender/internal/control"
 	"icetender/internal/lake"
+	"icetender/internal/lake/document"
 	"icetender/internal/name"
 	"icetender/internal/storage"
 )
@@ -114,8 +115,8 @@ func (w watchedSource) Refresh(ctx context.Context, known catalog.Loaded) (catal
 	return calling(w.lake, "load", known.Name.String(), func() (catalog.Loaded, error) { return w.source.Refresh(ctx, known) })
 }
 
-func (w watchedSource) Commit(ctx context.Context, base catalog.Loaded, requirements []table.Requirement, updates []table.Update) (catalog.Loaded, error) {
-	return calling(w.lake, "commit", base.Name.String(), func() (catalog.Loaded, error) { return w.source.Commit(ctx, base, requirements, updates) })
+func (w watchedSource) Commit(ctx context.Context, base catalog.Loaded, requirements []table.Requirement, edit document.Edit) (catalog.Loaded, error) {
+	return calling(w.lake, "commit", base.Name.String(), func() (catalog.Loaded, error) { return w.source.Commit(ctx, base, requirements, edit) })
 }
 
 func (w watchedSource) Tables(ctx context.Context, namespace []string, cursor string) iter.Seq2[control.Listed, error] {

@@ -4,8 +4,10 @@
 package laketest
 
 import (
+	"bytes"
 	"cmp"
 	"database/sql"
+	"encoding/json"
 	"maps"
 	"path/filepath"
 	"strconv"
@@ -125,9 +127,16 @@ func (l *Lake) Create(tableName string, o Options) *Table {
 	spec := l.spec(0, iceberg.PartitionDataIDStart, schema, o.Partition, nil)
 	metadata, err := table.NewMetadata(schema, &spec, table.UnsortedSortOrder, cmp.Or(o.Location, l.Warehouse+"/db/"+tableName), properties)
 	l.must(err)
-	location, err := catalog.WriteMetadata(l.t.Context(), l.Files, metadata, "")
+	return l.Register(tableName, l.writeMetadata(metadata, ""))
+}
+
+func (l *Lake) writeMetadata(metadata table.Metadata, previous string) string {
+	l.t.Helper()
+	text, err := json.Marshal(metadata)
 	l.must(err)
-	return l.Register(tableName, location)
+	location, err := catalog.WriteMetadata(l.t.Context(), l.Files, metadata, text, previous)
+	l.must(err)
+	return location
 }
 
 // Register points the name lake.db.<table> at a metadata file.
@@ -176,8 +185,39 @@ func (t *Table) Load() *lake.Table {
 // Update commits changes to the metadata.
 func (t *Table) Update(updates ...table.Update) {
 	t.t.Helper()
-	_, err := t.Catalog.Commit(t.t.Context(), t.Load().Loaded, nil, updates)
+	for !t.update(t.Load(), updates) {
+	}
+}
+
+// update commits as another writer would, through iceberg-go, and reports whether the table was still at base.
+func (t *Table) update(base *lake.Table, updates []table.Update) bool {
+	t.t.Helper()
+	metadata, err := table.UpdateTableMetadata(base.Metadata, updates, base.Location)
 	t.must(err)
+	location := t.writeMetadata(metadata, base.Location)
+	result, err := t.db.Exec("UPDATE iceberg_tables SET metadata_location = $1 WHERE table_name = $2 AND metadata_location = $3", location, t.Name.Name, base.Location)
+	t.must(err)
+	swapped, err := result.RowsAffected()
+	t.must(err)
+	if swapped == 0 {
+		t.must(t.Files.Delete(t.t.Context(), []string{location}))
+	}
+	return swapped > 0
+}
+
+// Edit changes the current metadata file in place, as JSON whose numbers are json.Number.
+func (t *Table) Edit(change func(metadata map[string]any)) {
+	t.t.Helper()
+	current := t.Load()
+	var metadata map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(current.Document.Text()))
+	decoder.UseNumber()
+	t.must(decoder.Decode(&metadata))
+	change(metadata)
+	text, err := json.Marshal(metadata)
+	t.must(err)
+	t.must(t.Files.Write(t.t.Context(), current.Location, text))
+	t.last.Store(nil)
 }
 
 // Evolve makes the fields the table's schema.

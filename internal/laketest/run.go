@@ -22,6 +22,7 @@ type (
 // Job is a native job that is never fenced off and never yields.
 func (l *Lake) Job() chain.Job {
 	return chain.Job{
+		Now:     time.Now(),
 		Summary: map[string]string{chain.SummaryRun: "r-test", chain.SummaryAttempt: "1"},
 		Fence:   func(ctx context.Context) error { return ctx.Err() },
 		Yield:   func() bool { return false },

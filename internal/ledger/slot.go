@@ -95,7 +95,7 @@ func (l *Ledger) End(step int, ended run.Step, revisit, now time.Time) {
 	switch ended.Outcome {
 	case run.Done, run.NotNeeded, run.Refused, run.Planned:
 		take(&o.Taken, ended.Policy, path)
-		if !revisit.IsZero() && path == task.Commit {
+		if !revisit.IsZero() && path != task.Manual {
 			l.Mark(Mark{Policy: ended.Policy, Path: path, Since: now, NotBefore: revisit})
 		}
 	case run.Drifted:

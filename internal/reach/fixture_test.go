@@ -25,6 +25,7 @@ import (
 
 	"icetender/internal/catalog"
 	"icetender/internal/lake/manifest"
+	"icetender/internal/laketest"
 	"icetender/internal/name"
 	"icetender/internal/policy"
 	"icetender/internal/storage"
@@ -209,6 +210,7 @@ type document struct {
 	Refs           map[string]object `json:"refs"`
 	Snapshots      []table.Snapshot  `json:"snapshots"`
 	History        []object          `json:"metadata-log"`
+	MainLog        []object          `json:"snapshot-log,omitempty"`
 	Statistics     []object          `json:"statistics,omitempty"`
 	PartitionStats []object          `json:"partition-statistics,omitempty"`
 }
@@ -266,7 +268,7 @@ type commit struct {
 }
 
 func (b *tab) manifest(path string, id int64, kind manifest.Kind, entries map[manifest.Status][]string) manifest.Manifest {
-	w, err := manifest.NewWriter(2, manifest.NewSpec(*iceberg.UnpartitionedSpec, b.Schemas), kind, id, 64<<10)
+	w, err := manifest.NewWriter(2, manifest.NewSpec(*iceberg.UnpartitionedSpec, b.Schemas, map[int]json.RawMessage{0: []byte(`{"type":"struct","fields":[]}`)}), kind, id, 64<<10)
 	must(b, err)
 	for status, files := range entries {
 		for _, file := range files {
@@ -310,8 +312,9 @@ func (b *tab) commit(c commit) int64 {
 	}
 	s := table.Snapshot{
 		SnapshotID: id, SequenceNumber: id, TimestampMs: now.Add(-time.Duration(10+c.age)*day).UnixMilli() - 3600_000,
-		ManifestList: b.path(fmt.Sprintf("metadata/%s-snap%d.avro", b.name, id)), Summary: &table.Summary{Operation: table.OpOverwrite, Properties: c.summary},
+		ManifestList: b.path(fmt.Sprintf("metadata/%s-snap%d.avro", b.name, id)), Summary: &table.Summary{Operation: table.OpOverwrite, Properties: laketest.Totals(list)},
 	}
+	maps.Copy(s.Summary.Properties, c.summary)
 	if c.parent != 0 {
 		s.ParentSnapshotID = &c.parent
 	}

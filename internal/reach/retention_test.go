@@ -12,7 +12,8 @@ import (
 
 func ms(days int) int64 { return (time.Duration(days) * day).Milliseconds() }
 
-// aged has snapshots 1 to 6 on main, a little over 60, 50, … 10 days old at a run. Each replaces the file of the last.
+// aged has snapshots 1 to 6 on main, a little over 60, 50, … 10 days old at a run. Each replaces the file of the last,
+// so snapshot 3 was the head until 30 days ago.
 func aged(s *site, summaries map[int]map[string]string) *tab {
 	b := s.table("t")
 	for i := 1; i <= 6; i++ {
@@ -30,13 +31,13 @@ func TestRetentionFollowsIcebergsRules(t *testing.T) {
 		refs       []string
 	}{
 		"by default the head stays":     {kept: []int64{6}},
-		"older-than":                    {set: options{"older-than": "840h"}, kept: []int64{4, 5, 6}},
+		"older-than":                    {set: options{"older-than": "840h"}, kept: []int64{3, 4, 5, 6}},
 		"retain-last":                   {set: options{"retain-last": "2"}, kept: []int64{5, 6}},
-		"the table's age, as a default": {properties: map[string]string{"history.expire.max-snapshot-age-ms": fmt.Sprint(ms(25))}, kept: []int64{5, 6}},
+		"the table's age, as a default": {properties: map[string]string{"history.expire.max-snapshot-age-ms": fmt.Sprint(ms(25))}, kept: []int64{4, 5, 6}},
 		"the table's age, where it keeps more": {set: options{"older-than": "1h"},
-			properties: map[string]string{"history.expire.max-snapshot-age-ms": fmt.Sprint(ms(35))}, kept: []int64{4, 5, 6}},
+			properties: map[string]string{"history.expire.max-snapshot-age-ms": fmt.Sprint(ms(35))}, kept: []int64{3, 4, 5, 6}},
 		"the policy's age, where it keeps more": {set: options{"older-than": "840h"},
-			properties: map[string]string{"history.expire.max-snapshot-age-ms": "1"}, kept: []int64{4, 5, 6}},
+			properties: map[string]string{"history.expire.max-snapshot-age-ms": "1"}, kept: []int64{3, 4, 5, 6}},
 		"the table's count, where it keeps more": {set: options{"retain-last": "2"},
 			properties: map[string]string{"history.expire.min-snapshots-to-keep": "4"}, kept: []int64{3, 4, 5, 6}},
 		"Java's for ever": {set: options{"older-than": "1h"},
@@ -48,7 +49,7 @@ func TestRetentionFollowsIcebergsRules(t *testing.T) {
 		"a branch's own count": {
 			prepare: func(b *tab) { b.ref("side", "branch", 3, object{"min-snapshots-to-keep": 2}) }, kept: []int64{2, 3, 6}, refs: []string{"side"}},
 		"a branch's own age": {
-			prepare: func(b *tab) { b.ref("side", "branch", 4, object{"max-snapshot-age-ms": ms(55)}) }, kept: []int64{2, 3, 4, 6}, refs: []string{"side"}},
+			prepare: func(b *tab) { b.ref("side", "branch", 4, object{"max-snapshot-age-ms": ms(45)}) }, kept: []int64{2, 3, 4, 6}, refs: []string{"side"}},
 		"a ref past its own age goes, with its snapshot": {
 			prepare: func(b *tab) {
 				b.ref("old", "tag", 1, object{"max-ref-age-ms": ms(55)})
@@ -67,7 +68,7 @@ func TestRetentionFollowsIcebergsRules(t *testing.T) {
 			prepare: func(b *tab) {
 				b.commit(commit{branch: "-", parent: 5, age: 9, add: []string{"data/old-stage"}})
 				b.commit(commit{branch: "-", parent: 6, add: []string{"data/young-stage"}})
-			}, kept: []int64{6, 8}},
+			}, kept: []int64{5, 6, 8}},
 		"a pinned id":    {set: options{"pin-snapshots": `["4", "12345"]`}, kept: []int64{4, 5, 6}},
 		"a reader's pin": {properties: map[string]string{"icetender.pin.billing": "3"}, kept: []int64{3, 4, 5, 6}},
 		"a pin that is gone keeps its child on": {properties: map[string]string{"icetender.pin.billing": "1"},
@@ -162,5 +163,51 @@ func TestUnreadableRetentionSettingsAreRefused(t *testing.T) {
 		b := onDisk(t).table("t").replace(2)
 		b.Properties[key] = "30 days"
 		b.save().planExpiry(options{"older-than": "1h", "retain-last": "1"}).stops(run.Refused, "bad-option").says(key, "30 days")
+	}
+}
+
+func TestASnapshotsAgeCountsFromWhenItWasReplaced(t *testing.T) {
+	moved := func(b *tab, id, daysAgo int64) {
+		b.ref("main", "branch", id, nil)
+		b.MainLog = append(b.MainLog, object{"snapshot-id": id, "timestamp-ms": now.UnixMilli() - ms(int(daysAgo))})
+	}
+	// The table's last version is a day old at the run, and the one before it ten.
+	lately := func(b *tab, change func()) {
+		b.save()
+		change()
+		b.History, b.at = append(b.History, object{"metadata-file": b.at, "timestamp-ms": b.Updated}), ""
+		b.Updated = now.UnixMilli() - ms(1)
+	}
+	for what, c := range map[string]struct {
+		prepare func(*tab)
+		kept    []int64
+	}{
+		"an idle table was just compacted": {func(b *tab) { b.commit(commit{age: -10, add: []string{"data/7"}, remove: []string{"data/6"}}) }, []int64{6, 7}},
+		"main was rolled back yesterday":   {func(b *tab) { lately(b, func() { moved(b, 6, 10); moved(b, 4, 1) }) }, []int64{4, 6}},
+		"main was rolled back a week ago":  {func(b *tab) { lately(b, func() { moved(b, 6, 10); moved(b, 4, 7) }) }, []int64{4}},
+		"main was fast-forwarded":          {func(b *tab) { lately(b, func() { moved(b, 3, 40); moved(b, 6, 1) }) }, []int64{3, 4, 5, 6}},
+		"a branch was dropped": {func(b *tab) {
+			b.commit(commit{branch: "side", parent: 2, age: 30, add: []string{"data/side"}})
+			lately(b, func() { delete(b.Refs, "side") })
+		}, []int64{6, 7}},
+		"a branch was reset": {func(b *tab) {
+			b.ref("side", "branch", 2, nil)
+			lately(b, func() { b.ref("side", "branch", 6, nil) })
+		}, []int64{2, 6}},
+		"a branch was dropped long ago": {func(b *tab) {
+			b.commit(commit{branch: "side", parent: 2, age: 30, add: []string{"data/side"}})
+			delete(b.save().Refs, "side")
+		}, []int64{6}},
+	} {
+		t.Run(what, func(t *testing.T) {
+			b := aged(onDisk(t), nil)
+			c.prepare(b)
+			b.save().expire(nil)
+			same(t, "snapshots", b.snapshotIDs(), c.kept...)
+			must(t, b.plan(expiry.New(), nil, now.Add(6*day), nil).work().err)
+			if left := b.snapshotIDs(); len(left) != 1 {
+				t.Errorf("six days on, the table has the snapshots %v", left)
+			}
+		})
 	}
 }

@@ -29,6 +29,7 @@ type step struct {
 func (b *tab) plan(kind chain.Type[*lake.Table], set options, at time.Time, leftover []chain.File) *step {
 	b.Helper()
 	s := &step{tab: b, job: chain.Job{
+		Now:   at,
 		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
 	}}
 	var err error

@@ -7,7 +7,6 @@ package reach
 import (
 	"context"
 	"runtime"
-	"strconv"
 	"sync"
 
 	"github.com/apache/iceberg-go/table"
@@ -17,7 +16,6 @@ import (
 	"icetender/internal/chain"
 	"icetender/internal/lake"
 	"icetender/internal/lake/manifest"
-	"icetender/internal/run"
 )
 
 // The kinds of file in a deletion plan.
@@ -88,34 +86,18 @@ func (w *Walker) Manifests(ctx context.Context, t *lake.Table, snapshots []table
 	}
 	var mu sync.Mutex
 	err = Each(ctx, unread, InFlight, func(ctx context.Context, s **table.Snapshot) error {
-		empty := true
-		want := func(path []byte) bool {
-			empty = false
-			return w.first(path)
-		}
-		err := t.WalkManifests(ctx, *s, want, func(m lake.Manifest) {
+		return t.WalkManifests(ctx, *s, w.first, func(m lake.Manifest) {
 			m.Partitions = nil
 			mu.Lock()
 			defer mu.Unlock()
 			manifests = append(manifests, m)
 		})
-		if err == nil && empty {
-			return checkEmpty(*s)
-		}
-		return err
 	})
+	if err == nil {
+		// By now the parents' lists have been read too.
+		err = Each(ctx, unread, InFlight, func(ctx context.Context, s **table.Snapshot) error { return t.CheckList(ctx, *s) })
+	}
 	return lists, manifests, err
-}
-
-// checkEmpty catches a list that was cut off after its header, which is still good Avro.
-func checkEmpty(s *table.Snapshot) error {
-	if s.Summary == nil {
-		return nil
-	}
-	if files, _ := strconv.Atoi(s.Summary.Properties["total-data-files"]); files > 0 {
-		return run.Fail(lake.CodeUnreadable, "%s names no manifest, but snapshot %d says that it has %d data files", s.ManifestList, s.SnapshotID, files)
-	}
-	return nil
 }
 
 // Contents yields the live data and delete files of the manifests, from several goroutines at once.

@@ -1,10 +1,16 @@
 package rewrite
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
 	"math"
 	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,16 +30,58 @@ func partitionValue(value any, f *field) ([]byte, error) {
 	return plain, nil
 }
 
+// numericDefaults are the initial defaults that are numbers, by field id, with every digit. The parser of schemas
+// takes them for float64, which rounds a large long.
+type numericDefaults map[int]json.Number
+
+func numericDefaultsOf(schemas map[int]json.RawMessage) (numericDefaults, error) {
+	numbers := numericDefaults{}
+	// A later schema may have widened a column, and its default with it.
+	for _, id := range slices.Sorted(maps.Keys(schemas)) {
+		var tree any
+		decoder := json.NewDecoder(bytes.NewReader(schemas[id]))
+		decoder.UseNumber()
+		if err := decoder.Decode(&tree); err != nil {
+			return nil, err
+		}
+		numbers.collect(tree)
+	}
+	return numbers, nil
+}
+
+func (n numericDefaults) collect(tree any) {
+	node, _ := tree.(map[string]any)
+	if value, isNumber := node["initial-default"].(json.Number); isNumber {
+		id, _ := strconv.Atoi(fmt.Sprint(node["id"]))
+		n[id] = value
+	}
+	fields, _ := node["fields"].([]any)
+	for _, child := range append(fields, node["type"], node["element"], node["key"], node["value"]) {
+		if _, nested := child.(map[string]any); nested {
+			n.collect(child)
+		}
+	}
+}
+
+func (n numericDefaults) restore(l *layout) {
+	for _, leaf := range l.leaves {
+		if _, rounded := leaf.InitialDefault.(float64); rounded {
+			leaf.InitialDefault = n[leaf.ID]
+		}
+	}
+}
+
 // defaultValue is a field's initial default, which the schema holds as JSON, as the column stores it.
 func defaultValue(f *field) ([]byte, error) {
 	value, err := f.InitialDefault, error(nil)
 	switch v := value.(type) {
 	case string:
 		value, err = parseDefault(v, f.Type)
-	case float64:
-		// The schema's parser has rounded a larger integer already.
-		if isInteger(f.leaf) && v == math.Trunc(v) && math.Abs(v) < 1<<53 {
-			value = int64(v)
+	case json.Number:
+		if isInteger(f.leaf) {
+			value, err = v.Int64()
+		} else {
+			value, err = v.Float64()
 		}
 	}
 	plain, ok := plainValue(value, f)

@@ -74,6 +74,7 @@ func (j *job) keyFields(ids []int) (fields []*field, err error) {
 		if err != nil {
 			return nil, err
 		}
+		j.numbers.restore(l)
 		fields = append(fields, l.leaves[0])
 	}
 	if len(fields) == 0 {

@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"path"
 	"strconv"
@@ -105,9 +104,8 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 		w.columns = append(w.columns, s)
 	}
 	w.modes, w.place = modes(p, l), newPlace(table)
-	schema, err := json.Marshal(table.Schema)
-	w.footer = map[string]string{"iceberg.schema": string(schema)}
-	return w, cmp.Or(p.err, err)
+	w.footer = map[string]string{"iceberg.schema": string(table.Written[table.Schema.ID])}
+	return w, p.err
 }
 
 // place is where data files go. Paths are joined as text, since an object's key is never cleaned or decoded.

@@ -6,6 +6,7 @@ package rewrite
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,6 +48,8 @@ type Table struct {
 	Schema     *iceberg.Schema
 	// History is every schema that the table has had. An equality delete may use a column that is gone.
 	History []*iceberg.Schema
+	// Written has those schemas as the table's metadata spells them, by id.
+	Written map[int]json.RawMessage
 	// Lineage is whether rows keep their ids and sequence numbers, as they must from format version 3.
 	Lineage bool
 }
@@ -73,6 +76,7 @@ type Rewriter struct {
 	reencode bool
 	layout   *layout
 	mapping  iceberg.NameMapping
+	numbers  numericDefaults
 	writing  writing
 }
 
@@ -86,6 +90,10 @@ func New(table Table, sizes Sizes, reencode bool) (r *Rewriter, err error) {
 	if r.layout, err = newLayout(fields); err != nil {
 		return nil, err
 	}
+	if r.numbers, err = numericDefaultsOf(table.Written); err != nil {
+		return nil, err
+	}
+	r.numbers.restore(r.layout)
 	if r.mapping, err = nameMapping(table.Properties); err != nil {
 		return nil, err
 	}

@@ -78,6 +78,7 @@ func (c testCase) sizes() Sizes {
 
 func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (Result, error) {
 	table := Table{Files: files, Location: folder, Properties: c.Properties, Schema: iceberg.NewSchema(9, c.Schema...), Lineage: c.Lineage}
+	table.Written = map[int]json.RawMessage{9: must(json.Marshal(table.Schema))}
 	for i, fields := range c.History {
 		table.History = append(table.History, iceberg.NewSchema(i, fields...))
 	}

@@ -45,6 +45,7 @@ func Count[N int | int64](n N, noun string) string {
 const (
 	CodeTableMissing = "table-missing"
 	CodeNotIceberg   = "not-iceberg"
+	CodeResourceLink = "resource-link"
 	CodeUnreachable  = "catalog-unreachable"
 	// CodeNeverStarted is the workers' failure, and does not count against the table.
 	CodeNeverStarted = "never-started"
@@ -85,5 +86,7 @@ func CodeOf(err error) string {
 	return ""
 }
 
-// Gone reports whether a reason code means that there is no Iceberg table of the name.
-func Gone(code string) bool { return code == CodeTableMissing || code == CodeNotIceberg }
+// Gone reports whether a reason code means that the name is no Iceberg table's own.
+func Gone(code string) bool {
+	return code == CodeTableMissing || code == CodeNotIceberg || code == CodeResourceLink
+}

@@ -19,7 +19,7 @@ import (
 
 const (
 	// protocol is the version of what the driver and the runner say to each other.
-	protocol = 1
+	protocol = 2
 	// jobVariable is how the driver tells the runner of its ticket and its pipe.
 	jobVariable   = "ICETENDER_SPARK_JOB"
 	emrIDVariable = "SERVERLESS_EMR_JOB_ID"

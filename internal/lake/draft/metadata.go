@@ -7,6 +7,7 @@ package draft
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -36,9 +37,17 @@ type SortField struct {
 // firstPartitionFieldID is where Iceberg starts to number partition fields.
 const firstPartitionFieldID = 1000
 
-func (d Draft) metadata(manifestList string) (json.RawMessage, error) {
+func (d Draft) metadata(manifestList string) (string, error) {
 	m := d.Table.Metadata
 	head := m.CurrentSnapshot()
+	written, err := d.Table.Document.Schemas()
+	if err != nil {
+		return "", err
+	}
+	var schemas []json.RawMessage
+	for _, id := range slices.Sorted(maps.Keys(written)) {
+		schemas = append(schemas, written[id])
+	}
 	properties := map[string]string{}
 	maps.Copy(properties, m.Properties())
 	maps.Copy(properties, d.Properties)
@@ -56,7 +65,7 @@ func (d Draft) metadata(manifestList string) (json.RawMessage, error) {
 		"last-updated-ms":       m.LastUpdatedMillis(),
 		"last-sequence-number":  m.LastSequenceNumber(),
 		"last-column-id":        m.LastColumnID(),
-		"schemas":               m.Schemas(),
+		"schemas":               schemas,
 		"current-schema-id":     m.CurrentSchema().ID,
 		"partition-specs":       m.PartitionSpecs(),
 		"default-spec-id":       d.SpecID,
@@ -77,5 +86,6 @@ func (d Draft) metadata(manifestList string) (json.RawMessage, error) {
 	if m.Version() >= 3 {
 		fields["next-row-id"] = m.NextRowID()
 	}
-	return json.Marshal(fields)
+	text, err := json.Marshal(fields)
+	return string(text), err
 }

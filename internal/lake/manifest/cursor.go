@@ -89,6 +89,16 @@ func (c *cursor) longOf(n *node) int64 {
 	return c.long()
 }
 
+// codeOf reads one of the numbers from 0 to last, which the specification gives meanings to.
+func (c *cursor) codeOf(n *node, last int64) int64 {
+	code := c.longOf(n)
+	if code < 0 || code > last {
+		c.fail()
+		return 0
+	}
+	return code
+}
+
 func (c *cursor) bytesOf(n *node) []byte {
 	c.is(n, avroBytes)
 	return c.bytes()

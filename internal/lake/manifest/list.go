@@ -10,65 +10,63 @@ import (
 // format version out of the header.
 func ReadList(data []byte) ([]Manifest, error) {
 	var list []Manifest
-	err := WalkList(data, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) })
+	_, err := WalkList(data, 0, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) })
 	return list, err
 }
 
 // WalkList calls yield with each manifest whose path is wanted, and allocates nothing for the others.
-// The path given to want lasts only until it returns.
-func WalkList(data []byte, want func(path []byte) bool, yield func(Manifest)) error {
+// The path given to want lasts only until it returns. It tallies them all, as the list of the given snapshot.
+func WalkList(data []byte, snapshotID int64, want func(path []byte) bool, yield func(Manifest)) (Tally, error) {
+	tally := Tally{SnapshotID: snapshotID}
 	f, err := openContainer(data)
 	if err != nil {
-		return err
+		return tally, err
 	}
 	if err := require(f.schema, idListPath, idListLength, idListSpec); err != nil {
-		return err
+		return tally, err
 	}
-	return f.records(func(c *cursor) error {
+	err = f.records(func(c *cursor) error {
 		start := c.at
-		var path []byte
-		for _, field := range f.schema.fields {
-			if field.id != idListPath {
-				c.skip(field.node)
-			} else if n := c.resolve(field.node); n != nil {
-				path = c.bytesOf(n)
-			}
-		}
+		m, path := c.manifest(f.schema, false)
 		if c.bad || len(path) == 0 {
 			return errCorrupt
 		}
-		if !want(path) {
+		tally.Add(&m)
+		if tally.EndsOnFullBlock = fillsBlock(start, c.at); !want(path) {
 			return nil
 		}
 		c.at = start
-		m := c.manifest(f.schema)
-		if c.bad {
+		if m, _ = c.manifest(f.schema, true); c.bad {
 			return errCorrupt
 		}
-		if m.Kind != DataManifests && m.Kind != DeleteManifests {
-			return fmt.Errorf("%s has the unknown content %d", m.Path, m.Kind)
-		}
+		m.Path = string(path)
 		yield(m)
 		return nil
 	})
+	return tally, err
 }
 
-func (c *cursor) manifest(record *node) Manifest {
-	m := Manifest{Files: [3]int64{Unknown, Unknown, Unknown}, Rows: [3]int64{Unknown, Unknown, Unknown}}
+// manifest reads one row. Unless it is wanted whole, it leaves out what would take memory.
+func (c *cursor) manifest(record *node, whole bool) (m Manifest, path []byte) {
+	m = *Unlisted(DataManifests)
 	for _, f := range record.fields {
 		n := c.resolve(f.node)
 		if n == nil {
 			continue
 		}
+		if !whole && (f.id == idListPartitions || f.id == idListKeyMetadata || f.id == idListFirstRowID) {
+			c.skip(n)
+			continue
+		}
 		switch f.id {
 		case idListPath:
-			m.Path = string(c.bytesOf(n))
+			path = c.bytesOf(n)
 		case idListLength:
 			m.Length = c.longOf(n)
 		case idListSpec:
 			m.SpecID = int(c.longOf(n))
 		case idListKind:
-			m.Kind = Kind(c.longOf(n))
+			m.Kind = Kind(c.codeOf(n, int64(DeleteManifests)))
 		case idListSequence:
 			m.Sequence = c.longOf(n)
 		case idListMinSequence:
@@ -97,7 +95,7 @@ func (c *cursor) manifest(record *node) Manifest {
 			c.skip(n)
 		}
 	}
-	return m
+	return m, path
 }
 
 func (c *cursor) summaries(array *node) []Summary {

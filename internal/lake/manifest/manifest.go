@@ -4,6 +4,8 @@
 // schema: here that schema is compiled once, and column metrics are carried without being unpacked.
 package manifest
 
+import "fmt"
+
 // Content is what a data or delete file holds.
 type Content int8
 
@@ -93,6 +95,26 @@ type Manifest struct {
 	Partitions  []Summary
 	KeyMetadata string
 	FirstRowID  *int64
+}
+
+// Unlisted stands for a manifest of which no list tells anything.
+func Unlisted(kind Kind) *Manifest {
+	return &Manifest{Kind: kind, Files: [3]int64{Unknown, Unknown, Unknown}, Rows: [3]int64{Unknown, Unknown, Unknown}}
+}
+
+// checkWhole holds what was read of a manifest against its list. A file that was cut between two blocks is still
+// good Avro, and some writers get the length or the counts wrong, so either one may vouch for it.
+func (m *Manifest) checkWhole(length int, entries, live int64) error {
+	listed := m.Files[Added] + m.Files[Existing] + m.Files[Deleted]
+	switch counted := min(m.Files[Added], m.Files[Existing], m.Files[Deleted]) > Unknown; {
+	case counted && entries < listed && int64(length) != m.Length:
+		return fmt.Errorf("it is cut short: it has %d of %d entries", entries, listed)
+	case !counted && int64(length) < m.Length:
+		return fmt.Errorf("it is cut short: it has %d of %d bytes", length, m.Length)
+	case live > 0 && m.Empty():
+		return fmt.Errorf("it has %d live files where its manifest list says none, so some engines read it and others do not", live)
+	}
+	return nil
 }
 
 // Counted reports whether all of m's counts are known.

@@ -1,7 +1,5 @@
 package manifest
 
-import "fmt"
-
 // WalkPaths calls yield with each live file of the manifest m, whose bytes are data, and decodes nothing else.
 // The path lasts only until yield returns.
 func WalkPaths(data []byte, m *Manifest, yield func(content Content, path []byte, size int64)) error {
@@ -12,7 +10,7 @@ func WalkPaths(data []byte, m *Manifest, yield func(content Content, path []byte
 	if err := require(f.schema, idStatus, idFile); err != nil {
 		return err
 	}
-	var count int64
+	var count, live int64
 	err = f.records(func(c *cursor) error {
 		var (
 			status  Status
@@ -24,7 +22,7 @@ func WalkPaths(data []byte, m *Manifest, yield func(content Content, path []byte
 			switch n := c.resolve(field.node); {
 			case n == nil:
 			case field.id == idStatus:
-				status = Status(c.longOf(n))
+				status = Status(c.codeOf(n, int64(Deleted)))
 			case field.id == idFile:
 				content, path, size = c.filePath(n)
 			default:
@@ -35,15 +33,15 @@ func WalkPaths(data []byte, m *Manifest, yield func(content Content, path []byte
 			return errCorrupt
 		}
 		if count++; status != Deleted {
+			live++
 			yield(content, path, size)
 		}
 		return nil
 	})
-	// A file that was cut between two blocks is still good Avro.
-	if listed := m.Files[Added] + m.Files[Existing] + m.Files[Deleted]; err == nil && count < listed && int64(len(data)) < m.Length {
-		return fmt.Errorf("it is cut short: it has %d of %d entries", count, listed)
+	if err != nil {
+		return err
 	}
-	return err
+	return m.checkWhole(len(data), count, live)
 }
 
 func (c *cursor) filePath(record *node) (content Content, path []byte, size int64) {
@@ -52,7 +50,7 @@ func (c *cursor) filePath(record *node) (content Content, path []byte, size int6
 		switch n := c.resolve(field.node); {
 		case n == nil:
 		case field.id == idContent:
-			content = Content(c.longOf(n))
+			content = Content(c.codeOf(n, int64(EqualityDeletes)))
 		case field.id == idPath:
 			path = c.bytesOf(n)
 		case field.id == idSize:

@@ -22,7 +22,7 @@ func Read(data []byte, m *Manifest, spec *Spec, yield func(*Entry)) error {
 	if m.FirstRowID != nil {
 		r.nextRowID = *m.FirstRowID
 	}
-	var count int64
+	var count, live int64
 	err = f.records(func(c *cursor) error {
 		e := r.entry(c, f.schema)
 		if c.bad {
@@ -31,15 +31,16 @@ func Read(data []byte, m *Manifest, spec *Spec, yield func(*Entry)) error {
 		if err := r.inherit(e); err != nil {
 			return err
 		}
-		count++
+		if count++; e.Status != Deleted {
+			live++
+		}
 		yield(e)
 		return nil
 	})
-	// A file that was cut between two blocks is still good Avro.
-	if listed := m.Files[Added] + m.Files[Existing] + m.Files[Deleted]; err == nil && count < listed && int64(len(data)) < m.Length {
-		return fmt.Errorf("it is cut short: it has %d of %d entries", count, listed)
+	if err != nil {
+		return err
 	}
-	return err
+	return m.checkWhole(len(data), count, live)
 }
 
 // SpecID reads the partition spec's id from a manifest's header.
@@ -81,7 +82,7 @@ func (r *reader) entry(c *cursor, record *node) *Entry {
 		}
 		switch f.id {
 		case idStatus:
-			e.Status = Status(c.longOf(n))
+			e.Status = Status(c.codeOf(n, int64(Deleted)))
 		case idSnapshot:
 			e.SnapshotID = c.longOf(n)
 		case idSequence:
@@ -108,7 +109,7 @@ func (r *reader) file(c *cursor, record *node, file *File) {
 		}
 		switch f.id {
 		case idContent:
-			file.Content = Content(c.longOf(n))
+			file.Content = Content(c.codeOf(n, int64(EqualityDeletes)))
 		case idPath:
 			file.Path = string(c.bytesOf(n))
 		case idFormat:
@@ -190,8 +191,6 @@ func (s *Spec) places(record *node) []int {
 func (r *reader) inherit(e *Entry) error {
 	m := r.manifest
 	switch {
-	case e.Status < Existing || e.Status > Deleted || e.Content < Data || e.Content > EqualityDeletes:
-		return fmt.Errorf("an entry has the unknown status %d or content %d", e.Status, e.Content)
 	case e.Path == "":
 		return errors.New("an entry names no file")
 	case (e.Content == Data) != (m.Kind == DataManifests):

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"math"
 	"math/big"
@@ -16,8 +17,9 @@ import (
 type Spec struct {
 	ID     int
 	Fields []PartitionField
-	// schema goes into the header of the spec's manifests.
-	schema *iceberg.Schema
+	// schema goes into the header of the spec's manifests, as the table's metadata spells it.
+	schema   json.RawMessage
+	schemaID int
 }
 
 // PartitionField is a field of a Spec. Type is nil if no schema has its source column any more.
@@ -27,7 +29,8 @@ type PartitionField struct {
 }
 
 // NewSpec types a spec. Each source column is taken from the first of the schemas that has it.
-func NewSpec(spec iceberg.PartitionSpec, schemas []*iceberg.Schema) *Spec {
+// written has the schemas' JSON, by id.
+func NewSpec(spec iceberg.PartitionSpec, schemas []*iceberg.Schema, written map[int]json.RawMessage) *Spec {
 	s := &Spec{ID: spec.ID()}
 	for _, f := range spec.Fields() {
 		typed := PartitionField{PartitionField: f}
@@ -41,7 +44,7 @@ func NewSpec(spec iceberg.PartitionSpec, schemas []*iceberg.Schema) *Spec {
 	}
 	for _, schema := range schemas {
 		if !slices.ContainsFunc(s.Fields, func(f PartitionField) bool { _, ok := schema.FindTypeByID(f.SourceID()); return !ok }) {
-			s.schema = schema
+			s.schema, s.schemaID = written[schema.ID], schema.ID
 			break
 		}
 	}

@@ -35,16 +35,12 @@ func NewWriter(version int, spec *Spec, kind Kind, snapshotID int64, blockSize i
 		fields = append(fields, f.PartitionField)
 		w.layouts = append(w.layouts, layoutOf(f.Type))
 	}
-	schema, err := json.Marshal(spec.schema)
-	if err != nil {
-		return nil, err
-	}
 	specFields, err := json.Marshal(fields)
 	if err != nil {
 		return nil, err
 	}
 	meta := map[string]string{
-		"schema": string(schema), "schema-id": strconv.Itoa(spec.schema.ID),
+		"schema": string(spec.schema), "schema-id": strconv.Itoa(spec.schemaID),
 		"partition-spec": string(specFields), "partition-spec-id": strconv.Itoa(spec.ID),
 		"format-version": strconv.Itoa(version),
 	}

@@ -51,6 +51,21 @@ func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
 		return recommendation{}, err
 	}
 	s.tiered = in.Path == task.Commit
+	r, err := recommend(ctx, in, s)
+	if err != nil || r.Plan == nil {
+		return r, err
+	}
+	why, until := in.Table.Unpublished(in.Now)
+	if until.IsZero() && in.Path != task.Manual {
+		why, until = mergesUnderWay(in.Table, s, in.Now)
+	}
+	if !until.IsZero() {
+		return chain.Postpone[*lake.Table](why, until), nil
+	}
+	return r, nil
+}
+
+func recommend(ctx context.Context, in input, s settings) (recommendation, error) {
 	found, err := newSurvey(ctx, in.Table, s, nil)
 	if err != nil {
 		return recommendation{}, err
@@ -103,9 +118,13 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 
 func (p *plan) newRewriter() (*rewrite.Rewriter, error) {
 	m := p.table.Metadata
+	written, err := p.table.Document.Schemas()
+	if err != nil {
+		return nil, err
+	}
 	return rewrite.New(rewrite.Table{
 		Files: p.table.Files, Location: m.Location(), Properties: m.Properties(),
-		Schema: m.CurrentSchema(), History: m.Schemas(), Lineage: m.Version() >= 3,
+		Schema: m.CurrentSchema(), History: m.Schemas(), Written: written, Lineage: m.Version() >= 3,
 	}, p.settings.sizes, p.settings.reencode)
 }
 

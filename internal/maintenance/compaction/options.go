@@ -26,6 +26,8 @@ const (
 	keyQuiet       = "partition-quiet-period"
 	keyMaxBytes    = "max-bytes-per-run"
 	keyReencode    = "re-encode"
+	keyMergeQuiet  = "merge-quiet-period"
+	keyMergeWait   = "merge-max-wait"
 )
 
 // The strategies.
@@ -68,6 +70,10 @@ func (Type) Spec() policy.Spec {
 			{Key: keyDeleteFiles, Kind: policy.Count, Min: 1, Doc: "A file with this many delete files is rewritten, whatever its size."},
 			{Key: keyDeleteRatio, Kind: policy.Ratio, Default: "0.3", Doc: "A file with this share of its rows deleted is rewritten, whatever its size."},
 			{Key: keyQuiet, Kind: policy.Duration, Doc: "Leaves alone the partitions that were written to this recently."},
+			{Key: keyMergeQuiet, Kind: policy.Duration, Default: (30 * time.Minute).String(),
+				Doc: "A triggered run waits until no batch MERGE, UPDATE or DELETE has committed for this long. 0s never waits."},
+			{Key: keyMergeWait, Kind: policy.Duration, Default: (4 * time.Hour).String(),
+				Doc: "The longest that a series of such commits keeps a triggered run waiting."},
 			{Key: keyMaxBytes, Kind: policy.Size, Min: 1, Doc: "The most that one run rewrites. The partitions that gain most go first."},
 			{Key: keyReencode, Kind: policy.Bool, Default: "false", Doc: "Encodes and compresses every row group and page again, even one that could be copied as it is."},
 		},
@@ -141,6 +147,8 @@ type settings struct {
 	deleteFiles int
 	deleteRatio float64
 	quiet       time.Duration
+	mergeQuiet  time.Duration
+	mergeWait   time.Duration
 	maxBytes    int64
 	reencode    bool
 	// tiered merges only files of similar size, for runs that come after every few commits.
@@ -153,6 +161,7 @@ func settingsOf(o policy.Options) (s settings, err error) {
 		strategy: o[keyStrategy], sortOrder: o[keySortOrder], sizes: sizesOf(o), minInputs: int(o.Int(keyMinInputs)),
 		mostPlanned: mostPlanned, deleteFiles: math.MaxInt, deleteRatio: o.Float(keyDeleteRatio),
 		quiet: o.Duration(keyQuiet), maxBytes: o.Int(keyMaxBytes), reencode: o.Bool(keyReencode),
+		mergeQuiet: o.Duration(keyMergeQuiet), mergeWait: o.Duration(keyMergeWait),
 	}
 	if key, err := checkSizes(s.sizes); err != nil {
 		return s, run.Refuse("bad-option", "%s: %v", key, err)

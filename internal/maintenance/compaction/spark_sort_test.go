@@ -136,7 +136,7 @@ func TestSparksOutputsAreChecked(t *testing.T) {
 		return manifest.File{Path: "f", Metrics: manifest.Stats{NullCounts: map[int]int64{1: n}}.Pack()}
 	}
 	input := &manifest.Entry{File: withNulls(3)}
-	g := rewrite.Group{Spec: manifest.NewSpec(*iceberg.UnpartitionedSpec, []*iceberg.Schema{orderedSchema}), Inputs: []*manifest.Entry{input}}
+	g := rewrite.Group{Spec: manifest.NewSpec(*iceberg.UnpartitionedSpec, []*iceberg.Schema{orderedSchema}, nil), Inputs: []*manifest.Entry{input}}
 	for want, err := range map[string]error{
 		"3 nulls in column id and Spark wrote 4":  checkNulls(orderedSchema, g, []manifest.File{withNulls(2), withNulls(2)}),
 		"did not rewrite f":                       checkPlaces(g, manifest.Data, nil, g.Inputs),

@@ -177,7 +177,7 @@ func checksOutputs(t *testing.T, l *sparkLab) {
 				List string `json:"manifest-list"`
 			}
 		}
-		noError(t, json.Unmarshal(p.Draft, &draft))
+		noError(t, json.Unmarshal([]byte(p.Draft), &draft))
 		path := strings.TrimPrefix(draft.Snapshots[0].List, "file:")
 		data, err := os.ReadFile(path)
 		noError(t, err)

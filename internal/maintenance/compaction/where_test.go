@@ -25,7 +25,7 @@ func TestWhereGoesByPartitionValuesAndBounds(t *testing.T) {
 	spec := manifest.NewSpec(iceberg.NewPartitionSpec(
 		iceberg.PartitionField{SourceIDs: []int{2}, FieldID: 1000, Name: "day", Transform: iceberg.DayTransform{}},
 		iceberg.PartitionField{SourceIDs: []int{3}, FieldID: 1001, Name: "region", Transform: iceberg.IdentityTransform{}},
-	), []*iceberg.Schema{whereSchema})
+	), []*iceberg.Schema{whereSchema}, nil)
 	const march2 = 20514
 	one := must(iceberg.Float64Literal(1).MarshalBinary())
 	// The ids are 10 to 20, in bounds from when the column was an int. The prices are 1.00 to 1.27.

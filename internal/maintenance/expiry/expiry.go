@@ -30,7 +30,7 @@ func New() chain.Type[*lake.Table] { return expiry{} }
 func (expiry) Spec() policy.Spec {
 	options := []policy.Option{
 		{Key: olderThan, Kind: policy.Duration, Default: (5 * policy.Day).String(), Property: maxAgeProperty,
-			Doc: "Snapshots younger than this are kept. The table's own setting wins where it keeps more."},
+			Doc: "A snapshot is kept for this long after it stopped being its branch's head. The table's own setting wins where it keeps more."},
 		{Key: retainLast, Kind: policy.Count, Min: 1, Default: "1", Property: minKeepProperty,
 			Doc: "Each branch keeps this many snapshots, however old. The table's own setting wins where it keeps more."},
 		{Key: pinSnapshots, Kind: policy.List, Check: checkPins,
@@ -50,7 +50,7 @@ func (expiry) Spec() policy.Spec {
 
 func (expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec chain.Recommendation[*lake.Table], err error) {
 	p := &plan{table: in.Table, options: in.Options, now: in.Now}
-	if p.verdict, err = p.decide(in.Table); err != nil {
+	if err := p.judge(ctx); err != nil {
 		return rec, err
 	}
 	found, err := p.gather(ctx, in.Leftover)

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"icetender/internal/chain"
 	"icetender/internal/lake"
+	"icetender/internal/lake/document"
 	"icetender/internal/reach"
 	"icetender/internal/run"
 )
@@ -113,8 +115,9 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 	if err := g.meetNeighbours(ctx, t, folders); err != nil {
 		return nil, err
 	}
+	rescued := rescuedStatistics(t, slices.Collect(maps.Keys(p.verdict.snapshots)))
 	for id, file := range reach.StatisticsFiles(t.Metadata) {
-		if !p.verdict.snapshots[id] {
+		if !p.verdict.snapshots[id] || slices.ContainsFunc(rescued, func(c document.Carry) bool { return c.From == id }) {
 			p.Live.Keep(file.Path)
 		}
 	}

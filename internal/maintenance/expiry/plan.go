@@ -16,6 +16,7 @@ import (
 	"icetender/internal/catalog"
 	"icetender/internal/chain"
 	"icetender/internal/lake"
+	"icetender/internal/lake/document"
 	"icetender/internal/policy"
 	"icetender/internal/reach"
 	"icetender/internal/run"
@@ -27,7 +28,9 @@ type plan struct {
 	options policy.Resolved
 	now     time.Time
 	verdict verdict
-	notes   []string
+	// formerHeads is read once, and only if something would expire without it.
+	formerHeads map[int64]int64
+	notes       []string
 	// more is whether old metadata files remain past what one run takes.
 	more bool
 
@@ -49,7 +52,23 @@ func (p *plan) decide(t *lake.Table) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	return decide(t.Metadata.Snapshots(), refsOf(t.Metadata), r, p.now), nil
+	return decide(p.historyOf(t), refsOf(t.Metadata), r, p.now), nil
+}
+
+func (p *plan) historyOf(t *lake.Table) history {
+	return history{t.Metadata.Snapshots(), lastAsHead(t.Metadata), p.formerHeads}
+}
+
+// judge settles the plan's verdict.
+func (p *plan) judge(ctx context.Context) (err error) {
+	if p.verdict, err = p.decide(p.table); err != nil || len(p.verdict.snapshots) == 0 {
+		return err
+	}
+	r, _ := rulesOf(p.options.Options, p.table.Properties()) // decide has read them
+	if p.formerHeads, err = formerHeads(ctx, p.table, r, p.now.UnixMilli()); err == nil && len(p.formerHeads) > 0 {
+		p.verdict, err = p.decide(p.table)
+	}
+	return err
 }
 
 // refsOf has main even where old metadata gives only a current snapshot.
@@ -114,7 +133,7 @@ func (p *plan) stage(current *lake.Table) (change lake.Change, err error) {
 				spared[name] = ref
 			}
 		}
-		fresh = decide(current.Metadata.Snapshots(), spared, r, p.now)
+		fresh = decide(p.historyOf(current), spared, r, p.now)
 	}
 	var removed []int64
 	for _, id := range slices.Sorted(maps.Keys(fresh.snapshots)) {
@@ -128,12 +147,7 @@ func (p *plan) stage(current *lake.Table) (change lake.Change, err error) {
 	for name, ref := range current.Metadata.Refs() {
 		change.Requirements = append(change.Requirements, table.AssertRefSnapshotID(name, &ref.SnapshotID))
 	}
-	for _, name := range dropped {
-		change.Updates = append(change.Updates, table.NewRemoveSnapshotRefUpdate(name))
-	}
-	if len(removed) > 0 {
-		change.Updates = append(change.Updates, table.NewRemoveSnapshotsUpdate(removed, false))
-	}
+	change.Edit = document.Edit{RemoveRefs: dropped, RemoveSnapshots: removed, Statistics: rescuedStatistics(current, removed)}
 	change.Landed = func(t *lake.Table) bool {
 		now := refsOf(t.Metadata)
 		return p.survivors(t) == 0 && !slices.ContainsFunc(dropped, func(name string) bool { return now[name].SnapshotID == refs[name].SnapshotID })
@@ -174,13 +188,13 @@ func (p *plan) checkNoRefLost(ctx context.Context, after *lake.Table) error {
 		return nil
 	}
 	for _, location := range versionsSince(p.base, after) {
-		metadata, err := catalog.ReadMetadata(ctx, after.Files, location)
+		version, err := catalog.ReadVersion(ctx, after.Files, location)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		for name, ref := range metadata.Refs() {
+		for name, ref := range version.Metadata.Refs() {
 			known := slices.Contains(p.dropped, name) || refsOf(p.base.Metadata)[name].SnapshotID == ref.SnapshotID
 			if !known && slices.Contains(p.removed, ref.SnapshotID) && after.Metadata.SnapshotByID(ref.SnapshotID) == nil {
 				return run.Fail(run.CodeRecordsMissing, "%s %s was made on snapshot %d just as that expired, and the catalog removed both; 0 files were deleted, and %s still has them",

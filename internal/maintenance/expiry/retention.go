@@ -33,8 +33,17 @@ type judge struct {
 	kept      map[int64]bool
 }
 
+// history is a table's snapshots, and what tells when each one stopped being a head.
+type history struct {
+	snapshots []table.Snapshot
+	// leftMain and leftBranch are times, by snapshot, that the snapshots themselves do not tell.
+	leftMain, leftBranch map[int64]int64
+}
+
 // decide applies the rules of Iceberg's specification, and then keeps more for streaming writers and pinned readers.
-func decide(snapshots []table.Snapshot, refs map[string]table.SnapshotRef, r rules, now time.Time) verdict {
+// A snapshot's age counts from when it stopped being its branch's head, since queries could start on it until then.
+func decide(h history, refs map[string]table.SnapshotRef, r rules, now time.Time) verdict {
+	snapshots := h.snapshots
 	j := &judge{rules: r, now: now.UnixMilli(), next: chain.Forever.UnixMilli(), byID: map[int64]*table.Snapshot{}, kept: map[int64]bool{}}
 	for i := range snapshots {
 		j.byID[snapshots[i].SnapshotID] = &snapshots[i]
@@ -48,7 +57,7 @@ func decide(snapshots []table.Snapshot, refs map[string]table.SnapshotRef, r rul
 		if head == nil {
 			continue
 		}
-		if name != table.MainBranch && !j.within(head, or(ref.MaxRefAgeMs, r.maxRefAge)) {
+		if name != table.MainBranch && !j.within(head.TimestampMs, or(ref.MaxRefAgeMs, r.maxRefAge)) {
 			v.refs = append(v.refs, name)
 			continue
 		}
@@ -64,18 +73,13 @@ func decide(snapshots []table.Snapshot, refs map[string]table.SnapshotRef, r rul
 		for _, s := range line {
 			referenced[s.SnapshotID] = true
 		}
-		for i, s := range line {
-			if int64(i) >= max(or(ref.MinSnapshotsToKeep, r.minKeep), 1) && !j.within(s, or(ref.MaxSnapshotAgeMs, r.maxAge)) {
-				break
-			}
-			j.kept[s.SnapshotID] = true
+		left := h.leftMain
+		if name != table.MainBranch {
+			left = nil
 		}
+		j.keep(j.recent(line, left, or(ref.MinSnapshotsToKeep, r.minKeep), or(ref.MaxSnapshotAgeMs, r.maxAge)))
 	}
-	for id, s := range j.byID {
-		if !referenced[id] && j.within(s, r.maxAge) {
-			j.kept[id] = true
-		}
-	}
+	j.keepOffBranch(h, referenced)
 	for _, line := range branches {
 		if r.checkpoints {
 			v.notes = append(v.notes, j.keepCheckpoints(line)...)
@@ -98,15 +102,45 @@ func or[N int | int64](own *N, fallback int64) int64 {
 	return fallback
 }
 
-// within reports whether a snapshot is no older than age, and notes when that will end.
-func (j *judge) within(s *table.Snapshot, age int64) bool {
-	if j.now-s.TimestampMs > age {
+// within reports whether a time is no longer ago than age, and notes when that will end.
+func (j *judge) within(at, age int64) bool {
+	if j.now-at > age {
 		return false
 	}
-	if age < j.next-s.TimestampMs {
-		j.next = s.TimestampMs + age + 1
+	if age < j.next-at {
+		j.next = at + age + 1
 	}
 	return true
+}
+
+// recent is the start of a branch's line: at least so many snapshots, and on to the last that was its head within the age.
+func (j *judge) recent(line []*table.Snapshot, left map[int64]int64, least, age int64) []*table.Snapshot {
+	n := int(min(max(least, 1), int64(len(line))))
+	for i := n; i < len(line); i++ {
+		if j.within(max(line[i].TimestampMs, line[i-1].TimestampMs, left[line[i].SnapshotID]), age) {
+			n = i + 1
+		}
+	}
+	return line[:n]
+}
+
+// keepOffBranch keeps what was staged, rolled back or on a branch that is gone, for as long as the table keeps snapshots.
+func (j *judge) keepOffBranch(h history, referenced map[int64]bool) {
+	replaced := map[int64]int64{}
+	for _, s := range j.byID {
+		if s.ParentSnapshotID != nil {
+			replaced[*s.ParentSnapshotID] = max(replaced[*s.ParentSnapshotID], s.TimestampMs)
+		}
+	}
+	for id, s := range j.byID {
+		at, wasHead := h.leftBranch[id]
+		if !referenced[id] {
+			at, wasHead = max(at, s.TimestampMs, replaced[id], h.leftMain[id]), true
+		}
+		if wasHead && !j.kept[id] && j.within(at, j.maxAge) {
+			j.kept[id] = true
+		}
+	}
 }
 
 // ancestry is head and its parents, newest first, as far as they exist.
@@ -139,7 +173,7 @@ func (j *judge) keepCheckpoints(line []*table.Snapshot) (notes []string) {
 	end := -1
 	for i, s := range line {
 		for _, writer := range reach.WritersOf(s) {
-			if !writers[writer] && (!engines[writer.Engine] || j.within(s, j.checkpointAge)) {
+			if !writers[writer] && (!engines[writer.Engine] || j.within(s.TimestampMs, j.checkpointAge)) {
 				oldest, end = writer, i
 			}
 			writers[writer], engines[writer.Engine] = true, true

@@ -49,6 +49,9 @@ func (Type) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (r chain
 		r.Holds = chain.Forever
 		return r, nil
 	}
+	if why, until := in.Table.Unpublished(in.Now); !until.IsZero() {
+		return chain.Postpone[*lake.Table](why, until), nil
+	}
 	r.Plan, r.Files, r.SparkCan = p, int64(len(p.picked)), p.sparkCan()
 	for _, m := range p.picked {
 		r.Bytes += m.Length

@@ -62,7 +62,7 @@ func (s *survey) keepCheckpoints(ctx context.Context) error {
 		}
 		keep(object.Path)
 		// One that is half written was never part of a checkpoint, so Flink will not ask for the rest.
-		_ = manifest.WalkPaths(data, &manifest.Manifest{}, func(_ manifest.Content, path []byte, _ int64) { keep(string(path)) })
+		_ = manifest.WalkPaths(data, manifest.Unlisted(manifest.DataManifests), func(_ manifest.Content, path []byte, _ int64) { keep(string(path)) })
 		return nil
 	})
 	s.pending = int(kept.Load())

@@ -163,12 +163,13 @@ func (s *survey) meetOwn(ctx context.Context, file stray, history map[string]boo
 
 func (s *survey) keepAhead(ctx context.Context, path string) error {
 	s.live.Keep(path)
-	metadata, err := catalog.ReadMetadata(ctx, s.table.Files, path)
+	version, err := catalog.ReadVersion(ctx, s.table.Files, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return run.Fail(catalog.CodeMetadata, "%v", err)
 	}
+	metadata := version.Metadata
 	for _, file := range reach.StatisticsFiles(metadata) {
 		s.live.Keep(file.Path)
 	}

@@ -160,12 +160,12 @@ func answer(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-// page cuts a listing short only for a client that asked for pages, as the specification has it.
+// page cuts a listing short whether or not the client asked for pages, as some servers do.
 func page(r *http.Request, field string, all []any) any {
 	query := r.URL.Query()
 	start, _ := strconv.Atoi(query.Get("pageToken"))
 	all = append([]any{}, all[min(start, len(all)):]...)
-	if (query.Has("pageSize") || query.Has("pageToken")) && len(all) > PageSize {
+	if len(all) > PageSize {
 		return map[string]any{field: all[:PageSize], "next-page-token": strconv.Itoa(start + PageSize)}
 	}
 	return map[string]any{field: all}

@@ -105,7 +105,7 @@ func (s *Server) createTable(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	location, err := catalog.WriteMetadata(r.Context(), s.files, metadata, "")
+	location, err := s.write(r, metadata, "")
 	if err != nil {
 		return nil, err
 	}
@@ -120,11 +120,19 @@ func (s *Server) registerTable(r *http.Request) (any, error) {
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 		return nil, err
 	}
-	metadata, err := catalog.ReadMetadata(r.Context(), s.files, request.Location)
+	version, err := catalog.ReadVersion(r.Context(), s.files, request.Location)
 	if err != nil {
 		return nil, err
 	}
-	return s.add(r, request.Name, stored{request.Location, metadata})
+	return s.add(r, request.Name, stored{request.Location, version.Metadata})
+}
+
+func (s *Server) write(r *http.Request, metadata table.Metadata, previous string) (string, error) {
+	text, err := json.Marshal(metadata)
+	if err != nil {
+		return "", err
+	}
+	return catalog.WriteMetadata(r.Context(), s.files, metadata, text, previous)
 }
 
 // Put adds a table whose metadata file exists, and its namespaces.
@@ -204,7 +212,7 @@ func (s *Server) commitTable(r *http.Request) (any, error) {
 	if next.metadata, err = table.UpdateTableMetadata(current.metadata, request.Updates, current.location); err != nil {
 		return nil, err
 	}
-	if next.location, err = catalog.WriteMetadata(r.Context(), s.files, next.metadata, current.location); err != nil {
+	if next.location, err = s.write(r, next.metadata, current.location); err != nil {
 		return nil, err
 	}
 	s.namespaces[r.PathValue("namespace")][r.PathValue("table")] = next

@@ -1,0 +1,203 @@
+package document
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// Edit is all that a commit of icetender's can do to a table's metadata.
+type Edit struct {
+	// Snapshot, unless nil, is added and becomes the head of main, which keeps its retention settings.
+	Snapshot        *table.Snapshot
+	Statistics      []Carry
+	RemoveRefs      []string
+	RemoveSnapshots []int64
+}
+
+// Empty reports whether there is nothing to commit.
+func (e Edit) Empty() bool {
+	return e.Snapshot == nil && len(e.Statistics)+len(e.RemoveRefs)+len(e.RemoveSnapshots) == 0
+}
+
+func (e Edit) removes() map[int64]bool {
+	ids := make(map[int64]bool, len(e.RemoveSnapshots))
+	for _, id := range e.RemoveSnapshots {
+		ids[id] = true
+	}
+	return ids
+}
+
+// Origin is what the next version must record of the one that it follows.
+type Origin struct {
+	// Location is the metadata file's.
+	Location string
+	// LogLength is how many earlier files the metadata log may name.
+	LogLength int
+}
+
+// Apply returns the next version of the document. It fails if that differs from d in anything but the edit.
+func (d *Document) Apply(e Edit, from Origin, now time.Time) (*Document, error) {
+	members, err := d.members()
+	if err != nil {
+		return nil, err
+	}
+	w := &editor{members: members}
+	updated := w.integer(keyLastUpdated)
+	w.logOrigin(from, updated)
+	// A slow clock must not put the table's history out of order.
+	updated = max(updated, now.UnixMilli())
+	if s := e.Snapshot; s != nil {
+		w.addSnapshot(s)
+		updated = max(updated, s.TimestampMs)
+	}
+	for _, carry := range e.Statistics {
+		entry, err := carry.entry(members)
+		w.fail(err)
+		w.append(string(carry.Kind), entry)
+	}
+	if len(e.RemoveRefs) > 0 {
+		w.set(keyRefs, w.object(w.members.get(keyRefs)).without(e.RemoveRefs...).encode())
+	}
+	w.removeSnapshots(e.removes())
+	w.set(keyLastUpdated, encode(updated))
+	if w.err != nil {
+		return nil, w.err
+	}
+	next := New(w.members.encode())
+	if err := verify(d, next, e); err != nil {
+		return nil, fmt.Errorf("the new metadata was not committed, because %w", err)
+	}
+	return next, nil
+}
+
+// editor changes a document's members, and remembers what went wrong.
+type editor struct {
+	members object
+	err     error
+}
+
+func (w *editor) fail(err error) { w.err = errors.Join(w.err, err) }
+
+func (w *editor) set(key string, value json.RawMessage) { w.members = w.members.with(key, value) }
+
+func (w *editor) integer(key string) (n int64) {
+	if text := w.members.get(key); text != nil {
+		w.fail(json.Unmarshal(text, &n))
+	}
+	return n
+}
+
+func (w *editor) object(text json.RawMessage) object {
+	o, err := parseObject(text)
+	w.fail(err)
+	return o
+}
+
+func (w *editor) list(key string) []json.RawMessage {
+	items, err := parseList(w.members.get(key))
+	w.fail(err)
+	return items
+}
+
+func (w *editor) append(key string, item json.RawMessage) {
+	w.set(key, encodeList(append(w.list(key), item)))
+}
+
+func (w *editor) logOrigin(from Origin, updated int64) {
+	log := append(w.list(keyMetadataLog), encode(table.MetadataLogEntry{MetadataFile: from.Location, TimestampMs: updated}))
+	w.set(keyMetadataLog, encodeList(log[max(0, len(log)-max(from.LogLength, 1)):]))
+}
+
+func (w *editor) addSnapshot(s *table.Snapshot) {
+	w.append(keySnapshots, w.snapshot(s))
+	w.append(keySnapshotLog, encode(table.SnapshotLogEntry{SnapshotID: s.SnapshotID, TimestampMs: s.TimestampMs}))
+	w.set(keyCurrent, encode(s.SnapshotID))
+	w.set(keyRefs, w.object(w.members.get(keyRefs)).with(mainBranch, w.mainAt(s.SnapshotID).encode()).encode())
+	if w.integer("format-version") > 1 {
+		if last := w.integer(keySequence); s.SequenceNumber <= last {
+			w.fail(fmt.Errorf("sequence number %d is not above the table's last, %d", s.SequenceNumber, last))
+		}
+		w.set(keySequence, encode(s.SequenceNumber))
+	}
+	if s.FirstRowID != nil && s.AddedRows != nil {
+		w.set(keyNextRowID, encode(max(w.integer(keyNextRowID), *s.FirstRowID)+*s.AddedRows))
+	}
+}
+
+func (w *editor) snapshot(s *table.Snapshot) json.RawMessage {
+	fields := w.object(encode(s))
+	if w.integer("format-version") == 1 {
+		fields = fields.without("sequence-number")
+	}
+	return fields.encode()
+}
+
+// mainAt is the ref main with another head, and all else that it has.
+func (w *editor) mainAt(id int64) object {
+	main := w.object(w.object(w.members.get(keyRefs)).get(mainBranch))
+	return main.with(keySnapshotID, encode(id)).with("type", encode(table.BranchRef))
+}
+
+func (w *editor) removeSnapshots(ids map[int64]bool) {
+	if len(ids) == 0 {
+		return
+	}
+	goes := func(entry json.RawMessage) bool { return ids[integer(entry, keySnapshotID)] }
+	for _, key := range []string{keySnapshots, string(TableStatistics), string(PartitionStatistics)} {
+		if list := w.list(key); len(list) > 0 {
+			w.set(key, encodeList(slices.DeleteFunc(list, goes)))
+		}
+	}
+	// With a gap in the log, a query as of that time would read the snapshot before the gap. So all before it goes.
+	log := w.list(keySnapshotLog)
+	for i, entry := range slices.Backward(log) {
+		if goes(entry) {
+			w.set(keySnapshotLog, encodeList(log[i+1:]))
+			break
+		}
+	}
+}
+
+// Updates are the edit as a REST catalog takes it.
+func (d *Document) Updates(e Edit) (updates []json.RawMessage, err error) {
+	members, err := d.members()
+	if err != nil {
+		return nil, err
+	}
+	w := &editor{members: members}
+	add := func(action string, fields ...member) {
+		updates = append(updates, append(object{{"action", encode(action)}}, fields...).encode())
+	}
+	if s := e.Snapshot; s != nil {
+		add("add-snapshot", member{"snapshot", encode(s)})
+		ref := object{{"ref-name", encode(mainBranch)}}
+		main := w.mainAt(s.SnapshotID)
+		for _, key := range []string{keySnapshotID, "type", "max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"} {
+			if value := main.get(key); value != nil {
+				ref = ref.with(key, value)
+			}
+		}
+		add("set-snapshot-ref", ref...)
+	}
+	for _, carry := range e.Statistics {
+		entry, err := carry.entry(members)
+		w.fail(err)
+		fields := object{{string(carry.Kind), entry}}
+		if carry.Kind == TableStatistics {
+			fields = fields.with(keySnapshotID, encode(carry.To))
+		}
+		add("set-"+string(carry.Kind), fields...)
+	}
+	for _, name := range e.RemoveRefs {
+		add("remove-snapshot-ref", member{"ref-name", encode(name)})
+	}
+	if len(e.RemoveSnapshots) > 0 {
+		add("remove-snapshots", member{"snapshot-ids", encode(e.RemoveSnapshots)})
+	}
+	return updates, w.err
+}

@@ -1,0 +1,133 @@
+package document
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// verify compares two versions as they would be stored, and names the first difference that the edit does not
+// account for. It takes nothing from the editor but its result.
+func verify(before, after *Document, e Edit) error {
+	was, err := before.members()
+	if err != nil {
+		return err
+	}
+	is, err := after.members()
+	if err != nil {
+		return err
+	}
+	for _, m := range slices.Concat(was, is) {
+		if err := e.allows(m.key, was, is); err != nil {
+			return fmt.Errorf("its %s %w", m.key, err)
+		}
+	}
+	return nil
+}
+
+func (e Edit) allows(key string, was, is object) error {
+	old, next := was.get(key), is.get(key)
+	if bytes.Equal(old, next) && (was.find(key) < 0) == (is.find(key) < 0) {
+		return nil
+	}
+	var added []int64
+	if e.Snapshot != nil {
+		added = []int64{e.Snapshot.SnapshotID}
+	}
+	switch key {
+	case keyLastUpdated, keySequence, keyNextRowID:
+		var from, to int64
+		_, _ = json.Unmarshal(old, &from), json.Unmarshal(next, &to)
+		if to >= from && (key == keyLastUpdated || e.Snapshot != nil) {
+			return nil
+		}
+	case keyCurrent:
+		if e.Snapshot != nil && bytes.Equal(next, encode(added[0])) {
+			return nil
+		}
+	case keyRefs:
+		return e.allowsRefs(old, next)
+	case keySnapshots:
+		return allowsEntries(old, next, e.removes(), added)
+	case string(TableStatistics), string(PartitionStatistics):
+		added = nil
+		for _, carry := range e.Statistics {
+			if string(carry.Kind) == key {
+				added = append(added, carry.To)
+			}
+		}
+		return allowsEntries(old, next, e.removes(), added)
+	case keySnapshotLog:
+		return allowsLog(old, next, len(added), len(e.RemoveSnapshots) > 0)
+	case keyMetadataLog:
+		return allowsLog(old, next, 1, true)
+	}
+	return fmt.Errorf("would change from %.80s to %.80s", orNothing(old), orNothing(next))
+}
+
+func orNothing(text json.RawMessage) string { return cmp.Or(string(text), "nothing") }
+
+func (e Edit) allowsRefs(old, next json.RawMessage) error {
+	was, badOld := parseObject(old)
+	is, badNext := parseObject(next)
+	if err := cmp.Or(badOld, badNext); err != nil {
+		return err
+	}
+	for _, ref := range slices.Concat(was, is) {
+		before, after := was.get(ref.key), is.get(ref.key)
+		switch {
+		case slices.Contains(e.RemoveRefs, ref.key):
+			before = nil
+		case ref.key == mainBranch && e.Snapshot != nil && integer(after, keySnapshotID) == e.Snapshot.SnapshotID:
+			before, after = settingsOf(before), settingsOf(after)
+		}
+		if !bytes.Equal(before, after) {
+			return fmt.Errorf("would have %q as %.80s, and not %.80s", ref.key, orNothing(after), orNothing(before))
+		}
+	}
+	return nil
+}
+
+func settingsOf(ref json.RawMessage) json.RawMessage {
+	fields, _ := parseObject(ref)
+	return fields.without(keySnapshotID, "type").encode()
+}
+
+// allowsEntries checks a list with an entry for each snapshot: the old ones less those removed, then those added.
+func allowsEntries(old, next json.RawMessage, removed map[int64]bool, added []int64) error {
+	was, badOld := parseList(old)
+	is, badNext := parseList(next)
+	if err := cmp.Or(badOld, badNext); err != nil {
+		return err
+	}
+	for _, entry := range was {
+		if len(is) > 0 && bytes.Equal(entry, is[0]) {
+			is = is[1:]
+		} else if id := integer(entry, keySnapshotID); !removed[id] {
+			return fmt.Errorf("would lose or change the entry of snapshot %d", id)
+		}
+	}
+	for i, entry := range is {
+		if id := integer(entry, keySnapshotID); i >= len(added) || id != added[i] {
+			return fmt.Errorf("would gain or change an entry for snapshot %d", id)
+		}
+	}
+	return nil
+}
+
+// allowsLog checks a log that gains entries at its end and, if it may be trimmed, loses some at its start.
+func allowsLog(old, next json.RawMessage, gains int, trimmed bool) error {
+	was, badOld := parseList(old)
+	is, badNext := parseList(next)
+	if err := cmp.Or(badOld, badNext); err != nil {
+		return err
+	}
+	kept := len(is) - gains
+	if kept < 0 || kept > len(was) || kept < len(was) && !trimmed ||
+		!slices.EqualFunc(was[len(was)-kept:], is[:kept], func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
+		return fmt.Errorf("would go from %d entries to %d, or change one", len(was), len(is))
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package compaction
+
+import (
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"icetender/internal/lake"
+	"icetender/internal/policy"
+	"icetender/internal/reach"
+	"icetender/internal/run"
+)
+
+// A MERGE, UPDATE or DELETE fails if a compaction commits while it runs and replaces a file that it has read. Nothing
+// shows that one is running, but they come in series, so a recent one is the sign that another may be.
+
+// mergesUnderWay says why a triggered compaction should wait, and until when. The time is zero if it need not.
+// It waits until the table has had no such commit for the quiet period, and never longer than the most wait.
+func mergesUnderWay(t *lake.Table, s settings, now time.Time) (why run.Reason, until time.Time) {
+	var latest time.Time
+	first, bounded := now, false
+	for snapshot := range t.Ancestry(t.Metadata.CurrentSnapshot()) {
+		at := time.UnixMilli(snapshot.TimestampMs).UTC()
+		// A series begins after a pause, a compaction or the table's creation.
+		if bounded = first.Sub(at) >= s.mergeQuiet || compacted(snapshot); bounded {
+			break
+		}
+		if bounded = snapshot.ParentSnapshotID == nil; changesRowsInBatch(snapshot) {
+			if first = at; latest.IsZero() {
+				latest = at
+			}
+		}
+	}
+	// Where the series reaches into expired history, it may have gone on for any time.
+	if latest.IsZero() || !bounded {
+		return why, until
+	}
+	if until = latest.Add(s.mergeQuiet); until.After(first.Add(s.mergeWait)) {
+		until = first.Add(s.mergeWait)
+	}
+	if !until.After(now) || s.mergeQuiet == 0 {
+		return why, time.Time{}
+	}
+	return run.Because("merges-under-way", "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits for a pause of %s, and goes on regardless at %s",
+		latest.Format(time.RFC3339), policy.FormatDuration(s.mergeQuiet), first.Add(s.mergeWait).Format(time.RFC3339)), until
+}
+
+func compacted(s *table.Snapshot) bool {
+	return s.Summary != nil && s.Summary.Operation == table.OpReplace && s.Summary.Properties.GetInt("deleted-data-files", 0) > 0
+}
+
+// changesRowsInBatch leaves out the writers that no compaction can fail: streaming sinks, those that delete by
+// equality, and those that replace whole partitions.
+func changesRowsInBatch(s *table.Snapshot) bool {
+	if s.Summary == nil || s.Summary.Operation != table.OpOverwrite && s.Summary.Operation != table.OpDelete {
+		return false
+	}
+	p := s.Summary.Properties
+	return len(reach.WritersOf(s)) == 0 && p["replace-partitions"] != "true" &&
+		p.GetInt("added-equality-delete-files", 0)+p.GetInt("added-equality-deletes", 0) == 0
+}

@@ -1,0 +1,137 @@
+package compaction_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"icetender/internal/chain"
+	"icetender/internal/lake"
+	"icetender/internal/lake/manifest"
+	"icetender/internal/laketest"
+	"icetender/internal/maintenance/compaction"
+	"icetender/internal/maintenance/manifestrewrite"
+	"icetender/internal/run"
+	"icetender/internal/task"
+)
+
+func sixAppends(t *testing.T) *laketest.Table {
+	table := laketest.InMemory(t).Create("t", laketest.Options{Properties: map[string]string{"write.wap.enabled": "true"}})
+	for id := range 6 {
+		table.Append(laketest.Rows("x", id)...)
+	}
+	return table
+}
+
+// answer is what a type says of the table at a later time: "planned", or the reason's code and how long it will wait.
+func answer(t *testing.T, table *laketest.Table, kind chain.Type[*lake.Table], path task.Path, now time.Time) string {
+	t.Helper()
+	r, err := table.Plan(kind, nil, func(in *laketest.Input) { in.Path, in.Now = path, now })
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r.Plan != nil {
+		return "planned"
+	}
+	return fmt.Sprint(r.Reason.Code, " ", r.Revisit.Sub(now).Round(time.Minute), " ", r.Postponed)
+}
+
+func TestMainStaysWhileWorkWaitsToBePublished(t *testing.T) {
+	audit := func(table *laketest.Table) int64 {
+		return table.Apply(laketest.Change{Add: table.Write(laketest.Rows("x", 9)...), Branch: "audit"})
+	}
+	stage := func(operation string) func(*laketest.Table) {
+		return func(table *laketest.Table) {
+			audit(table)
+			table.Edit(func(m map[string]any) {
+				delete(m["refs"].(map[string]any), "audit")
+				maps.Copy(m["snapshots"].([]any)[6].(map[string]any)["summary"].(map[string]any), map[string]any{"wap.id": "7", "operation": operation})
+			})
+		}
+	}
+	for name, c := range map[string]struct {
+		prepare func(*laketest.Table)
+		later   time.Duration
+		want    string
+	}{
+		"a branch is ahead":           {func(table *laketest.Table) { audit(table); audit(table) }, 23 * time.Hour, "unpublished-work 1h0m0s true"},
+		"it was written a day ago":    {func(table *laketest.Table) { audit(table) }, 25 * time.Hour, "planned"},
+		"it has been published":       {func(table *laketest.Table) { table.Branch("main", audit(table)) }, 0, "planned"},
+		"main has gone its own way":   {func(table *laketest.Table) { audit(table); table.Append(laketest.Rows("x", 10)...) }, 0, "planned"},
+		"an overwrite is staged":      {stage("overwrite"), time.Hour, "unpublished-work 23h0m0s true"},
+		"a staged append can be kept": {stage("append"), 0, "planned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			table := sixAppends(t)
+			c.prepare(table)
+			for _, kind := range []chain.Type[*lake.Table]{compaction.New(), manifestrewrite.New()} {
+				if got := answer(t, table, kind, task.Manual, time.Now().Add(c.later)); got != c.want {
+					t.Errorf("%s: got %s, want %s", kind.Spec().Name, got, c.want)
+				}
+			}
+		})
+	}
+	t.Run("the branch is written during the rewrite", func(t *testing.T) {
+		table := sixAppends(t)
+		head := table.Load().Version().SnapshotID
+		r, err := table.Plan(compaction.New(), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		table.BeforeCommit(func() { audit(table) })
+		if _, err := table.Work(r, table.Job()); run.CodeOf(err) != lake.CodeUnpublished || table.Load().Version().SnapshotID != head {
+			t.Errorf("got %v, and main is at %d", err, table.Load().Version().SnapshotID)
+		}
+	})
+}
+
+func TestTriggeredCompactionGivesWayToBatchMergesForAWhile(t *testing.T) {
+	every := func(step, since int) (minutes []int) {
+		for ago := since; ago >= 5; ago -= step {
+			minutes = append(minutes, ago)
+		}
+		return minutes
+	}
+	for name, c := range map[string]struct {
+		minutesAgo []int
+		summary    map[string]any
+		expired    bool
+		want       string
+	}{
+		"one merge":                       {minutesAgo: []int{10}, want: "merges-under-way 20m0s true"},
+		"a pause since":                   {minutesAgo: []int{50, 31}, want: "planned"},
+		"a new series":                    {minutesAgo: append(every(20, 600)[:20], 5), want: "merges-under-way 25m0s true"},
+		"a series near the most wait":     {minutesAgo: every(25, 230), want: "merges-under-way 10m0s true"},
+		"a series that never pauses":      {minutesAgo: every(20, 245), want: "planned"},
+		"a series whose start is expired": {minutesAgo: []int{20, 5}, expired: true, want: "planned"},
+		"a streaming sink":                {minutesAgo: []int{1}, summary: map[string]any{"flink.max-committed-checkpoint-id": "4"}, want: "planned"},
+		"upserts by equality":             {minutesAgo: []int{1}, summary: map[string]any{"added-equality-deletes": "4"}, want: "planned"},
+		"whole partitions replaced":       {minutesAgo: []int{1}, summary: map[string]any{"replace-partitions": "true"}, want: "planned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			table := sixAppends(t)
+			for range c.minutesAgo {
+				table.Apply(laketest.Change{Add: table.Write(laketest.Rows("x", 0)...), Remove: []manifest.File{table.Live(lake.DataManifests)[0].File}})
+			}
+			now := time.Now().Add(24 * time.Hour)
+			table.Edit(func(m map[string]any) {
+				merges := m["snapshots"].([]any)[6:]
+				for i, s := range merges {
+					s.(map[string]any)["timestamp-ms"] = json.Number(fmt.Sprint(now.Add(-time.Duration(c.minutesAgo[i]) * time.Minute).UnixMilli()))
+					maps.Copy(s.(map[string]any)["summary"].(map[string]any), c.summary)
+				}
+				if c.expired {
+					m["snapshots"] = slices.Clone(merges)
+				}
+			})
+			for path, want := range map[task.Path]string{task.Commit: c.want, task.Cron: c.want, task.Manual: "planned"} {
+				if got := answer(t, table, compaction.New(), path, now); got != want {
+					t.Errorf("on the %s path: got %s, want %s", path, got, want)
+				}
+			}
+		})
+	}
+}
