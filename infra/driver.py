@@ -37,14 +37,16 @@ class Rewriter:
         self.tables: dict[str, tuple[float, Any]] = {}
         self.loading = threading.Lock()
 
-    def rewrite(self, request: dict[str, Any]) -> str:
-        """Returns the manifest list of the draft after the action."""
+    def carry_out(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Returns the draft's rows, or its manifest list after an action."""
         with self.loading:
             self.spark = self.spark or start_spark()
             table = self.table(request["catalog"], request["path"])
         # Iceberg's threads inherit their session from this one.
         self.spark._jvm.SparkSession.setActiveSession(self.spark._jsparkSession)
         draft = self.draft(table, request["draft"])
+        if request["name"] == "count_rows":
+            return {"rows": self.count(draft)}
         actions = self.spark._jvm.org.apache.iceberg.spark.actions.SparkActions.get(self.spark._jsparkSession)
         if request["name"] == "rewrite_manifests":
             action = actions.rewriteManifests(draft)
@@ -57,7 +59,17 @@ class Rewriter:
         else:
             action = actions.rewriteDataFiles(draft).binPack()
         action.options(request.get("options", {})).execute()
-        return str(draft.currentSnapshot().manifestListLocation())
+        return {"manifestList": str(draft.currentSnapshot().manifestListLocation())}
+
+    def count(self, draft: Any) -> int:
+        """Reads one column, and those that the deletes need, in the driver's JVM and without Spark."""
+        iceberg = self.spark._jvm.org.apache.iceberg
+        first = iceberg.Schema([draft.schema().columns().get(0)])
+        records = iceberg.data.IcebergGenerics.read(draft).project(first).build()
+        try:
+            return int(self.spark._jvm.java.util.stream.StreamSupport.stream(records.spliterator(), False).count())
+        finally:
+            records.close()
 
     def draft(self, table: Any, metadata: str) -> Any:
         """A table with the runner's metadata and the real table's storage, in a transaction that never commits."""
@@ -120,10 +132,10 @@ def start_spark() -> Any:
     return spark
 
 
-def answer(rewriter: Rewriter, request: dict[str, Any]) -> dict[str, str]:
+def answer(rewriter: Rewriter, request: dict[str, Any]) -> dict[str, Any]:
     """Errors go to the runner and not to the log, since only the runner knows which secrets to mask."""
     try:
-        return {"manifestList": rewriter.rewrite(request)}
+        return rewriter.carry_out(request)
     except Py4JJavaError as error:
         return describe(error)
     except Exception as error:

@@ -147,6 +147,8 @@ type Job struct {
 type Spark interface {
 	// Rewrite runs one procedure to its end, and returns the draft's new manifest list.
 	Rewrite(ctx context.Context, job Job, procedure Procedure) (manifestList string, err error)
+	// Count reads a draft's live rows with Iceberg's own reader, which shares no plan and no task with a rewrite.
+	Count(ctx context.Context, job Job, table name.Table, draft string) (rows int64, err error)
 }
 
 // Procedure is one of Spark's rewrites.

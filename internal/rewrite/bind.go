@@ -11,11 +11,14 @@ import (
 type binding struct {
 	target *field
 	// chunk is the stored column to read, or -1 if there is none to read.
-	chunk int
-	leaf  column.Leaf
+	chunk   int
+	element *column.Element
+	leaf    column.Leaf
 	// defs translates definition levels. It is nil when they stay as they are.
 	defs    []byte
 	convert converter
+	// disputable is set if convert fails only for values that engines read differently.
+	disputable bool
 
 	// absent is set when the file lacks the column. It then has the value fill, or is null if that is nil,
 	// wherever its nearest stored ancestor is present. Any chunk under that ancestor says where that is.
@@ -38,13 +41,14 @@ type step struct{ stored, target byte }
 // constants gives a field's value in every row of a file, if it is the source of an identity partition.
 type constants func(id int) (value iceberg.Literal, ok bool)
 
-func bind(root *node, target *field, mapping []iceberg.MappedField, known constants) (b binding, err error) {
+func bind(file *source, target *field, mapping []iceberg.MappedField, known constants) (b binding, err error) {
 	b = binding{target: target, chunk: -1}
 	steps := make([]step, 1, 8)
-	at, parent := root, (*field)(nil)
+	at, parent := file.root, (*field)(nil)
+	m := matcher{idUse: file.ids, mapped: mapping != nil, mapping: mapping}
 	for depth, f := range target.path {
 		var next *node
-		if next, mapping, err = at.child(parent, f, mapping); err != nil {
+		if next, err = m.child(at, parent, f); err != nil {
 			return b, err
 		}
 		if next == nil {
@@ -59,8 +63,8 @@ func bind(root *node, target *field, mapping []iceberg.MappedField, known consta
 		}
 		at, parent = next, f
 	}
-	b.chunk, b.leaf = at.chunk, leafOf(at.element, at.def, at.rep)
-	b.convert = converterFor(at.element, b.leaf, target)
+	b.chunk, b.element, b.leaf = at.chunk, at.element, leafOf(at.element, at.def, at.rep)
+	b.convert, b.disputable = converterFor(at.element, b.leaf, target), disputable(at.element, target)
 	for _, s := range steps {
 		if s.stored != s.target {
 			b.defs = translate(steps, at.def)
@@ -102,6 +106,7 @@ func (b *binding) bindAbsent(ancestor *node, depth int, steps []step, known cons
 		donor = donor.children[0]
 	}
 	b.chunk, b.leaf, b.ancestorRep = donor.chunk, leafOf(donor.element, donor.def, donor.rep), b.target.path[depth].rep
+	b.element = donor.element
 	present := steps[len(steps)-1].stored
 	b.defs = translate(steps, donor.def)
 	for level := int(present); level <= int(donor.def); level++ {
@@ -141,6 +146,17 @@ func holdsConstant(t iceberg.Type, known constants) bool {
 		}
 	}
 	return false
+}
+
+// bindAll binds a data file to every column of the layout, and refuses one that engines read differently.
+func (j *job) bindAll(file *source) (err error) {
+	file.columns = make([]binding, len(j.layout.leaves))
+	for i, leaf := range j.layout.leaves {
+		if file.columns[i], err = bind(file, leaf, j.mapping, j.constant); err != nil {
+			return reading(file.path(), err)
+		}
+	}
+	return j.checkPartitionValues(file)
 }
 
 // constant implements constants for the group's partition.

@@ -22,7 +22,23 @@ var le = binary.LittleEndian
 // unconvertible fails on the first value, so a column that holds only nulls may be of any type.
 func unconvertible([]byte, []byte) ([]byte, bool) { return nil, false }
 
+// disputable reports whether a stored column can hold values that its table's type cannot, and that engines make
+// fit in different ways: unsigned integers past the sign bit, and times with more digits than the table keeps.
+func disputable(e *column.Element, target *field) bool {
+	switch target.Type.(type) {
+	case iceberg.TimeType, iceberg.TimestampType, iceberg.TimestampTzType:
+		return e.Type.V == format.Int96 || unitOf(e) == time.Nanosecond
+	case iceberg.Int32Type, iceberg.Int64Type:
+		return isUnsigned(e)
+	}
+	return false
+}
+
 func conversionError(b *binding) error {
+	if b.disputable {
+		return run.Refuse(CodeDisputed, "its column %s holds a value that does not fit a %s as it is stored, and engines read such values differently, so rewrite it with the engine that is right",
+			b.target.fullName, b.target.Type)
+	}
 	return run.Unsupported(CodeType, "its column %s holds a %s value that the native engine cannot read as %s",
 		b.target.fullName, b.leaf.Type, b.target.Type)
 }
@@ -55,9 +71,6 @@ func converterFor(e *column.Element, from column.Leaf, target *field) converter 
 	case isInteger(from) && isInteger(to):
 		return func(dst, value []byte) ([]byte, bool) {
 			n := integer(value)
-			if unsigned && len(value) == 4 {
-				n = int64(uint32(n))
-			}
 			dst, fits := appendInteger(dst, n, to.Width)
 			return dst, fits && (!unsigned || n >= 0)
 		}
@@ -80,8 +93,8 @@ func timeConverter(e *column.Element, from column.Leaf, to time.Duration) conver
 	if from.Type == format.Int96 {
 		perDay := int64(24 * time.Hour / to)
 		return func(dst, value []byte) ([]byte, bool) {
-			days := integer(value[8:]) - julianEpoch
-			return le.AppendUint64(dst, uint64(days*perDay+integer(value[:8])/int64(to))), max(days, -days) < math.MaxInt64/perDay
+			days, nanos := integer(value[8:])-julianEpoch, integer(value[:8])
+			return le.AppendUint64(dst, uint64(days*perDay+nanos/int64(to))), max(days, -days) < math.MaxInt64/perDay && nanos%int64(to) == 0
 		}
 	}
 	unit := unitOf(e)
@@ -91,11 +104,10 @@ func timeConverter(e *column.Element, from column.Leaf, to time.Duration) conver
 	case !isInteger(from) || unit == 0:
 		return unconvertible
 	case unit < to:
-		// Readers drop the extra digits, but before 1970 they do not agree on which way.
 		by := int64(to / unit)
 		return func(dst, value []byte) ([]byte, bool) {
 			n := integer(value)
-			return le.AppendUint64(dst, uint64(n/by)), n >= 0 || n%by == 0
+			return le.AppendUint64(dst, uint64(n/by)), n%by == 0
 		}
 	}
 	by := int64(unit / to)

@@ -192,15 +192,12 @@ func (e *equality) probe(ctx context.Context, segments []segment) error {
 	return nil
 }
 
-// keyReader spells each row's key so that two are equal only if all their columns are, nulls included.
-type keyReader struct {
-	cursors []*cursor
-	key     []byte
-}
+// keyColumns reads the key columns of a segment, a row at a time.
+type keyColumns struct{ cursors []*cursor }
 
-func (k *keyReader) each(j *job, s segment, fields []*field, visit func(row int64, key []byte) error) error {
+func (k *keyColumns) open(j *job, s segment, fields []*field) error {
 	for i, f := range fields {
-		b, err := bind(s.root, f, j.mapping, j.constant)
+		b, err := bind(s.source, f, j.mapping, j.constant)
 		if _, constant := j.constant(f.ID); err == nil && b.absent && !constant && s.entry.Content != manifest.Data {
 			err = run.Refuse(CodeUnreadable, "it deletes by column %s, which it does not hold", f.fullName)
 		}
@@ -212,10 +209,33 @@ func (k *keyReader) each(j *job, s segment, fields []*field, visit func(row int6
 		}
 		k.cursors[i].reset(s, &b)
 	}
+	return nil
+}
+
+// next is the next value of one column, and whether there is one. As in Java, every NaN is the same key.
+func (k *keyColumns) next(column int) ([]byte, bool, error) {
+	c := k.cursors[column]
+	value, present, err := c.advance()
+	if present && c.binding.target.leaf.IsNaN(value) {
+		value = []byte("NaN")
+	}
+	return value, present, err
+}
+
+// keyReader spells each row's key so that two are equal only if all their columns are, nulls included.
+type keyReader struct {
+	keyColumns
+	key []byte
+}
+
+func (k *keyReader) each(j *job, s segment, fields []*field, visit func(row int64, key []byte) error) error {
+	if err := k.open(j, s, fields); err != nil {
+		return err
+	}
 	for row := range s.rows() {
 		k.key = k.key[:0]
-		for _, c := range k.cursors[:len(fields)] {
-			value, ok, err := c.advance()
+		for i := range fields {
+			value, ok, err := k.next(i)
 			if err != nil {
 				return err
 			}

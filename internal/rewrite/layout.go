@@ -1,7 +1,6 @@
 package rewrite
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
+	"icetender/internal/lake/manifest"
 	"icetender/internal/rewrite/column"
 	"icetender/internal/run"
 )
@@ -63,14 +63,16 @@ func (l *layout) addGroup(element column.Element, parent *field, names []string,
 	}
 	element.Children = thrift.New(int32(len(fields)))
 	l.elements = append(l.elements, element)
-	for _, f := range fields {
-		if err := l.add(parent, names, f); err != nil {
+	stored := manifest.SafeNames(fields, func(f iceberg.NestedField) string { return f.Name }, unicode.IsLetter, unicode.IsDigit)
+	for i, f := range fields {
+		if err := l.add(parent, append(slices.Clip(names), stored[i]), f); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// add takes the stored names of the field's path, its own last.
 func (l *layout) add(parent *field, names []string, nested iceberg.NestedField) error {
 	f := &field{NestedField: nested, fullName: strings.TrimPrefix(parent.fullName+"."+nested.Name, "."), def: parent.def, rep: parent.rep}
 	f.path = append(slices.Clip(parent.path), f)
@@ -78,12 +80,11 @@ func (l *layout) add(parent *field, names []string, nested iceberg.NestedField) 
 		f.def++
 		f.rep++
 	}
-	element := column.Element{Name: safeName(f.Name), FieldID: thrift.New(int32(f.ID)), Repetition: thrift.New(format.Required)}
+	element := column.Element{Name: names[len(names)-1], FieldID: thrift.New(int32(f.ID)), Repetition: thrift.New(format.Required)}
 	if !f.Required {
 		f.def++
 		element.Repetition.V = format.Optional
 	}
-	names = append(slices.Clip(names), element.Name)
 	repeated := func(name string, converted deprecated.ConvertedType, logical format.LogicalTypeValue, fields ...iceberg.NestedField) error {
 		element.Children, element.Converted, element.Logical.Value = thrift.New[int32](1), thrift.New(converted), logical
 		l.elements = append(l.elements, element)
@@ -177,20 +178,4 @@ func leafOf(e *column.Element, def, rep byte) column.Leaf {
 		leaf.Width = int(e.Length.V)
 	}
 	return leaf
-}
-
-// safeName spells a name as Iceberg's Java writer does, so that readers which split paths at dots find it.
-func safeName(name string) string {
-	var b strings.Builder
-	for i, r := range name {
-		switch {
-		case unicode.IsDigit(r) && i == 0:
-			b.WriteString("_" + string(r))
-		case unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_':
-			b.WriteRune(r)
-		default:
-			fmt.Fprintf(&b, "_x%X", r)
-		}
-	}
-	return b.String()
 }

@@ -53,16 +53,15 @@ func (l *line) feed(ctx context.Context) error {
 	return nil
 }
 
-func (l *line) addFile(ctx context.Context, file *source) (err error) {
+func (l *line) addFile(ctx context.Context, file *source) error {
 	defer file.release()
 	j := l.job
-	file.columns = make([]binding, len(j.layout.leaves))
+	if err := j.bindAll(file); err != nil {
+		return err
+	}
 	file.listed = make([]bool, len(j.layout.leaves))
 	nulls := file.entry.Metrics.Decode().NullCounts
 	for i, leaf := range j.layout.leaves {
-		if file.columns[i], err = bind(file.root, leaf, j.mapping, j.constant); err != nil {
-			return reading(file.path(), err)
-		}
 		// Writers count the nulls of nested columns in different ways.
 		if n, ok := nulls[leaf.ID]; ok && n >= 0 && len(leaf.path) == 1 && file.columns[i].fill == nil {
 			file.listed[i] = true

@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -64,18 +65,43 @@ func parseMode(text string, otherwise mode) mode {
 	return otherwise
 }
 
-func modes(p *properties, l *layout) []mode {
+// modes follow Iceberg's Java writer, so that a compacted file prunes as well as the files that it replaces.
+func modes(p *properties, l *layout, table Table) []mode {
 	const prefix = "write.metadata.metrics."
-	all := make([]mode, len(l.leaves))
-	inferred := int(p.number(prefix+"max-inferred-column-defaults", 100))
+	limit := int(p.number(prefix+"max-inferred-column-defaults", inferredColumns))
+	if limit < 0 {
+		limit = inferredColumns
+	}
+	inferred := byPriority(table.Schema.Fields())
+	inferred = inferred[:min(limit, len(inferred))]
+	stated, all := p.values[prefix+"default"], make([]mode, len(l.leaves))
 	for i, leaf := range l.leaves {
-		otherwise := modeDefault
-		if i >= inferred && !iceberg.IsMetadataColumn(leaf.ID) {
+		otherwise := parseMode(stated, modeDefault)
+		if stated == "" && !slices.Contains(inferred, leaf.ID) && !iceberg.IsMetadataColumn(leaf.ID) {
 			otherwise = modeNone
 		}
-		all[i] = parseMode(p.column(prefix+"column.", leaf), parseMode(p.values[prefix+"default"], otherwise))
+		if slices.Contains(table.SortedBy, leaf.ID) && otherwise <= modeCounts {
+			otherwise = modeDefault
+		}
+		all[i] = parseMode(p.column(prefix+"column.", leaf), otherwise)
 	}
 	return all
+}
+
+// inferredColumns is how many columns get metrics in a table that does not say.
+const inferredColumns = 100
+
+// byPriority lists the primitive columns at and below some fields: those of each level before any that are nested in it.
+func byPriority(fields []iceberg.NestedField) (ids []int) {
+	var deeper []int
+	for _, f := range fields {
+		if nested, ok := f.Type.(iceberg.NestedType); ok {
+			deeper = append(deeper, byPriority(nested.Fields())...)
+		} else {
+			ids = append(ids, f.ID)
+		}
+	}
+	return append(ids, deeper...)
 }
 
 // dataFile is an output's manifest entry. It claims no sort order: sorted inputs, one after another, are not sorted.

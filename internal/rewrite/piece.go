@@ -28,6 +28,7 @@ type piece struct {
 	// These are set when done is closed.
 	done            chan struct{}
 	read, live      int64
+	dropped         rowDigest
 	chunks          []*column.Encoded
 	copied, encoded atomic.Int64
 }
@@ -45,18 +46,29 @@ func (p *piece) add(s segment) {
 // columnsAtOnce is how many of a piece's chunks are fetched or encoded at a time.
 const columnsAtOnce = 8
 
-func (j *job) encode(ctx context.Context, p *piece) error {
-	for i := range p.segments {
-		j.positions.mark(&p.segments[i])
+// markDeleted is a variable so that a test can show that a wrong mask is caught.
+var markDeleted = func(ctx context.Context, j *job, segments []segment) error {
+	for i := range segments {
+		j.positions.mark(&segments[i])
 	}
-	if err := j.equality.mark(ctx, p.segments); err != nil {
+	return j.equality.mark(ctx, segments)
+}
+
+func (j *job) encode(ctx context.Context, p *piece) error {
+	if err := markDeleted(ctx, j, p.segments); err != nil {
 		return err
 	}
 	for i := range p.segments {
 		s := &p.segments[i]
 		p.read += s.rows()
-		p.live += s.rows() - int64(bytes.Count(s.dropped, []byte{1}))
+		file := pathDigest(s.path())
+		for row, dropped := range s.dropped {
+			if dropped != 0 {
+				p.dropped.add(file, s.first+s.lo+int64(row))
+			}
+		}
 	}
+	p.live = p.read - p.dropped.rows
 	p.chunks = make([]*column.Encoded, len(j.layout.leaves))
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(columnsAtOnce)

@@ -117,8 +117,8 @@ func bindPositions(file *source) (paths, rows binding, err error) {
 		return paths, rows, err
 	}
 	mapping := iceberg.NewSchema(0, positionFields...).NameMapping()
-	if paths, err = bind(file.root, l.leaves[0], mapping, noConstants); err == nil {
-		rows, err = bind(file.root, l.leaves[1], mapping, noConstants)
+	if paths, err = bind(file, l.leaves[0], mapping, noConstants); err == nil {
+		rows, err = bind(file, l.leaves[1], mapping, noConstants)
 	}
 	return paths, rows, reading(file.path(), err)
 }

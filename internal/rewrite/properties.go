@@ -103,7 +103,7 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 		}
 		w.columns = append(w.columns, s)
 	}
-	w.modes, w.place = modes(p, l), newPlace(table)
+	w.modes, w.place = modes(p, l, table), newPlace(table)
 	w.footer = map[string]string{"iceberg.schema": string(table.Written[table.Schema.ID])}
 	return w, p.err
 }

@@ -29,6 +29,7 @@ const (
 	CodeCheckFailed = "rewrite-check-failed"
 	CodeDeletePaths = "delete-path-mismatch"
 	CodeUnreadable  = "unreadable-column"
+	CodeDisputed    = "engines-disagree"
 	CodeFormat      = "unsupported-format"
 	CodeType        = "unsupported-type"
 	CodeTooLarge    = "too-large-for-memory"
@@ -50,6 +51,8 @@ type Table struct {
 	History []*iceberg.Schema
 	// Written has those schemas as the table's metadata spells them, by id.
 	Written map[int]json.RawMessage
+	// SortedBy are the columns of the table's sort order whose transforms keep their order.
+	SortedBy []int
 	// Lineage is whether rows keep their ids and sequence numbers, as they must from format version 3.
 	Lineage bool
 }
@@ -81,12 +84,23 @@ type Rewriter struct {
 }
 
 // New reads no file. It returns a run.Unsupported for a table that only Spark can rewrite.
-func New(table Table, sizes Sizes, reencode bool) (r *Rewriter, err error) {
-	r = &Rewriter{table: table, sizes: sizes, reencode: reencode}
+func New(table Table, sizes Sizes, reencode bool) (*Rewriter, error) {
 	fields := table.Schema.Fields()
 	if table.Lineage {
 		fields = append(fields, iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())
 	}
+	r, err := newReader(table, fields)
+	if err != nil {
+		return nil, err
+	}
+	r.sizes, r.reencode = sizes, reencode
+	r.writing, err = newWriting(table, r.layout)
+	return r, err
+}
+
+// newReader is the half of a Rewriter that reads the given columns.
+func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err error) {
+	r = &Rewriter{table: table}
 	if r.layout, err = newLayout(fields); err != nil {
 		return nil, err
 	}
@@ -94,10 +108,7 @@ func New(table Table, sizes Sizes, reencode bool) (r *Rewriter, err error) {
 		return nil, err
 	}
 	r.numbers.restore(r.layout)
-	if r.mapping, err = nameMapping(table.Properties); err != nil {
-		return nil, err
-	}
-	r.writing, err = newWriting(table, r.layout)
+	r.mapping, err = nameMapping(table.Properties)
 	return r, err
 }
 
@@ -122,6 +133,8 @@ type job struct {
 	partition []iceberg.Literal
 	positions positions
 	equality  *equality
+	// deleted are the rows that should be left out, and dropped those that the masks did leave out.
+	deleted, dropped rowDigest
 	// The manifests' null counts, and the nulls met in the same files, by output column.
 	nullsListed []int64
 	nullsRead   []atomic.Int64
@@ -163,10 +176,7 @@ func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
-		if j.positions, err = j.loadPositions(ctx); err != nil {
-			return err
-		}
-		if j.equality, err = j.newEquality(); err != nil {
+		if err := j.loadDeletes(ctx); err != nil {
 			return err
 		}
 		line := newLine(j, tasks)
@@ -174,6 +184,18 @@ func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error
 		return line.feed(ctx)
 	})
 	return tasks.Wait()
+}
+
+func (j *job) loadDeletes(ctx context.Context) (err error) {
+	if j.positions, err = j.loadPositions(ctx); err != nil {
+		return err
+	}
+	if j.equality, err = j.newEquality(); err != nil {
+		return err
+	}
+	j.deleted, err = j.countDeleted(ctx)
+	j.result.RowsDeleted = j.deleted.rows
+	return err
 }
 
 // check is the last word before a commit.
@@ -188,6 +210,10 @@ func (j *job) check() error {
 	if r := j.result; r.RowsRead != listed || written != r.RowsRead-r.RowsDeleted {
 		return run.Fail(CodeCheckFailed, "the manifests list %d rows; %d were read, %d deleted and %d written, so they were not committed",
 			listed, r.RowsRead, r.RowsDeleted, written)
+	}
+	if j.dropped != j.deleted {
+		return run.Fail(CodeCheckFailed, "the %d rows that were left out of the group of %s are not those that its delete files name, so it was not committed",
+			j.dropped.rows, j.group.Inputs[0].Path)
 	}
 	for i, leaf := range j.layout.leaves {
 		if read := j.nullsRead[i].Load(); read != j.nullsListed[i] {

@@ -46,6 +46,7 @@ type testFile struct {
 	manifest.File
 	Sequence int64
 	Nulls    map[int]int64
+	NoNaNs   []int
 }
 
 func must[T any](v T, err error) T {
@@ -57,7 +58,11 @@ func must[T any](v T, err error) T {
 
 func entries(files []testFile) (all []*manifest.Entry) {
 	for _, f := range files {
-		f.Format, f.Metrics = parquet, manifest.Stats{NullCounts: f.Nulls}.Pack()
+		nans := map[int]int64{}
+		for _, id := range f.NoNaNs {
+			nans[id] = 0
+		}
+		f.Format, f.Metrics = parquet, manifest.Stats{NullCounts: f.Nulls, NaNCounts: nans}.Pack()
 		if info, err := os.Stat(f.Path); err == nil && f.Size == 0 {
 			f.Size = info.Size()
 		}
@@ -185,9 +190,9 @@ func writeTwoLevelLists(t *testing.T, path string) {
 	one, ints, repeated := thrift.New[int32](1), thrift.New(format.Int32), thrift.New(format.Repeated)
 	schema := []column.Element{
 		{Name: "table", Children: thrift.New[int32](2)},
-		{Name: "a", Children: one, FieldID: one, Repetition: thrift.New(format.Optional), Converted: thrift.New(deprecated.List)},
+		{Name: "a", Children: one, Repetition: thrift.New(format.Optional), Converted: thrift.New(deprecated.List)},
 		{Name: "array", Type: ints, Repetition: repeated},
-		{Name: "b", Type: ints, Repetition: repeated, FieldID: thrift.New[int32](3)},
+		{Name: "b", Type: ints, Repetition: repeated},
 	}
 	encode := func(maxDef byte, rep, def []byte, numbers ...uint32) *column.Encoded {
 		values := column.Values{Width: 4}

@@ -22,7 +22,9 @@ type scanner struct {
 	// row is the next to start, counted in the row group. nulls counts those met in the range, dropped or not.
 	row, nulls int64
 
-	reader    column.Reader
+	reader column.Reader
+	// meter measures the pages that start in the segment, as they were decoded.
+	meter     column.Meter
 	selector  column.Selector
 	page      column.Page
 	mask, def []byte
@@ -39,6 +41,7 @@ func (s *scanner) reset(segment segment, b *binding) {
 	s.mask = append(s.mask[:0], 1)
 	if b.chunk >= 0 {
 		s.reader.Reset(segment.File, &segment.group.Chunks[b.chunk], b.leaf)
+		s.meter.Reset(b.leaf)
 	} else {
 		s.row = segment.lo
 	}
@@ -106,15 +109,36 @@ func (s *scanner) read() (bool, error) {
 	if end < total && (s.row > end || s.row == end && b.leaf.MaxRep == 0) {
 		return false, nil
 	}
-	skipped, err := s.reader.Next(&s.page, s.segment.lo-s.row)
-	s.row += skipped
-	if err != io.EOF { //nolint:errorlint // a wrapped one is a failed read
+	skipped, err := decodePage(&s.reader, &s.page, s.segment.lo-s.row)
+	if s.row += skipped; err == nil {
+		return true, s.measure()
+	} else if err != io.EOF { //nolint:errorlint // a wrapped one is a failed read
 		return true, err
 	}
 	if s.row != total {
 		return false, fmt.Errorf("its column %s has %d rows in a row group of %d", b.target.fullName, s.row, total)
 	}
 	return false, nil
+}
+
+// decodePage is a variable so that a test can show that a wrong decoder is caught.
+var decodePage = (*column.Reader).Next
+
+// measure counts each page in one segment alone, and hands the measure in after the segment's last page.
+func (s *scanner) measure() error {
+	g := s.segment.group
+	if s.row == 0 && len(s.page.Rep) > 0 && s.page.Rep[0] != 0 {
+		return fmt.Errorf("its column %s starts in the middle of a row", s.binding.target.fullName)
+	}
+	last := s.segment.hi == g.Rows
+	if s.row < s.segment.lo || s.row >= s.segment.hi && !last {
+		return nil
+	}
+	s.meter.Add(&s.page)
+	if s.reader.Done() || !last && s.row+int64(s.page.Rows()) >= s.segment.hi {
+		return s.segment.checkDecoded(s.binding, s.meter.Stats())
+	}
+	return nil
 }
 
 // conform gives the page the levels and the values of the target column.

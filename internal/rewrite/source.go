@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/semaphore"
 
 	"icetender/internal/lake/manifest"
@@ -20,10 +22,12 @@ type source struct {
 	entry *manifest.Entry
 	*column.File
 	root *node
+	ids  idUse
 	// columns are bound for a data file only, one to each leaf of the layout.
 	columns []binding
 	// listed marks the columns whose nulls are checked against the manifest.
 	listed []bool
+	parts  parts
 	users  atomic.Int32
 	close  func()
 }
@@ -76,13 +80,14 @@ func (s *source) fetch(ctx context.Context, files storage.FS) error {
 }
 
 func (s *source) checkFooter() (err error) {
-	var chunks int
-	if s.root, chunks, err = storedSchema(s.Schema); err != nil {
+	var types []format.Type
+	if s.root, types, err = storedSchema(s.Schema); err != nil {
 		return err
 	}
+	s.ids = s.root.idUse()
 	var rows int64
 	for _, group := range s.RowGroups {
-		if len(group.Chunks) != chunks || group.Rows < 0 {
+		if !slices.EqualFunc(group.Chunks, types, func(c column.Chunk, t format.Type) bool { return c.Meta.Type == t }) || group.Rows < 0 {
 			return errors.New("its row groups do not match its schema")
 		}
 		for i := range group.Chunks {
@@ -126,7 +131,7 @@ func prefetch(ctx context.Context, files storage.FS, inputs []*manifest.Entry) i
 			f := ahead[0]
 			ahead[0], ahead = nil, ahead[1:]
 			<-f.done
-			if !yield(f.source, f.err) || f.err != nil {
+			if !yield(f.source, f.err) {
 				return
 			}
 			window.Release(weight(input))

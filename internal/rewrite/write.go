@@ -65,7 +65,7 @@ func (j *job) write(ctx context.Context, l *line, done func(files, bytes int64))
 			out.metrics.add(j.layout, offset, p)
 		}
 		j.result.RowsRead += p.read
-		j.result.RowsDeleted += p.read - p.live
+		j.dropped = j.dropped.plus(p.dropped)
 		j.result.BytesCopied += p.copied.Load()
 		p.chunks = nil
 		l.room.Release(p.room)

@@ -3,11 +3,13 @@ package simulation
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
 	"icetender/internal/chain"
 	"icetender/internal/control"
+	"icetender/internal/name"
 	"icetender/internal/policy"
 	"icetender/internal/run"
 )
@@ -123,4 +125,8 @@ func (c *cluster) Cancel(ctx context.Context, id string) error {
 		c.find(func(j *job) bool { return j.id == id }).process.dead = true
 	}
 	return err
+}
+
+func (c *cluster) Count(context.Context, chain.Job, name.Table, string) (int64, error) {
+	return 0, errors.New("the modelled types count no rows")
 }

@@ -14,6 +14,7 @@ import (
 
 	"icetender/internal/catalog"
 	"icetender/internal/chain"
+	"icetender/internal/name"
 	"icetender/internal/secret"
 )
 
@@ -36,6 +37,7 @@ type request struct {
 type reply struct {
 	ID           int    `json:"id"`
 	ManifestList string `json:"manifestList"`
+	Rows         int64  `json:"rows"`
 	Error        string `json:"error"`
 	Trace        string `json:"trace"`
 }
@@ -71,16 +73,28 @@ func NewSession(requests io.Writer, replies io.Reader, secrets *secret.Resolver,
 	return s
 }
 
-// Rewrite implements chain.Spark. When ctx ends it interrupts all of Spark's work, and still waits
-// for the reply: Spark must have stopped writing before the caller clears up.
+// Rewrite implements chain.Spark.
 func (s *Session) Rewrite(ctx context.Context, job chain.Job, procedure chain.Procedure) (string, error) {
+	r, err := s.ask(ctx, job, procedure)
+	return r.ManifestList, err
+}
+
+// Count implements chain.Spark.
+func (s *Session) Count(ctx context.Context, job chain.Job, table name.Table, draft string) (int64, error) {
+	r, err := s.ask(ctx, job, chain.Procedure{Name: "count_rows", Table: table, Draft: draft})
+	return r.Rows, err
+}
+
+// ask interrupts all of Spark's work when ctx ends, and still waits for the reply: Spark must have stopped writing
+// before the caller clears up.
+func (s *Session) ask(ctx context.Context, job chain.Job, procedure chain.Procedure) (reply, error) {
 	properties, err := catalog.Properties(ctx, job.Access, s.secrets)
 	if err != nil {
-		return "", err
+		return reply{}, err
 	}
 	java, err := translate(job.Access.Catalog, properties, s.secrets)
 	if err != nil {
-		return "", err
+		return reply{}, err
 	}
 	answer := make(chan reply, 1)
 	s.mu.Lock()
@@ -89,16 +103,16 @@ func (s *Session) Rewrite(ctx context.Context, job chain.Job, procedure chain.Pr
 	err = s.requests.Encode(request{s.lastID, procedure, procedure.Table.Parts()[1:], java})
 	s.mu.Unlock()
 	if err != nil {
-		return "", fmt.Errorf("%w: %w", errDriverGone, err)
+		return reply{}, fmt.Errorf("%w: %w", errDriverGone, err)
 	}
 
 	var again <-chan time.Time
 	for done := ctx.Done(); ; done, again = nil, time.After(interruptInterval) {
 		select {
 		case r := <-answer:
-			return r.ManifestList, s.failure(ctx, procedure, r)
+			return r, s.failure(ctx, procedure, r)
 		case <-s.gone:
-			return "", errDriverGone
+			return reply{}, errDriverGone
 		case <-done:
 		case <-again:
 		}

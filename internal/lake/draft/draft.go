@@ -23,12 +23,8 @@ const (
 // Files runs a procedure on a draft of the given data and delete files. It returns the files that Spark wrote,
 // and those of the given ones that it left in place.
 func (d Draft) Files(ctx context.Context, job chain.Job, procedure chain.Procedure, files []*lake.Entry) (written []manifest.File, left []*lake.Entry, err error) {
-	s := &scratch{Draft: d, version: d.Table.Metadata.Version()}
+	s := d.scratchFor(files)
 	defer s.remove(ctx)
-	// Until a table's first commit in format 3 its rows have no ids, and a list in that format would invent them.
-	if s.version >= 3 && slices.ContainsFunc(files, func(f *lake.Entry) bool { return f.Content == manifest.Data && f.FirstRowID == nil }) {
-		s.version = 2
-	}
 	given, err := s.writeManifests(ctx, files)
 	if err != nil {
 		return nil, nil, err
@@ -55,6 +51,30 @@ func (d Draft) Files(ctx context.Context, job chain.Job, procedure chain.Procedu
 		return nil
 	})
 	return written, left, err
+}
+
+// Rows counts the live rows of a draft of the given data and delete files.
+func (d Draft) Rows(ctx context.Context, job chain.Job, files []*lake.Entry) (int64, error) {
+	s := d.scratchFor(files)
+	defer s.remove(ctx)
+	list, err := s.writeManifests(ctx, files)
+	if err != nil {
+		return 0, err
+	}
+	metadata, err := s.write(ctx, list)
+	if err != nil {
+		return 0, err
+	}
+	return job.Spark.Count(ctx, job, d.Table.Name, metadata)
+}
+
+func (d Draft) scratchFor(files []*lake.Entry) *scratch {
+	s := &scratch{Draft: d, version: d.Table.Metadata.Version()}
+	// Until a table's first commit in format 3 its rows have no ids, and a list in that format would invent them.
+	if s.version >= 3 && slices.ContainsFunc(files, func(f *lake.Entry) bool { return f.Content == manifest.Data && f.FirstRowID == nil }) {
+		s.version = 2
+	}
+	return s
 }
 
 // Manifests runs a procedure on a draft of some of the table's manifests, and returns the draft's manifests after it.
@@ -128,24 +148,31 @@ func (s *scratch) writeManifest(ctx context.Context, kind manifest.Kind, entries
 	return m, s.Table.Files.Write(ctx, m.Path, data)
 }
 
-func (s *scratch) run(ctx context.Context, job chain.Job, procedure chain.Procedure, list []lake.Manifest) (after []lake.Manifest, err error) {
+// write stores the draft's manifest list, and returns its metadata.
+func (s *scratch) write(ctx context.Context, list []lake.Manifest) (string, error) {
 	m := s.Table.Metadata
 	head, path := m.CurrentSnapshot(), s.newPath()
 	data, _ := manifest.WriteList(manifest.ListHeader{
 		Version: s.version, SnapshotID: head.SnapshotID, Sequence: head.SequenceNumber, FirstRowID: m.NextRowID(),
 	}, list)
 	if err := s.Table.Files.Write(ctx, path, data); err != nil {
-		return nil, fmt.Errorf("writing a draft for Spark: %w", err)
+		return "", fmt.Errorf("writing a draft for Spark: %w", err)
 	}
+	return s.metadata(path)
+}
+
+func (s *scratch) run(ctx context.Context, job chain.Job, procedure chain.Procedure, list []lake.Manifest) (after []lake.Manifest, err error) {
 	procedure.Table = s.Table.Name
-	if procedure.Draft, err = s.metadata(path); err != nil {
+	if procedure.Draft, err = s.write(ctx, list); err != nil {
 		return nil, err
 	}
-	if path, err = job.Spark.Rewrite(ctx, job, procedure); err != nil {
+	path, err := job.Spark.Rewrite(ctx, job, procedure)
+	if err != nil {
 		return nil, err
 	}
 	s.paths = append(s.paths, path)
-	if data, err = s.Table.Files.Read(ctx, path); err != nil {
+	data, err := s.Table.Files.Read(ctx, path)
+	if err != nil {
 		return nil, fmt.Errorf("reading what Spark wrote: %w", err)
 	}
 	return manifest.ReadList(data)

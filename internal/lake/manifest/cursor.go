@@ -41,9 +41,13 @@ func (c *cursor) take(n int64) []byte {
 
 func (c *cursor) bytes() []byte { return c.take(c.long()) }
 
+// boolean takes only 0 and 1: Java reads any other byte as false, and Python as true.
 func (c *cursor) boolean() bool {
 	b := c.take(1)
-	return len(b) == 1 && b[0] != 0
+	if len(b) == 1 && b[0] > 1 {
+		c.fail()
+	}
+	return !c.bad && b[0] == 1
 }
 
 // block is the length of an array's or map's next block, or 0 at its end.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // record builds the Avro schema of a record, field by field.
@@ -43,8 +44,10 @@ func mapOf(keyID int, values string) string {
 // entrySchema must list fields in the order in which Add and putFile write them.
 func entrySchema(version int, spec *Spec) string {
 	var partition, file, entry record
-	for _, f := range spec.Fields {
-		partition.optional(avroName(f.Name), f.FieldID, strings.Replace(layoutOf(f.Type).avro, "NAME", "fixed_"+strconv.Itoa(f.FieldID), 1))
+	isLetter := func(r rune) bool { return r <= unicode.MaxASCII && unicode.IsLetter(r) }
+	names := SafeNames(spec.Fields, func(f PartitionField) string { return f.Name }, isLetter, func(r rune) bool { return '0' <= r && r <= '9' })
+	for i, f := range spec.Fields {
+		partition.optional(names[i], f.FieldID, strings.Replace(layoutOf(f.Type).avro, "NAME", "fixed_"+strconv.Itoa(f.FieldID), 1))
 	}
 	if version > 1 {
 		file.required("content", idContent, typeInt)
@@ -90,23 +93,6 @@ func entrySchema(version int, spec *Spec) string {
 	}
 	entry.required("data_file", idFile, file.named("r2"))
 	return entry.named("manifest_entry")
-}
-
-// avroName escapes what Avro does not allow in a name, as Iceberg's Java library does. Readers go by field id.
-func avroName(name string) string {
-	var b strings.Builder
-	for i, r := range name {
-		digit := r >= '0' && r <= '9'
-		switch {
-		case r == '_' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || digit && i > 0:
-			b.WriteRune(r)
-		case digit:
-			b.WriteString("_" + string(r))
-		default:
-			fmt.Fprintf(&b, "_x%X", r)
-		}
-	}
-	return b.String()
 }
 
 // listSchema must list fields in the order in which putManifest writes them.

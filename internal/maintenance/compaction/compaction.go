@@ -117,15 +117,27 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 }
 
 func (p *plan) newRewriter() (*rewrite.Rewriter, error) {
-	m := p.table.Metadata
-	written, err := p.table.Document.Schemas()
+	t, err := describe(p.table)
 	if err != nil {
 		return nil, err
 	}
-	return rewrite.New(rewrite.Table{
-		Files: p.table.Files, Location: m.Location(), Properties: m.Properties(),
+	return rewrite.New(t, p.settings.sizes, p.settings.reencode)
+}
+
+// describe is a table as package rewrite takes it.
+func describe(t *lake.Table) (rewrite.Table, error) {
+	m := t.Metadata
+	written, err := t.Document.Schemas()
+	described := rewrite.Table{
+		Files: t.Files, Location: m.Location(), Properties: m.Properties(),
 		Schema: m.CurrentSchema(), History: m.Schemas(), Written: written, Lineage: m.Version() >= 3,
-	}, p.settings.sizes, p.settings.reencode)
+	}
+	for _, f := range m.SortOrder().Fields() {
+		if f.Transform.PreservesOrder() {
+			described.SortedBy = append(described.SortedBy, f.SourceID())
+		}
+	}
+	return described, err
 }
 
 // checkNative finds what metadata can tell of the native engine's limits, before any file is read.

@@ -54,10 +54,14 @@ func (w sparkWriter) engine() engine {
 
 func (w sparkWriter) rewrite(ctx context.Context, g rewrite.Group, done func(files, bytes int64)) (rewrite.Result, error) {
 	d, procedure := w.procedure(g)
+	expected, err := expect(ctx, w.job, d, g)
+	if err != nil {
+		return rewrite.Result{}, err
+	}
 	written, left, err := d.Files(ctx, w.job, procedure, slices.Concat(g.Inputs, g.Deletes))
-	result := rewrite.Result{Files: written, RowsRead: rowsOf(g.Inputs)}
+	result := rewrite.Result{Files: written, RowsRead: rowsOf(g.Inputs), RowsDeleted: expected.Deleted}
 	if err == nil {
-		result.RowsDeleted, err = checkSparkData(ctx, w.table, g, written, left)
+		err = checkSparkData(ctx, w.table, g, expected, written, left)
 	}
 	if err != nil {
 		discard(ctx, w.table, written)

@@ -6,8 +6,11 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/semaphore"
 
+	"icetender/internal/chain"
 	"icetender/internal/lake"
+	"icetender/internal/lake/draft"
 	"icetender/internal/lake/manifest"
 	"icetender/internal/rewrite"
 	"icetender/internal/run"
@@ -17,30 +20,46 @@ func checkFailed(g rewrite.Group, format string, args ...any) error {
 	return run.Fail(rewrite.CodeCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
 }
 
-// checkSparkData holds what Spark wrote against the group, and returns how many rows it left out.
-func checkSparkData(ctx context.Context, t *lake.Table, g rewrite.Group, written []manifest.File, left []*lake.Entry) (deleted int64, err error) {
+// audits bounds the groups whose keys and files are in memory at once. Spark has many more in hand.
+var audits = semaphore.NewWeighted(2)
+
+// expect finds what Spark must write, before it starts, and refuses a file that engines read differently.
+// Deleted rows are counted here or, in files that only Java reads, by Iceberg's own reader and not by Spark.
+func expect(ctx context.Context, job chain.Job, d draft.Draft, g rewrite.Group) (*rewrite.Audit, error) {
+	t, err := describe(d.Table)
+	if err != nil {
+		return nil, err
+	}
+	if err := audits.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	audit, err := rewrite.NewAudit(ctx, t, g)
+	if audits.Release(1); err != nil || audit.Counted {
+		return audit, err
+	}
+	live, err := d.Rows(ctx, job, slices.Concat(g.Inputs, g.Deletes))
+	audit.Deleted = rowsOf(g.Inputs) - live
+	return audit, err
+}
+
+// checkSparkData holds what Spark wrote against what was expected of it.
+func checkSparkData(ctx context.Context, t *lake.Table, g rewrite.Group, expected *rewrite.Audit, written []manifest.File, left []*lake.Entry) error {
 	if err := checkPlaces(g, manifest.Data, written, left); err != nil {
-		return 0, err
+		return err
 	}
-	listed := rowsOf(g.Inputs)
-	deleted = listed
+	var rows int64
 	for _, f := range written {
-		deleted -= f.Records
+		rows += f.Records
 	}
-	least, most, err := deletable(ctx, t, g)
-	switch {
-	case err != nil:
-		return 0, err
-	case deleted < least || deleted > most:
-		expected := fmt.Sprint(listed - least)
-		if most > least {
-			expected = fmt.Sprintf("%d to %s", listed-most, expected)
+	if live := rowsOf(g.Inputs) - expected.Deleted; rows != live {
+		return checkFailed(g, "Spark wrote %d rows where the manifests and delete files leave %d", rows, live)
+	}
+	if expected.Deleted == 0 {
+		if err := checkNulls(t.Metadata.CurrentSchema(), g, written); err != nil {
+			return err
 		}
-		return 0, checkFailed(g, "Spark wrote %d rows where the manifests and delete files leave %s", listed-deleted, expected)
-	case deleted == 0:
-		return 0, checkNulls(t.Metadata.CurrentSchema(), g, written)
 	}
-	return deleted, nil
+	return expected.CheckValues(ctx, written, expected.Deleted)
 }
 
 // checkPlaces sees that every file of one content was rewritten, and that the outputs are in the group's partition,
@@ -58,25 +77,6 @@ func checkPlaces(g rewrite.Group, content manifest.Content, written []manifest.F
 		}
 	}
 	return nil
-}
-
-// deletable bounds the rows that a group's delete files remove. The bounds are equal unless it has
-// equality deletes, or position deletes that only Spark reads.
-func deletable(ctx context.Context, t *lake.Table, g rewrite.Group) (least, most int64, err error) {
-	listed, readable := rowsOf(g.Inputs), g
-	readable.Deletes = nil
-	for _, d := range g.Deletes {
-		switch {
-		case d.Content == manifest.EqualityDeletes:
-			most = listed
-		case rewrite.Readable(d) != nil:
-			most += d.Records
-		default:
-			readable.Deletes = append(readable.Deletes, d)
-		}
-	}
-	least, err = rewrite.DeletedPositions(ctx, t.Files, readable)
-	return least, min(least+most, listed), err
 }
 
 // checkNulls compares the null counts of the top-level columns that have one in every file.

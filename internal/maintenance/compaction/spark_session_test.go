@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -107,6 +108,10 @@ func (f sparkFunc) Rewrite(ctx context.Context, job chain.Job, p chain.Procedure
 	return f(ctx, job, p)
 }
 
+func (sparkFunc) Count(context.Context, chain.Job, name.Table, string) (int64, error) {
+	return 0, errors.New("the rows of Parquet files are counted in Go")
+}
+
 // meanwhile is Spark, with statements that commit after its first rewrite and before that is committed.
 func (l *sparkLab) meanwhile(t *testing.T, statements ...string) chain.Spark {
 	var once sync.Once
@@ -136,7 +141,7 @@ func (l *sparkLab) maintain(t *testing.T, engine chain.Spark, kind chain.Type[*l
 		return chain.Result{Summary: r.Reason.Code}, err
 	}
 	job := chain.Job{
-		Access: l.access, Summary: map[string]string{chain.SummaryRun: "r-test"},
+		Now: time.Now(), Access: l.access, Summary: map[string]string{chain.SummaryRun: "r-test"},
 		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
 	}
 	if r.SparkCan {

@@ -32,6 +32,7 @@ func TestSparkSuiteRewrites(t *testing.T) {
 		{"position deletes are merged", mergesPositionDeletes},
 		{"only partitions with new data are sorted", sortsNewData},
 		{"files of every spec, format and schema are packed", packsOldAndForeignFiles},
+		{"equality deletes on files that only Java reads are counted", countsDeletesInORC},
 		{"one group's failure leaves the others committed", commitsPartialProgress},
 		{"outputs with the wrong rows are not committed", checksOutputs},
 		{"manifests are rewritten", rewritesManifests},
@@ -155,12 +156,22 @@ func packsOldAndForeignFiles(t *testing.T, l *sparkLab) {
 	}
 }
 
+func countsDeletesInORC(t *testing.T, l *sparkLab) {
+	l.create(t, "orc", "", 2, 1)
+	l.sql(t, "ALTER TABLE orc SET TBLPROPERTIES ('write.format.default' = 'orc')", "INSERT INTO orc VALUES (10, 'orc', 1), (11, 'orc', 2)",
+		"DELETE FROM orc WHERE id = 3", "EQUALITY DELETE orc 10", "EQUALITY DELETE orc 4")
+	if result := l.settle(t, compaction.New(), "orc", packTwo); result.Figures["rowsDeleted"] != 3 {
+		t.Errorf("got %+v", result)
+	}
+	l.want(t, "SELECT count(*), sum(id) FROM orc", "9 49")
+}
+
 func commitsPartialProgress(t *testing.T, l *sparkLab) {
 	l.create(t, "damaged", "PARTITIONED BY (kind)", 2, 2)
 	path := l.sql(t, "SELECT file_path FROM db.damaged.files WHERE partition.kind = 'odd'")[0]
 	noError(t, os.Truncate(strings.TrimPrefix(path, "file:"), 20))
 	result, err := l.maintain(t, l.session, compaction.New(), "damaged", packTwo)
-	if err == nil || !strings.Contains(err.Error(), "rewrite_data_files on Spark: ") || len(result.Snapshots) != 1 {
+	if err == nil || !strings.Contains(err.Error(), path) || len(result.Snapshots) != 1 {
 		t.Errorf("with one file cut short: %+v, %v", result, err)
 	}
 	l.want(t, "SELECT partition.kind, record_count FROM db.damaged.files", "even 10", "odd 5", "odd 5")

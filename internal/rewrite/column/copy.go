@@ -21,7 +21,8 @@ func (f *File) Ordered() bool {
 }
 
 // Copy takes a chunk as it is stored, with its page indexes and bloom filter. It decodes the pages only where
-// the footer's statistics are incomplete, or to count NaNs if the caller cannot rule them out.
+// the footer's statistics are incomplete, to count NaNs if the caller cannot rule them out, or to learn the sign of a
+// bound of zero, which a footer does not tell.
 func (f *File) Copy(chunk *Chunk, leaf Leaf, noNaNs bool) (out *Encoded, err error) {
 	defer survive(&err)
 	start := chunk.Meta.Start()
@@ -46,11 +47,11 @@ func (f *File) Copy(chunk *Chunk, leaf Leaf, noNaNs bool) (out *Encoded, err err
 	}
 
 	var complete bool
-	if out.Stats, complete = chunk.Meta.Stats(leaf); !complete || leaf.Floating() && !noNaNs {
+	if out.Stats, complete = chunk.Meta.Stats(leaf); !complete || leaf.Floating() && (!noNaNs || leaf.isZero(out.Stats.Min) || leaf.isZero(out.Stats.Max)) {
 		if out.Stats, err = measure(pages, out.Meta, leaf); err != nil {
 			return nil, err
 		}
-		out.Meta.Statistics = out.Stats.statistics()
+		out.Meta.Statistics = out.Stats.statistics(leaf)
 	}
 	// The file's footer waits for many row groups, and must not keep their inputs in memory.
 	out.Meta.Statistics.Min, out.Meta.Statistics.Max = bytes.Clone(out.Meta.Statistics.Min), bytes.Clone(out.Meta.Statistics.Max)
@@ -68,7 +69,10 @@ func checkPages(pages []byte, entries int64) error {
 		if _, err := r.nextPage(); err != nil {
 			return err
 		}
-		entries -= int64(max(r.header.Data.V.Entries, r.header.DataV2.V.NumValues))
+		if r.header.entries() < 0 {
+			return errors.New("a page's header is damaged")
+		}
+		entries -= r.header.entries()
 	}
 	if entries < 0 {
 		return errors.New("a column has more values than its footer says")
@@ -82,17 +86,18 @@ func measure(pages []byte, meta ChunkMeta, leaf Leaf) (Stats, error) {
 	var (
 		r     Reader
 		page  Page
-		stats Stats
+		meter Meter
 	)
+	meter.Reset(leaf)
 	meta.DataOffset = 0
 	r.Reset(inMemory(pages), &Chunk{Meta: meta}, leaf)
 	for {
 		if _, err := r.Next(&page, 0); err == io.EOF { //nolint:errorlint // a wrapped one is a failed read
-			return stats, nil
+			return meter.Stats(), nil
 		} else if err != nil {
 			return Stats{}, err
 		}
-		stats.Observe(leaf, &page)
+		meter.Add(&page)
 	}
 }
 

@@ -43,6 +43,7 @@ type chunkState struct {
 type buffers struct {
 	raw, packed, compressed []byte
 	bloom                   bloomBuilder
+	meter                   Meter
 }
 
 // flush ends a page. last says that the chunk has no more.
@@ -56,8 +57,7 @@ func (w *Writer) flush(last bool) error {
 	if w.indexed {
 		page.Values, page.Indices, page.Dictionary = &w.dictionary.Values, w.indices, 1
 	}
-	var stats Stats
-	stats.Observe(w.Leaf, &page)
+	stats := w.measure(&page)
 
 	w.buf.raw = w.buf.raw[:0]
 	if err := w.appendLevels(w.rep, w.MaxRep); err != nil {
@@ -84,6 +84,12 @@ func (w *Writer) flush(last bool) error {
 	w.indexed = w.indexed && len(w.dictionary.Data) <= w.DictionaryBytes
 	w.startPage()
 	return nil
+}
+
+func (w *Writer) measure(page *Page) Stats {
+	w.buf.meter.Reset(w.Leaf)
+	w.buf.meter.Add(page)
+	return w.buf.meter.Stats()
 }
 
 func dataPage(entries int, encoding format.Encoding) pageHeader {
@@ -198,7 +204,7 @@ func (w *Writer) Finish() (out *Encoded, rows int64, err error) {
 		out.Stats.Merge(w.Leaf, stats)
 	}
 	meta.Entries, meta.RawSize, meta.StoredSize = out.Stats.Entries, c.raw, c.stored+meta.DataOffset
-	meta.Statistics = out.Stats.statistics()
+	meta.Statistics = out.Stats.statistics(w.Leaf)
 	if w.BloomBytes > 0 {
 		w.buf.bloom.add(&w.dictionary.Values)
 		if out.bloom, err = w.buf.bloom.finish(c.plainValues+w.dictionary.Len(), w.BloomFPP); err != nil {
@@ -226,7 +232,7 @@ func (w *Writer) columnIndex() ([]byte, error) {
 	var lastMin, lastMax []byte
 	ascending, descending := true, true
 	for _, page := range w.chunk.pageStats {
-		lo, hi := page.Min, page.Max
+		lo, hi := page.parquetBounds(w.Leaf)
 		if lo != nil && w.Width == 0 {
 			lo = LowerBound(lo, indexBound, w.Text)
 			if short := UpperBound(hi, indexBound, w.Text); short != nil {

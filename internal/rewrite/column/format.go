@@ -106,6 +106,19 @@ type pageHeader struct {
 	DataV2     thrift.Null[format.DataPageHeaderV2]     `thrift:"8,optional"`
 }
 
+// entries is how many a page holds: 0 unless it is a data page, and negative if its header does not say.
+func (h *pageHeader) entries() int64 {
+	switch {
+	case h.Type == format.DataPage && h.Data.Valid:
+		return int64(h.Data.V.Entries)
+	case h.Type == format.DataPageV2 && h.DataV2.Valid:
+		return int64(h.DataV2.V.NumValues)
+	case h.Type == format.DataPage || h.Type == format.DataPageV2:
+		return -1
+	}
+	return 0
+}
+
 type dataHeader struct {
 	Entries     int32           `thrift:"1,required"`
 	Encoding    format.Encoding `thrift:"2,required"`

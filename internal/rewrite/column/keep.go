@@ -38,9 +38,7 @@ func (w *Writer) keep(page *Page) error {
 	if err != nil {
 		return err
 	}
-	var stats Stats
-	stats.Observe(w.Leaf, page)
 	w.countPlain(page.Values)
-	w.chunk.add(data, stats, len(page.Def))
+	w.chunk.add(data, w.measure(page), len(page.Def))
 	return nil
 }

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math/bits"
 	"sync/atomic"
 
-	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -79,8 +77,8 @@ func (r *Reader) Next(page *Page, skip int64) (skipped int64, err error) {
 				return skipped, err
 			}
 		case format.DataPage, format.DataPageV2:
-			n := int64(max(h.Data.V.Entries, h.DataV2.V.NumValues))
-			if n > r.entriesLeft {
+			n := h.entries()
+			if n < 0 || n > r.entriesLeft {
 				return skipped, errors.New("a column has more values than its footer says")
 			}
 			if n > maxPageEntries {
@@ -99,6 +97,9 @@ func (r *Reader) Next(page *Page, skip int64) (skipped int64, err error) {
 	}
 	return skipped, io.EOF
 }
+
+// Done reports whether Next has given the chunk's last page.
+func (r *Reader) Done() bool { return r.entriesLeft == 0 }
 
 // fetch makes the window at least n bytes longer, or as long as the chunk allows.
 func (r *Reader) fetch(n int) error {
@@ -131,6 +132,9 @@ func (r *Reader) nextPage() ([]byte, error) {
 	}
 	r.window = r.window[r.thrift.BytesRead():]
 	size := int(r.header.StoredSize)
+	if min(size, int(r.header.RawSize)) < 0 {
+		return nil, errors.New("a page's header is damaged: it has a negative size")
+	}
 	if largest := max(size, int(r.header.RawSize)); largest > maxPageBytes {
 		return nil, fmt.Errorf("a page of %d bytes is %w", largest, ErrUnsupported)
 	}
@@ -148,6 +152,10 @@ func (r *Reader) nextPage() ([]byte, error) {
 }
 
 func (r *Reader) readDictionary(body []byte) (err error) {
+	h, described := r.header.Dictionary.Get()
+	if !described || h.NumValues < 0 || h.Encoding != format.Plain && h.Encoding != dictionaryV1 || r.dictionaryID != 0 {
+		return errors.New("a column's dictionary is damaged, or it has two")
+	}
 	if r.rawDictionary, err = decompress(r.codec, r.rawDictionary, body, int(r.header.RawSize)); err != nil {
 		return err
 	}
@@ -155,7 +163,7 @@ func (r *Reader) readDictionary(body []byte) (err error) {
 	if r.leaf.Type == format.Boolean {
 		return fmt.Errorf("a dictionary of booleans is %w", ErrUnsupported)
 	}
-	return r.dictionary.view(r.leaf.Width, r.rawDictionary, int(r.header.Dictionary.V.NumValues))
+	return r.dictionary.view(r.leaf.Width, r.rawDictionary, int(h.NumValues))
 }
 
 func (r *Reader) readV1(page *Page, body []byte, n int) (err error) {
@@ -193,6 +201,9 @@ func (r *Reader) readV2(page *Page, body []byte, n int) (err error) {
 	h := r.header.DataV2.V
 	reps := int(h.RepetitionLevelsByteLength)
 	levels := reps + int(h.DefinitionLevelsByteLength)
+	if reps < 0 || levels < reps || levels > len(body) {
+		return errors.New("a page's levels lie outside it")
+	}
 	codec := r.codec
 	if compressed, ok := h.IsCompressed.Get(); ok && !compressed {
 		codec = format.Uncompressed
@@ -226,15 +237,4 @@ func (r *Reader) decode(page *Page, n int, rep, def []byte, encoding format.Enco
 	}
 	page.Values, page.Indices, page.Dictionary = &r.dictionary, r.indices, r.dictionaryID
 	return nil
-}
-
-func decodeLevels(dst, src []byte, n int, highest byte) ([]byte, error) {
-	if highest == 0 {
-		return Fill(dst, n, 0), nil
-	}
-	dst, err := (&rle.Encoding{BitWidth: bits.Len8(highest)}).DecodeLevels(dst, src)
-	if err != nil || len(dst) < n {
-		return nil, fmt.Errorf("a page has %d of its %d levels", len(dst), n)
-	}
-	return dst[:n], nil
 }

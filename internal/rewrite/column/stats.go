@@ -12,6 +12,7 @@ import (
 )
 
 // Stats describe some of a column's entries. Min and Max leave out NaNs, and are nil if no value is left.
+// As in Iceberg, -0.0 is less than 0.0.
 type Stats struct {
 	Entries, Nulls, NaNs int64
 	Min, Max             []byte
@@ -28,41 +29,15 @@ func (s *Stats) Merge(leaf Leaf, other Stats) {
 }
 
 func (s *Stats) widen(leaf Leaf, lo, hi []byte) {
-	if s.Min == nil || leaf.Compare(lo, s.Min) < 0 {
+	if s.Min == nil || leaf.order(lo, s.Min) < 0 {
 		s.Min = append([]byte{}, lo...)
 	}
-	if s.Max == nil || leaf.Compare(hi, s.Max) > 0 {
+	if s.Max == nil || leaf.order(hi, s.Max) > 0 {
 		s.Max = append([]byte{}, hi...)
 	}
 }
 
-// Observe adds a page's entries to s.
-func (s *Stats) Observe(leaf Leaf, page *Page) {
-	s.Entries += int64(len(page.Def))
-	s.Nulls += int64(len(page.Def) - count(page.Def, leaf.MaxDef))
-	if page.Dictionary == 0 {
-		s.observeValues(leaf, page.Values)
-		return
-	}
-	// The dictionary's own values will do, unless it holds some that the page does not use.
-	uses := make([]int32, page.Values.Len())
-	used := Values{Width: leaf.Width}
-	for _, index := range page.Indices {
-		uses[index]++
-	}
-	for i, n := range uses {
-		switch value := page.Values.At(i); {
-		case n == 0:
-		case leaf.IsNaN(value):
-			s.NaNs += int64(n)
-		default:
-			used.Add(value)
-		}
-	}
-	s.observeValues(leaf, &used)
-}
-
-func (s *Stats) observeValues(leaf Leaf, v *Values) {
+func (s *Stats) observe(leaf Leaf, v *Values) {
 	var lo, hi, nans int
 	switch leaf.Type {
 	case format.Int32:
@@ -77,8 +52,17 @@ func (s *Stats) observeValues(leaf Leaf, v *Values) {
 		lo, hi = byteExtremes(leaf, v)
 	}
 	s.NaNs += int64(nans)
-	if nans < v.Len() {
-		s.widen(leaf, leaf.signZero(v.At(lo), 0x80), leaf.signZero(v.At(hi), 0))
+	if nans == v.Len() {
+		return
+	}
+	s.widen(leaf, v.At(lo), v.At(hi))
+	if leaf.isZero(s.Min) || leaf.isZero(s.Max) {
+		// The search took one zero for the other.
+		for _, sign := range []byte{0, 0x80} {
+			if zero := leaf.zero(sign); v.holds(zero) {
+				s.widen(leaf, zero, zero)
+			}
+		}
 	}
 }
 
@@ -144,12 +128,27 @@ func (l Leaf) float(value []byte) float64 {
 // IsNaN reports whether a value of this column is a NaN.
 func (l Leaf) IsNaN(value []byte) bool { return l.Floating() && math.IsNaN(l.float(value)) }
 
-// signZero makes a lower bound of zero negative and an upper one positive, as Parquet asks.
-func (l Leaf) signZero(value []byte, sign byte) []byte {
-	if !l.Floating() || l.float(value) != 0 {
-		return value
+func (l Leaf) isZero(value []byte) bool { return value != nil && l.Floating() && l.float(value) == 0 }
+
+func (l Leaf) zero(sign byte) []byte { return append(make([]byte, l.Width-1, l.Width), sign) }
+
+// parquetBounds has a lower bound of zero negative and an upper one positive, as Parquet asks.
+func (s Stats) parquetBounds(leaf Leaf) (lo, hi []byte) {
+	if lo, hi = s.Min, s.Max; leaf.isZero(lo) {
+		lo = leaf.zero(0x80)
 	}
-	return append(make([]byte, l.Width-1, l.Width), sign)
+	if leaf.isZero(hi) {
+		hi = leaf.zero(0)
+	}
+	return lo, hi
+}
+
+// order is Compare, but with -0.0 before 0.0.
+func (l Leaf) order(a, b []byte) int {
+	if l.isZero(a) && l.isZero(b) {
+		return cmp.Compare(b[l.Width-1], a[l.Width-1])
+	}
+	return l.Compare(a, b)
 }
 
 // Compare orders two values of this column.
@@ -167,7 +166,7 @@ func (l Leaf) Compare(a, b []byte) int {
 	return bytes.Compare(a, b)
 }
 
-// Stats are what a footer says of a chunk, if that is complete. It says nothing of NaNs.
+// Stats are what a footer says of a chunk, if that is complete. It says nothing of NaNs, or of the sign of a zero.
 func (m *ChunkMeta) Stats(leaf Leaf) (Stats, bool) {
 	s := m.Statistics
 	stats := Stats{Entries: m.Entries, Nulls: s.Nulls.V}
@@ -182,7 +181,7 @@ func (m *ChunkMeta) Stats(leaf Leaf) (Stats, bool) {
 			return Stats{}, false
 		}
 	}
-	stats.widen(leaf, leaf.signZero(s.Min, 0x80), leaf.signZero(s.Max, 0))
+	stats.widen(leaf, s.Min, s.Max)
 	return stats, true
 }
 
@@ -190,10 +189,11 @@ func (m *ChunkMeta) Stats(leaf Leaf) (Stats, bool) {
 const maxBound = 4096
 
 // statistics has no bounds where there are NaNs: readers that sort NaN last would skip rows by them.
-func (s Stats) statistics() Statistics {
+func (s Stats) statistics(leaf Leaf) Statistics {
 	out := Statistics{Nulls: thrift.New(s.Nulls)}
 	if s.Min != nil && s.NaNs == 0 && len(s.Min)+len(s.Max) <= maxBound {
-		out.Min, out.Max, out.MinExact, out.MaxExact = s.Min, s.Max, thrift.New(true), thrift.New(true)
+		out.Min, out.Max = s.parquetBounds(leaf)
+		out.MinExact, out.MaxExact = thrift.New(true), thrift.New(true)
 	}
 	return out
 }

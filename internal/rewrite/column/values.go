@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/parquet-go/bitpack/unsafecast"
+
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -49,6 +51,14 @@ func (v *Values) At(i int) []byte {
 		return v.Data[i*v.Width : (i+1)*v.Width]
 	}
 	return v.Data[v.offset(i)+4 : v.ends[i]]
+}
+
+// holds reports whether one of some floating-point values has these very bytes.
+func (v *Values) holds(value []byte) bool {
+	if v.Width == 4 {
+		return slices.Contains(unsafecast.Slice[uint32](v.Data), binary.LittleEndian.Uint32(value))
+	}
+	return slices.Contains(unsafecast.Slice[uint64](v.Data), binary.LittleEndian.Uint64(value))
 }
 
 // Add appends a value.

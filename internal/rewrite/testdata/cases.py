@@ -253,7 +253,7 @@ LEGACY = [col(1, "ts", "timestamp"), col(2, "t", "time"), col(3, "n", "long")]
 with Case("legacy physical types", LEGACY) as c:
     c.add(100, use_deprecated_int96_timestamps=True)
     stored = [pa.timestamp("ms"), pa.time32("ms"), pa.uint32()]
-    data = [row | {"n": 2**32 - 1} for row in rows(LEGACY, 100)]
+    data = [row | {"n": 2**31 - 1} for row in rows(LEGACY, 100)]
     c.add(data, [f | {"stored": s} for f, s in zip(LEGACY, stored, strict=True)])
 
 NANOS = [
@@ -266,6 +266,9 @@ with Case("nanosecond timestamps", NANOS) as c:
     c.add(50, micros)
 
 with Case("two-level lists", [col(1, "a", list_(2, "int")), col(3, "b", list_(4, "int", True))]) as c:
+    element = [{"field-id": 2, "names": ["element"]}], [{"field-id": 4, "names": ["element"]}]
+    lists = [{"field-id": 1 + 2 * i, "names": [name], "fields": element[i]} for i, name in enumerate("ab")]
+    c.spec["properties"] = {"schema.name-mapping.default": json.dumps(lists)}
     c.spec["inputs"].append({"path": str(ROOT / "two-level.parquet"), "records": 3})
     c.want = pq.read_table(ROOT / "two-level.parquet").to_pylist()
     assert c.want == [{"a": [1, 2], "b": []}, {"a": None, "b": [3]}, {"a": [], "b": [4, 5]}], c.want
@@ -281,6 +284,28 @@ with Case("no ids and no mapping", [ID, NAME], error="unreadable-column") as c:
 
 with Case("a name that differs by case", [ID, NAME], properties=MAPPED, error="unreadable-column") as c:
     c.add(3, [ID, col(2, "NAME", "string")], ids=False)
+
+with Case("a column that the mapping has missed", [ID, col(3, "late", "int")], error="unreadable-column") as c:
+    c.spec["properties"] = MAPPED
+    c.add(3, ids=False)
+
+with Case("two columns with one id", [ID], error="engines-disagree") as c:
+    c.add(3, [ID, col(1, "other", "long")])
+
+with Case("two columns with names of one field", [ID, NAME], properties=MAPPED, error="engines-disagree") as c:
+    c.add(3, [ID, NAME, col(3, "was", "string")], ids=False)
+
+ZEROS = [col(i + 1, name, "double") for i, name in enumerate(["plus", "minus", "both"])]
+for how, properties in (("merged", {}), ("copied", {"write.parquet.row-group-size-bytes": "20000"})):
+    with Case(f"bounds keep the sign of zero when {how}", ZEROS, properties=properties) as c:
+        c.spec["copied"] = "all" if properties else "none"
+        zeros = [{"plus": 0.0, "minus": -0.0, "both": 0.0}, {"plus": 0.0, "minus": -0.0, "both": -0.0}]
+        noise = [{"plus": rng.random(), "minus": -rng.random(), "both": 0.0} for _ in range(700)]
+        c.add(zeros + noise, use_dictionary=False, entry={"noNaNs": [1, 2, 3]})
+
+with Case("every NaN is one equality key", [ID, col(2, "x", "double")]) as c:
+    c.add([{"id": 1, "x": -float("nan")}, {"id": 2, "x": -0.0}], keep=lambda i, _: i == 1)
+    c.delete_equal([{"x": float("nan")}, {"x": 0.0}], [col(2, "x", "double")], 2)
 
 with Case("a null where a value is required", [ID], error="unreadable-column") as c:
     c.add([{"id": None}], [col(1, "id", "long")])

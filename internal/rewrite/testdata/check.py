@@ -50,6 +50,11 @@ def wide(raw):
     return pa.py_buffer(int.from_bytes(raw, "big", signed=True).to_bytes(16, "little", signed=True))
 
 
+def signed(v):
+    """Iceberg puts -0.0 before 0.0."""
+    return (v, math.copysign(1, v)) if isinstance(v, float) else v
+
+
 def check_metrics(output, table):
     stats = output["stats"]
     for field, column in zip(table.schema, table.columns, strict=True):
@@ -65,14 +70,15 @@ def check_metrics(output, table):
         if not numbers:
             assert lower is None and upper is None, field
             continue
-        lo, hi = min(numbers), max(numbers)
+        lo, hi = min(numbers, key=signed), max(numbers, key=signed)
         lower = decode(base64.b64decode(lower), field.type)
         upper = upper if upper is None else decode(base64.b64decode(upper), field.type)
         if field.type in (pa.string(), pa.binary()) and len(hi) > 16:
             assert upper > hi and len(upper) <= 16 if upper else hi.startswith("\U0010ffff" * 16), (field, upper)
         else:
-            assert upper == hi, (field, upper, hi)
-        assert lower == (lo[:16] if field.type in (pa.string(), pa.binary()) else lo), (field, lower, lo)
+            assert plain(upper) == plain(hi), (field, upper, hi)
+        lo = lo[:16] if field.type in (pa.string(), pa.binary()) else lo
+        assert plain(lower) == plain(lo), (field, lower, lo)
 
 
 def check_blooms(path, table):
