@@ -67,7 +67,7 @@ class Rewriter:
         first = iceberg.Schema([draft.schema().columns().get(0)])
         records = iceberg.data.IcebergGenerics.read(draft).project(first).build()
         try:
-            return int(self.spark._jvm.java.util.stream.StreamSupport.stream(records.spliterator(), False).count())
+            return int(iceberg.relocated.com.google.common.collect.Streams.stream(records).count())
         finally:
             records.close()
 
