@@ -5,7 +5,7 @@ import (
 	"io"
 )
 
-// Archive keeps deletion plans: in a folder, or in the stack's bucket.
+// Archive keeps deletion plans and the ownership index: in a folder, or in the stack's bucket.
 type Archive interface {
 	// Put stores all of body under key, or nothing.
 	Put(ctx context.Context, key string, body io.Reader) error

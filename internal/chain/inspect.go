@@ -3,7 +3,6 @@ package chain
 import (
 	"context"
 	"errors"
-	"time"
 
 	"icetender/internal/name"
 	"icetender/internal/policy"
@@ -32,8 +31,9 @@ type Advice struct {
 }
 
 // Inspect recommends for each of the steps, and with its defaults for each type that has none. It stores nothing.
-func (r *Runner[T]) Inspect(ctx context.Context, access task.Access, table name.Table, steps []task.Step, now time.Time) (Inspection, error) {
-	catalog, err := r.Open(ctx, access)
+// Its time is that at which the pass began.
+func (r *Runner[T]) Inspect(ctx context.Context, pass Pass, table name.Table, steps []task.Step) (Inspection, error) {
+	catalog, err := r.Open(ctx, pass.Access)
 	if err != nil {
 		return Inspection{}, err
 	}
@@ -46,7 +46,8 @@ func (r *Runner[T]) Inspect(ctx context.Context, access task.Access, table name.
 		return Inspection{}, err
 	}
 	inspection := Inspection{Table: table, Sample: health}
-	in := Input[T]{Table: loaded, Sample: health, Path: task.Manual, Now: now}
+	pass.Advice = true
+	in := Input[T]{Table: loaded, Sample: health, Path: task.Manual, Pass: pass, Now: pass.Began}
 	for _, kind := range r.Types {
 		before := len(inspection.Advice)
 		for _, step := range steps {

@@ -25,6 +25,9 @@ type Assignment struct {
 	Engines Engines
 	// Yield reports that the job's deadline is near.
 	Yield func() bool
+	// Others and Turn are as in Pass.
+	Others func(ctx context.Context) ([]task.Access, error)
+	Turn   func(ctx context.Context, work string) (release func(), err error)
 }
 
 // Handover is the error with which Run asks for its pending steps to go on in a Spark job.

@@ -44,6 +44,7 @@ type Input[T Table] struct {
 	Sample  sample.Sample
 	Options policy.Resolved
 	Path    task.Path
+	Pass    Pass
 	// Now is the store's time. A type reads no other clock for a cut-off.
 	Now time.Time
 	// Engine is Native or Spark: the one that would carry out the plan.

@@ -20,6 +20,8 @@ func (s *step[T]) recommend(ctx context.Context, kind Type[T]) error {
 		return run.Refuse("bad-option", "%v", err)
 	}
 	in := Input[T]{Table: s.table, Sample: *s.Sample, Options: options, Path: s.Run.Task.Path, Now: s.now}
+	t := s.Run.Task
+	in.Pass = Pass{Began: cmp.Or(t.PassBegan, t.TriggeredAt), Access: t.Access, Others: s.Others, Yield: s.Yield, Turn: s.Turn}
 	if s.Memory.Leftover != "" {
 		in.Leftover = leftover(ctx, s.runner.Archive, s.Memory.Leftover)
 	}

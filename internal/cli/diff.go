@@ -72,7 +72,7 @@ func keysOfBoth[K comparable, V any](a, b map[K]V, compare func(K, K) int) []K {
 func flatten(cfg *policy.Config) map[section]map[string]string {
 	flat := map[section]map[string]string{}
 	for key, c := range cfg.Catalogs {
-		flat[section{"catalog", key}] = with(map[string]string{"type": c.Kind, "auth": c.Auth, "poll": interval(c.Poll)}, "", c.Properties)
+		flat[section{"catalog", key}] = with(map[string]string{"type": c.Kind, "auth": c.Auth, "poll": interval(c.Poll), "unrelated": strings.Join(c.Unrelated, ", ")}, "", c.Properties)
 	}
 	for key, profile := range cfg.Auth {
 		flat[section{"auth", key}] = with(map[string]string{}, "", profile)

@@ -29,6 +29,7 @@ The checks use your credentials, also with --stack.`,
 			if a.stack != nil && a.stack.Spark.Application != "" {
 				options.SparkUnreachable = a.stack.Cluster().Unreachable
 			}
+			options.Archive = a.archiveIfAny()
 			findings := doctor.Check(ctx, cfg, options)
 			if err = ctx.Err(); err == nil && a.json {
 				err = a.out.json(map[string]any{"findings": orEmpty(findings)})

@@ -41,17 +41,18 @@ func (a *app) inspect(ctx context.Context, names []string) error {
 	}
 	catalogs := &catalog.Pool{}
 	defer catalogs.Close()
-	c := &control.Control{Lister: catalogs, Runner: engine.New(catalogs, nil)}
+	c := &control.Control{Lister: catalogs, Runner: engine.New(catalogs, a.archiveIfAny())}
 	found, err := a.find(ctx, c, cfg, names)
 	if err != nil {
 		return err
 	}
 	inspections, failures := make([]chain.Inspection, len(found.Tables)), make([]error, len(found.Tables))
+	now := time.Now()
 	var group errgroup.Group
 	group.SetLimit(inspectParallel)
 	for i, t := range found.Tables {
 		group.Go(func() error {
-			inspections[i], failures[i] = c.Inspect(ctx, cfg, t, time.Now())
+			inspections[i], failures[i] = c.Inspect(ctx, cfg, t, now)
 			return ctx.Err()
 		})
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icetender/internal/catalog"
+	"icetender/internal/chain"
 	"icetender/internal/config"
 	"icetender/internal/control"
 	"icetender/internal/engine"
@@ -100,6 +101,18 @@ func (a *app) open(ctx context.Context, use func(*place) error) (err error) {
 	defer at.catalogs.Close()
 	at.Lister, at.Runner = at.catalogs, engine.New(at.catalogs, at.Archive)
 	return use(at)
+}
+
+// archiveIfAny is that of the state, for a command that only reads it and must not make one.
+func (a *app) archiveIfAny() chain.Archive {
+	if a.stack != nil {
+		return storage.NewArchive(a.stack.Archive())
+	}
+	folder, err := a.stateFolder()
+	if err != nil {
+		return nil
+	}
+	return local.Archive(folder)
 }
 
 func (a *app) connect(ctx context.Context) (_ *stack.Stack, err error) {

@@ -70,9 +70,13 @@ func (a *app) run(ctx context.Context, at *place, names []string, options runOpt
 	if err != nil {
 		return err
 	}
+	passBegan, err := at.State.Now(ctx)
+	if err != nil {
+		return err
+	}
 	var orders []control.Order
 	for _, t := range found.Tables {
-		order := control.Order{Table: t, Only: options.only, DryRun: options.dryRun}
+		order := control.Order{Table: t, Only: options.only, DryRun: options.dryRun, PassBegan: passBegan}
 		if len(order.Policies(at.config)) > 0 || at.config.Nearest(t).Err() != nil {
 			orders = append(orders, order)
 		}

@@ -17,28 +17,54 @@ func (l *loader) patterns(v value) []string {
 		if !ok {
 			continue
 		}
-		pattern, err := name.ParsePattern(text)
-		if !element.check(err) {
-			continue
-		}
-		// Each of these would match nothing, and in an exclude that leaves a table unprotected.
-		bare := func(part string) bool { return !strings.Contains(text, "`"+strings.ReplaceAll(part, "`", "``")+"`") }
-		switch catalog := pattern.Catalog(); {
-		case slices.ContainsFunc(pattern.Parts, func(part string) bool { return strings.ContainsAny(part, ",;\"'[]{} \t\n\u00a0") && bare(part) }):
-			element.fault("%q has a space, a comma, a quote or a bracket outside backticks; write several patterns as [a, b], "+
-				"and put backticks around a part that really has one (in a glob, write ? for it)", text)
-		case slices.ContainsFunc(pattern.Parts, func(part string) bool { return strings.ContainsFunc(part, invisible) && bare(part) }):
-			element.fault("%+q has an invisible character; type it again, or put backticks around a part that really has one", text)
-		case len(l.catalogs) == 0:
-		case !slices.Contains(l.catalogs, catalog):
-			element.fault("%q starts with no catalog's name; expected one of %s%s", text, some(l.catalogs), v.suggest(catalog, l.catalogs))
-		case l.config.Catalogs[catalog].Kind == policy.Glue && len(pattern.Parts) > 3:
+		pattern, ok := element.pattern(text, "")
+		switch {
+		case !ok, len(l.catalogs) == 0:
+		case !slices.Contains(l.catalogs, pattern.Catalog()):
+			element.fault("%q starts with no catalog's name; expected one of %s%s", text, some(l.catalogs), v.suggest(pattern.Catalog(), l.catalogs))
+		case l.config.Catalogs[pattern.Catalog()].Kind == policy.Glue && len(pattern.Parts) > 3:
 			element.fault("%q has too many parts for Glue; expected at most catalog.database.table", text)
 		default:
 			written = append(written, text)
 		}
 	}
 	return written
+}
+
+// unrelated reads a catalog's unrelated, whose names may start with the catalog's or leave it out.
+func (l *loader) unrelated(c *policy.Catalog, v value) {
+	for _, element := range v.elements() {
+		text, ok := element.scalar()
+		if !ok {
+			continue
+		}
+		prefix := c.Name + "."
+		if parts, err := name.Split(text); err == nil && parts[0] == c.Name {
+			prefix = ""
+		} else if err == nil && slices.Contains(l.catalogs, parts[0]) {
+			element.warn("this is read as %s; a table of catalog %s belongs in that catalog's unrelated", prefix+text, parts[0])
+		}
+		if pattern, ok := element.pattern(text, prefix); ok {
+			c.Unrelated = append(c.Unrelated, pattern.String())
+		}
+	}
+}
+
+// pattern refuses what would match nothing, since in an exclude that leaves a table unprotected.
+func (v value) pattern(text, prefix string) (name.Pattern, bool) {
+	pattern, err := name.ParsePattern(prefix + text)
+	bare := func(part string) bool { return !strings.Contains(text, "`"+strings.ReplaceAll(part, "`", "``")+"`") }
+	switch {
+	case !v.check(err):
+	case slices.ContainsFunc(pattern.Parts, func(part string) bool { return strings.ContainsAny(part, ",;\"'[]{} \t\n\u00a0") && bare(part) }):
+		v.fault("%q has a space, a comma, a quote or a bracket outside backticks; write several patterns as [a, b], "+
+			"and put backticks around a part that really has one (in a glob, write ? for it)", text)
+	case slices.ContainsFunc(pattern.Parts, func(part string) bool { return strings.ContainsFunc(part, invisible) && bare(part) }):
+		v.fault("%+q has an invisible character; type it again, or put backticks around a part that really has one", text)
+	default:
+		return pattern, true
+	}
+	return pattern, false
 }
 
 func invisible(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Z) }

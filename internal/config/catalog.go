@@ -26,6 +26,8 @@ var catalogFields = []field[policy.Catalog]{
 				v.fault("expected 1s or more; to stop polling, remove the key")
 			}
 		}},
+	{key: "unrelated", doc: "Tables and namespaces that icetender cannot examine, and that share no file with a maintained table.",
+		schema: listSchema(0), optional: true, read: (*loader).unrelated},
 }
 
 func (l *loader) readCatalogs(c *policy.Config, v value) {
@@ -77,6 +79,12 @@ func (l *loader) readCatalog(v value) policy.Catalog {
 		v.fault("uri is missing; expected %s", expected)
 	case kindOf(uri) != c.Kind && !strings.HasPrefix(uri, "${"):
 		v.at("uri").fault("expected %s", expected)
+	}
+	for i, written := range c.Unrelated {
+		// Glue keeps every name in lower case.
+		if c.Kind == policy.Glue {
+			c.Unrelated[i] = c.Name + strings.ToLower(written[len(c.Name):])
+		}
 	}
 	l.anchorPaths(c.Properties, c.Kind)
 	return c

@@ -49,6 +49,9 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 		}
 		return nil, l.Note.Reason
 	}
+	if path == task.Cron {
+		t.PassBegan = l.Triggered(policies[0].Name, t.Steps[0].Fingerprint, path)
+	}
 	l.Forget(func(policyName string) bool { _, ok := cfg.Policy(policyName); return ok })
 	for _, step := range t.Steps {
 		l.Adopt(step.Policy, step.Fingerprint)

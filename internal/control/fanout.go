@@ -79,6 +79,7 @@ func (e *expansion) cron(ctx context.Context, batch []Listed) (built []task.Task
 		if err != nil {
 			return err
 		}
+		t.PassBegan = fired
 		for _, table := range free {
 			tx.Ledger(table).Enqueue(t, tx.Now())
 		}

@@ -13,13 +13,20 @@ import (
 	"icetender/internal/task"
 )
 
+// inspectIndexing is how long an inspection may spend on learning of other tables.
+const inspectIndexing = 10 * time.Second
+
 // Inspect reads a table's health and what each type would recommend. It needs no State.
 func (c *Control) Inspect(ctx context.Context, cfg *policy.Config, table name.Table, now time.Time) (chain.Inspection, error) {
 	var steps []task.Step
 	for _, p := range cfg.Nearest(table).Policies() {
 		steps = append(steps, task.NewStep(cfg, p))
 	}
-	return c.Runner.Inspect(ctx, accessTo(cfg, table), table, steps, now)
+	until := time.Now().Add(inspectIndexing)
+	return c.Runner.Inspect(ctx, chain.Pass{
+		Began: now, Access: accessTo(cfg, table), Yield: func() bool { return time.Now().After(until) },
+		Others: func(context.Context) ([]task.Access, error) { return task.OtherCatalogs(cfg, table.Catalog), nil },
+	}, table, steps)
 }
 
 // accessTo is how to read a table: with its first policy's profile, or with its catalog's.

@@ -77,7 +77,7 @@ func (j *journal) execute(ctx context.Context, engines chain.Engines, yield func
 	if every := cmp.Or(j.Settings.Heartbeat, 3*time.Second); every > 0 {
 		beating.Go(func() { stop(j.beat(ctx, every)) })
 	}
-	return j.Runner.Run(ctx, chain.Assignment{Run: j.run, Journal: j, Engines: engines, Yield: yield})
+	return j.Runner.Run(ctx, chain.Assignment{Run: j.run, Journal: j, Engines: engines, Yield: yield, Others: j.otherCatalogs, Turn: j.turn})
 }
 
 // beat keeps the lease and stores progress until the job ends or must stop. A failure to reach the store is no reason to.

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,6 +21,8 @@ type Order struct {
 	// Only, unless empty, names the types to run.
 	Only   []string
 	DryRun bool
+	// PassBegan is shared by the orders of one command, and is by the store's clock. Zero is the time of the claim.
+	PassBegan time.Time
 }
 
 // Policies are those that the order would run, in chain order.
@@ -62,6 +65,7 @@ func (c *Control) Claim(ctx context.Context, cfg *policy.Config, order Order) (*
 			refusal = run.Because("auth-disagrees", "%v", err)
 			t = task.Unbuilt(cfg, order.Table, policies, now, l.Tasks)
 		}
+		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), task.OtherCatalogs(cfg, order.Table.Catalog)
 		for i := range t.Steps {
 			t.Steps[i].DryRun = t.Steps[i].DryRun || order.DryRun
 		}

@@ -66,7 +66,7 @@ type Runner interface {
 	Run(ctx context.Context, a chain.Assignment) error
 	Specs() []policy.Spec
 	Properties(ctx context.Context, access task.Access, table name.Table) (map[string]string, error)
-	Inspect(ctx context.Context, access task.Access, table name.Table, steps []task.Step, now time.Time) (chain.Inspection, error)
+	Inspect(ctx context.Context, pass chain.Pass, table name.Table, steps []task.Step) (chain.Inspection, error)
 }
 
 // Cluster runs Spark jobs: EMR Serverless, or a local spark-submit.

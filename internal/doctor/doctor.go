@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"icetender/internal/catalog"
+	"icetender/internal/chain"
 	"icetender/internal/name"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/run"
 	"icetender/internal/task"
@@ -30,7 +32,7 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Catalog  string   `json:"catalog"`
 	// Check is a code for programs: catalog, table, read, list, write, delete, policies, lake-formation,
-	// s3-tables, glue-optimizer, shared-location, spark or coverage.
+	// s3-tables, glue-optimizer, shared-location, ownership, spark or coverage.
 	Check string `json:"check"`
 	// Tables are those that it is about, if any.
 	Tables  []string `json:"tables,omitempty"`
@@ -49,6 +51,8 @@ type Options struct {
 	// SparkUnreachable is control.Cluster's Unreachable, where there is a cluster.
 	SparkUnreachable func(policy.Catalog) string
 	MaxTables        int
+	// Archive holds the ownership index that runs have stored, which is only read.
+	Archive chain.Archive
 }
 
 // Check examines each catalog, under each auth profile that reaches it. It changes no table: all that it
@@ -63,9 +67,11 @@ func Check(ctx context.Context, config *policy.Config, options Options) []Findin
 	}
 	var findings []Finding
 	var all []examined
+	index := ownership.NewIndex(options.Pool, options.Archive)
 	for _, key := range slices.Sorted(maps.Keys(config.Catalogs)) {
 		v := &visit{Options: options, config: config, catalog: config.Catalogs[key]}
 		all = append(all, v.run(ctx)...)
+		v.checkOwnership(ctx, index)
 		findings = append(findings, v.findings...)
 	}
 	return append(findings, sharedLocations(all)...)

@@ -9,13 +9,14 @@ import (
 	"icetender/internal/chain"
 	"icetender/internal/lake"
 	"icetender/internal/maintenance"
+	"icetender/internal/ownership"
 	"icetender/internal/task"
 )
 
 // New makes a runner that reaches catalogs through the pool, which stays the caller's to close.
 func New(catalogs *catalog.Pool, archive chain.Archive) *chain.Runner[*lake.Table] {
 	return &chain.Runner[*lake.Table]{
-		Types:   maintenance.Types(),
+		Types:   maintenance.Types(ownership.NewIndex(catalogs, archive)),
 		Archive: archive,
 		Open: func(ctx context.Context, access task.Access) (chain.Catalog[*lake.Table], error) {
 			opened, err := catalogs.Open(ctx, access)

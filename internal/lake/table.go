@@ -16,7 +16,6 @@ import (
 
 	"icetender/internal/catalog"
 	"icetender/internal/chain"
-	"icetender/internal/control"
 	"icetender/internal/lake/document"
 	"icetender/internal/lake/manifest"
 	"icetender/internal/name"
@@ -40,7 +39,8 @@ type Source interface {
 	Locate(ctx context.Context, t name.Table) (string, error)
 	Refresh(ctx context.Context, known catalog.Loaded) (catalog.Loaded, error)
 	Commit(ctx context.Context, base catalog.Loaded, requirements []table.Requirement, edit document.Edit) (catalog.Loaded, error)
-	Tables(ctx context.Context, namespace []string, cursor string) iter.Seq2[control.Listed, error]
+	Namespaces(ctx context.Context, parent []string) ([][]string, error)
+	Residents(ctx context.Context, namespace []string) ([]catalog.Resident, error)
 }
 
 // Catalog is a chain.Catalog. It keeps the manifests that its tables read, so it is made anew for each run.
@@ -169,6 +169,16 @@ func (t *Table) Reload(ctx context.Context) (*Table, error) {
 	if loaded.Location == t.Location && loaded.Location != "" {
 		return t, nil
 	}
+	return t.catalog.table(loaded), nil
+}
+
+// ReadVersion is the table as some metadata file has it, which need not be one of its own.
+func (t *Table) ReadVersion(ctx context.Context, location string) (*Table, error) {
+	loaded, err := catalog.ReadVersion(ctx, t.Files, location)
+	if err != nil {
+		return nil, err
+	}
+	loaded.Name = t.Name
 	return t.catalog.table(loaded), nil
 }
 

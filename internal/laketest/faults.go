@@ -8,7 +8,6 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/catalog"
-	"icetender/internal/control"
 	"icetender/internal/lake"
 	"icetender/internal/lake/document"
 	"icetender/internal/name"
@@ -119,8 +118,12 @@ func (w watchedSource) Commit(ctx context.Context, base catalog.Loaded, requirem
 	return calling(w.lake, "commit", base.Name.String(), func() (catalog.Loaded, error) { return w.source.Commit(ctx, base, requirements, edit) })
 }
 
-func (w watchedSource) Tables(ctx context.Context, namespace []string, cursor string) iter.Seq2[control.Listed, error] {
-	return listing(w.lake, "tables", "", w.source.Tables(ctx, namespace, cursor))
+func (w watchedSource) Namespaces(ctx context.Context, parent []string) ([][]string, error) {
+	return calling(w.lake, "namespaces", "", func() ([][]string, error) { return w.source.Namespaces(ctx, parent) })
+}
+
+func (w watchedSource) Residents(ctx context.Context, namespace []string) ([]catalog.Resident, error) {
+	return calling(w.lake, "tables", "", func() ([]catalog.Resident, error) { return w.source.Residents(ctx, namespace) })
 }
 
 // remembering spares a test's own loads from parsing metadata that has not changed.

@@ -44,11 +44,14 @@ func Open(dir string, log *slog.Logger) (*Local, error) {
 		_ = os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
 	}
 	return &Local{dir: dir, store: store, endedJobs: make(chan string, 64), Control: &control.Control{
-		State: state.New(store), Archive: storage.NewArchive(filepath.Join(dir, "plans")), Log: log,
+		State: state.New(store), Archive: Archive(dir), Log: log,
 		// The store is near, so a heartbeat is cheap, and a lease can be short.
 		Settings: control.Settings{Lease: 30 * time.Second, Heartbeat: 500 * time.Millisecond, ConfigTTL: time.Second},
 	}}, nil
 }
+
+// Archive is that of the state in dir.
+func Archive(dir string) *storage.Archive { return storage.NewArchive(filepath.Join(dir, "plans")) }
 
 // UseSpark sends what needs Spark to a spark-submit on this machine: the one given, or else the one that
 // the environment names, if any. Runner is the command that such a job starts; the state's folder is appended.

@@ -13,6 +13,7 @@ import (
 	"icetender/internal/lake/manifest"
 	"icetender/internal/laketest"
 	"icetender/internal/maintenance"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/run"
 )
@@ -88,7 +89,7 @@ var totals = map[string]func(string, int) any{
 func stopsEveryType(t *testing.T, table *laketest.Table, from int) {
 	t.Helper()
 	before := table.Stored()
-	for _, kind := range maintenance.Types()[from:] {
+	for _, kind := range maintenance.Types(ownership.NewIndex(nil, nil))[from:] {
 		_, err := table.Plan(kind, nil, func(in *laketest.Input) { in.Now = in.Now.Add(10 * policy.Day) })
 		if run.CodeOf(err) != lake.CodeUnreadable || !strings.Contains(err.Error(), "is cut short") {
 			t.Errorf("%s: got %v", kind.Spec().Name, err)

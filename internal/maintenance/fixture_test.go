@@ -10,6 +10,7 @@ import (
 	"icetender/internal/lake"
 	"icetender/internal/laketest"
 	"icetender/internal/maintenance"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/run"
 	"icetender/internal/storage"
@@ -34,7 +35,7 @@ type maintainer struct {
 
 func newMaintainer(t *testing.T, table *laketest.Table) *maintainer {
 	return &maintainer{t: t, table: table, dead: func() bool { return false }, memories: map[int]run.Memory{}, runner: &chain.Runner[*lake.Table]{
-		Types: maintenance.Types(), Archive: storage.NewArchive(t.TempDir()),
+		Types: maintenance.Types(ownership.NewIndex(nil, nil)), Archive: storage.NewArchive(t.TempDir()),
 		Open: func(context.Context, task.Access) (chain.Catalog[*lake.Table], error) { return table.Open(), nil },
 	}}
 }

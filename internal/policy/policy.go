@@ -33,6 +33,8 @@ type Catalog struct {
 	Properties map[string]string `json:"properties,omitempty"`
 	Auth       string            `json:"auth,omitempty"`
 	Poll       time.Duration     `json:"poll,omitempty"`
+	// Unrelated are whole, folded patterns of the tables and namespaces that need not be examined for shared files.
+	Unrelated []string `json:"unrelated,omitempty"`
 }
 
 // Auth is a profile of catalog properties that are, or refer to, credentials.

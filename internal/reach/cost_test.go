@@ -50,7 +50,7 @@ func TestEachManifestIsReadOnce(t *testing.T) {
 		t.Errorf("expiring appends needs only the 40 lists, but read %d files, one of them %d times", files, most)
 	}
 
-	b = b.table("replaced").replace(20).save()
+	b = onS3(t).table("replaced").replace(20).save()
 	must(t, b.planExpiry(nil).work().err)
 	if files, most := b.avroReads(); files != 59 || most != 1 {
 		t.Errorf("expiry read %d lists and manifests, one of them %d times", files, most)
@@ -70,7 +70,7 @@ func TestDeletesAreBatchedFencedAndYieldAtTheDeadline(t *testing.T) {
 	if s.work().ok(); s.result.Left == nil || !strings.Contains(s.result.Left.Text, "502 of 4502") || len(b.watch.deletes) != 4 || fences != 2 {
 		t.Fatalf("%+v, in %d requests and behind %d fences", s.result.Left, len(b.watch.deletes), fences)
 	}
-	b.plan(expiry.New(), nil, now, s.planned).work().ok()
+	b.plan(expiry.New(b.index()), nil, now, s.planned).work().ok()
 	if b.exists(b.path("metadata/t-snap1.avro")) {
 		t.Error("the next run did not finish the job")
 	}
@@ -87,7 +87,9 @@ func (p phantom) Delete(context.Context, []string) error { return nil }
 func (p phantom) List(ctx context.Context, folder string) iter.Seq2[storage.Object, error] {
 	return func(yield func(storage.Object, error) bool) {
 		for path := range p.data {
-			if !yield(storage.Object{Path: folder + path, Size: 1 << 20, Modified: now.Add(-9 * day)}, nil) {
+			if !strings.HasSuffix(folder, "/t/") {
+				break
+			} else if !yield(storage.Object{Path: folder + path, Size: 1 << 20, Modified: now.Add(-9 * day)}, nil) {
 				return
 			}
 		}
@@ -147,7 +149,7 @@ func TestSoakAMillionFilesFitInMemory(t *testing.T) {
 	for _, c := range []struct {
 		kind   chain.Type[*lake.Table]
 		figure string
-	}{{orphan.New(), "filesDeleted"}, {expiry.New(), "dataFilesDeleted"}} {
+	}{{orphan.New(b.index()), "filesDeleted"}, {expiry.New(b.index()), "dataFilesDeleted"}} {
 		b.watch.deletes = nil
 		start := time.Now()
 		var result chain.Result

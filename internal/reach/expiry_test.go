@@ -171,7 +171,7 @@ func TestAStoredPlanIsResumedAfterCheckingItAgain(t *testing.T) {
 	b.commit(commit{add: []string{"data/1"}})
 	b.save()
 	stored := append(first.planned, chain.File{Path: b.at, Kind: "metadata"})
-	second := b.plan(expiry.New(), options{"retain-last": "2"}, now, stored).work().ok().says("an earlier run left 5 files")
+	second := b.plan(expiry.New(b.index()), options{"retain-last": "2"}, now, stored).work().ok().says("an earlier run left 5 files")
 	same(t, "deleted", b.deleted("data/"), "data/2")
 	if second.Reason.Code != "unfinished-deletes" || b.stored().Location != b.at {
 		t.Errorf("%s, and the table is at %s", second.Reason.Code, b.stored().Location)

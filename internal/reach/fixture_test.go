@@ -24,9 +24,12 @@ import (
 	"github.com/google/uuid"
 
 	"icetender/internal/catalog"
+	"icetender/internal/chain"
+	"icetender/internal/lake"
 	"icetender/internal/lake/manifest"
 	"icetender/internal/laketest"
 	"icetender/internal/name"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/storage"
 	"icetender/internal/task"
@@ -76,6 +79,13 @@ func (w *watcher) Read(ctx context.Context, path string) ([]byte, error) {
 	return w.FS.Read(ctx, path)
 }
 
+func (w *watcher) Open(ctx context.Context, path string) (storage.File, error) {
+	w.mu.Lock()
+	w.reads[path]++
+	w.mu.Unlock()
+	return w.FS.Open(ctx, path)
+}
+
 func (w *watcher) Delete(ctx context.Context, paths []string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -111,20 +121,45 @@ type site struct {
 	files     storage.FS
 	watch     *watcher
 	catalog   *catalog.Catalog
-	point     func(table, location string, metadata []byte)
-	rest      *restcatalog.Server
-	s3        *testbed.S3
+	pool      *catalog.Pool
+	access    task.Access
+	// others are the other catalogs of the configuration.
+	others []task.Access
+	// archive, if set, keeps the index from one step to the next.
+	archive chain.Archive
+	// adjust, if set, changes each step's input.
+	adjust func(*chain.Input[*lake.Table])
+	point  func(table, location string, metadata []byte)
+	rest   *restcatalog.Server
+	s3     *testbed.S3
 }
 
 func (s *site) open(kind string, properties map[string]string) *site {
 	s.files = storage.New(properties)
 	s.watch = &watcher{FS: s.files, reads: map[string]int{}, times: map[string]time.Time{}}
-	pool := &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return s.watch }}
-	s.Cleanup(func() { must(s, pool.Close()) })
+	s.pool = &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return s.watch }}
+	s.Cleanup(func() { must(s, s.pool.Close()) })
 	var err error
-	s.catalog, err = pool.Open(s.Context(), task.Access{Catalog: policy.Catalog{Name: "lake", Kind: kind, Properties: properties}})
+	s.access = task.Access{Catalog: policy.Catalog{Name: "lake", Kind: kind, Properties: properties}}
+	s.catalog, err = s.pool.Open(s.Context(), s.access)
 	must(s, err)
 	return s
+}
+
+// index is a new one, as in a process that has just started.
+func (s *site) index() *ownership.Index { return ownership.NewIndex(s.pool, s.archive) }
+
+// beside makes another site's catalog a second one of this configuration, under a name.
+func (s *site) beside(catalogName string, other *site) *site {
+	access := other.access
+	access.Catalog.Name, access.Catalog.Properties = catalogName, maps.Clone(access.Catalog.Properties)
+	access.Catalog.Properties["name"] = "lake"
+	s.others = append(s.others, access)
+	return other
+}
+
+func (s *site) pass(began time.Time) chain.Pass {
+	return chain.Pass{Began: began, Access: s.access, Others: func(context.Context) ([]task.Access, error) { return s.others, nil }}
 }
 
 func (s *site) openSQL(properties map[string]string) *site {
@@ -372,6 +407,21 @@ func (b *tab) copyAs(name string) *tab {
 	return &c
 }
 
+// in is the same table, with its name in another site's catalog.
+func (b *tab) in(other *site) *tab {
+	c := b.copyAs(b.name)
+	c.site = other
+	return c
+}
+
+// register points the catalog at the table's metadata file as it is.
+func (b *tab) register() *tab {
+	text, err := b.files.Read(b.Context(), b.at)
+	must(b, err)
+	b.point(b.name, b.at, text)
+	return b
+}
+
 func (b *tab) tableName() name.Table {
 	return name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: b.name}
 }
@@ -425,4 +475,8 @@ func (b *tab) whole() {
 			b.Errorf("%s needs %s, which is gone", b.name, path)
 		}
 	}
+}
+
+func added(files ...string) map[manifest.Status][]string {
+	return map[manifest.Status][]string{manifest.Added: files}
 }

@@ -58,7 +58,7 @@ func TestAWriteInFlightSurvivesCleanup(t *testing.T) {
 	b.clean(options{"older-than": "0s", "unsafe-allow-recent": "true"})
 	same(t, "deleted", b.deleted(""), "data/old", "data/young")
 
-	spec := orphan.New().Spec()
+	spec := orphan.New(nil).Spec()
 	if key, err := spec.Check(options{"older-than": "1h0m0s"}); key != "older-than" || err == nil || spec.CommitTrigger {
 		t.Errorf("a configuration with 1h gives %q, %v", key, err)
 	}

@@ -145,7 +145,7 @@ func TestNothingToExpireCommitsNothingAndSaysHowLongThatHolds(t *testing.T) {
 	if want := time.UnixMilli(b.Snapshots[1].TimestampMs + ms(70) + 1); !first.Holds.Equal(want) || b.stored().Location != b.at {
 		t.Errorf("the answer holds until %s, want %s; the table is at %s", first.Holds, want, b.stored().Location)
 	}
-	if before, at := b.plan(expiry.New(), set, first.Holds.Add(-time.Millisecond), nil), b.plan(expiry.New(), set, first.Holds, nil); before.Plan != nil || at.Plan == nil {
+	if before, at := b.plan(expiry.New(b.index()), set, first.Holds.Add(-time.Millisecond), nil), b.plan(expiry.New(b.index()), set, first.Holds, nil); before.Plan != nil || at.Plan == nil {
 		t.Errorf("just before that: %s; at that time: %s", before.Reason.Text, at.Reason.Text)
 	}
 
@@ -204,7 +204,7 @@ func TestASnapshotsAgeCountsFromWhenItWasReplaced(t *testing.T) {
 			c.prepare(b)
 			b.save().expire(nil)
 			same(t, "snapshots", b.snapshotIDs(), c.kept...)
-			must(t, b.plan(expiry.New(), nil, now.Add(6*day), nil).work().err)
+			must(t, b.plan(expiry.New(b.index()), nil, now.Add(6*day), nil).work().err)
 			if left := b.snapshotIDs(); len(left) != 1 {
 				t.Errorf("six days on, the table has the snapshots %v", left)
 			}

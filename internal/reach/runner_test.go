@@ -35,9 +35,12 @@ func (b *tab) plan(kind chain.Type[*lake.Table], set options, at time.Time, left
 	var err error
 	s.table, err = lake.NewCatalog(b.catalog).Load(b.Context(), b.tableName())
 	must(b, err)
-	in := chain.Input[*lake.Table]{Table: s.table, Now: at}
+	in := chain.Input[*lake.Table]{Table: s.table, Now: at, Pass: b.pass(at)}
 	if leftover != nil {
 		in.Leftover = files(leftover)
+	}
+	if b.adjust != nil {
+		b.adjust(&in)
 	}
 	in.Options, err = kind.Spec().Resolve(set, s.table.Properties())
 	must(b, err)
@@ -60,10 +63,16 @@ func files(list []chain.File) iter.Seq2[chain.File, error] {
 	}
 }
 
-func (b *tab) planExpiry(set options) *step  { b.Helper(); return b.plan(expiry.New(), set, now, nil) }
-func (b *tab) planCleanup(set options) *step { b.Helper(); return b.plan(orphan.New(), set, now, nil) }
-func (b *tab) expire(set options) *step      { b.Helper(); return b.planExpiry(set).work().ok() }
-func (b *tab) clean(set options) *step       { b.Helper(); return b.planCleanup(set).work().ok() }
+func (b *tab) planExpiry(set options) *step {
+	b.Helper()
+	return b.plan(expiry.New(b.index()), set, now, nil)
+}
+func (b *tab) planCleanup(set options) *step {
+	b.Helper()
+	return b.plan(orphan.New(b.index()), set, now, nil)
+}
+func (b *tab) expire(set options) *step { b.Helper(); return b.planExpiry(set).work().ok() }
+func (b *tab) clean(set options) *step  { b.Helper(); return b.planCleanup(set).work().ok() }
 
 // work carries out the plan, if there is one, and validates it.
 func (s *step) work() *step {

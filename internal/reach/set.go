@@ -173,7 +173,7 @@ func (s *Set) AddSnapshots(ctx context.Context, t *lake.Table, snapshots []table
 
 // AddContents adds the data and delete files of every manifest in the set. Until it is called, Match knows none of them.
 func (s *Set) AddContents(ctx context.Context, t *lake.Table) error {
-	if err := Contents(ctx, t, s.unread, func(file chain.File) { s.Need(file.Path) }); err != nil {
+	if err := s.walker.Contents(ctx, t, s.unread, func(file chain.File) { s.Need(file.Path) }); err != nil {
 		return err
 	}
 	s.unread = nil

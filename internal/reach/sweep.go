@@ -24,6 +24,8 @@ type Sweep struct {
 	Live *Set
 	// Contents is whether Files may hold data or delete files. If not, no manifest needs reading.
 	Contents bool
+	// Namesakes are tables that had this one's version when the files were chosen. What one reaches once it has another is kept.
+	Namesakes []*lake.Table
 
 	deleted []deletion
 }
@@ -58,8 +60,10 @@ type Swept struct {
 	Files, Bytes int64
 	// Kinds counts the deleted files of each kind.
 	Kinds map[string]int64
-	// Spared are planned files that the table reached when their turn came.
+	// Spared are planned files that the table, or one of Copies, reached when their turn came.
 	Spared int64
+	// Copies are the namesakes that turned out to be tables of their own.
+	Copies []string
 	// Left is set if the deadline cut the sweep short.
 	Left *run.Reason
 }
@@ -81,6 +85,9 @@ func (s *Sweep) Run(ctx context.Context, t *lake.Table, job chain.Job) (swept Sw
 			return swept, err
 		}
 		if err := s.Live.Follow(ctx, t, s.Contents); err != nil {
+			return swept, err
+		}
+		if err := s.followNamesakes(ctx, t, &swept); err != nil {
 			return swept, err
 		}
 		var batch []deletion
@@ -109,6 +116,21 @@ func (s *Sweep) Run(ctx context.Context, t *lake.Table, job chain.Job) (swept Sw
 		job.Report("deleting", run.Figure{Done: swept.Files, Total: int64(total)}, run.Figure{Done: swept.Bytes, Total: totalBytes})
 	}
 	return swept, nil
+}
+
+func (s *Sweep) followNamesakes(ctx context.Context, t *lake.Table, swept *Swept) error {
+	for i, other := range s.Namesakes {
+		current, err := other.Reload(ctx)
+		if err == nil && current.Location != t.Location {
+			if s.Namesakes[i], err = current, s.Live.AddTable(ctx, current); !slices.Contains(swept.Copies, other.Name.String()) {
+				swept.Copies = append(swept.Copies, other.Name.String())
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("after deleting %d of %d files, reading %s, which shares them: %w", swept.Files, len(s.Files), other.Name, err)
+		}
+	}
+	return nil
 }
 
 // Validate checks that the table reaches no file that was deleted. It can: a writer may commit an old file at any moment.

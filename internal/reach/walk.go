@@ -1,5 +1,5 @@
-// Package reach is what the two types that delete files share: which files a table still reaches, which
-// other tables lie near it, and the deleting itself.
+// Package reach is what the two types that delete files share: which files a table still reaches, and the
+// deleting itself.
 //
 // Whatever cannot be read is an error. It is never taken to reach nothing.
 package reach
@@ -51,6 +51,10 @@ func Each[T any](ctx context.Context, items []T, limit int, do func(context.Cont
 
 // Walker reads each manifest list once, and gives each manifest once. The zero value is ready.
 type Walker struct {
+	// Excuse, if set, says which failures to read a ManifestList or a Manifest to go on past. Lists are then not checked
+	// to be whole, so what the walker gives is only some of what a table reaches.
+	Excuse func(kind string, err error) bool
+
 	mu   sync.RWMutex
 	seen map[string]struct{}
 }
@@ -86,22 +90,29 @@ func (w *Walker) Manifests(ctx context.Context, t *lake.Table, snapshots []table
 	}
 	var mu sync.Mutex
 	err = Each(ctx, unread, InFlight, func(ctx context.Context, s **table.Snapshot) error {
-		return t.WalkManifests(ctx, *s, w.first, func(m lake.Manifest) {
+		return w.excused(ManifestList, t.WalkManifests(ctx, *s, w.first, func(m lake.Manifest) {
 			m.Partitions = nil
 			mu.Lock()
 			defer mu.Unlock()
 			manifests = append(manifests, m)
-		})
+		}))
 	})
-	if err == nil {
+	if err == nil && w.Excuse == nil {
 		// By now the parents' lists have been read too.
 		err = Each(ctx, unread, InFlight, func(ctx context.Context, s **table.Snapshot) error { return t.CheckList(ctx, *s) })
 	}
 	return lists, manifests, err
 }
 
+func (w *Walker) excused(kind string, err error) error {
+	if err != nil && w.Excuse != nil && w.Excuse(kind, err) {
+		return nil
+	}
+	return err
+}
+
 // Contents yields the live data and delete files of the manifests, from several goroutines at once.
-func Contents(ctx context.Context, t *lake.Table, manifests []lake.Manifest, yield func(chain.File)) error {
+func (w *Walker) Contents(ctx context.Context, t *lake.Table, manifests []lake.Manifest, yield func(chain.File)) error {
 	room := semaphore.NewWeighted(bytesInFlight)
 	return Each(ctx, manifests, InFlight, func(ctx context.Context, m *lake.Manifest) error {
 		// However large they are, a few go together, so that the cores have work while one is fetched.
@@ -110,13 +121,13 @@ func Contents(ctx context.Context, t *lake.Table, manifests []lake.Manifest, yie
 			return err
 		}
 		defer room.Release(weight)
-		return t.WalkPaths(ctx, m, func(content manifest.Content, path []byte, size int64) {
+		return w.excused(Manifest, t.WalkPaths(ctx, m, func(content manifest.Content, path []byte, size int64) {
 			file := chain.File{Path: string(path), Size: size, Kind: Deletes}
 			if content == manifest.Data {
 				file.Kind = Data
 			}
 			yield(file)
-		})
+		}))
 	})
 }
 

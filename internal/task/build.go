@@ -2,6 +2,8 @@ package task
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -66,6 +68,25 @@ func NewStep(cfg *policy.Config, p policy.Policy) Step {
 func AccessFor(cfg *policy.Config, catalogName string, p policy.Policy) Access {
 	catalog := cfg.Catalogs[catalogName]
 	return Access{Catalog: catalog, Auth: cfg.Auth[profile(catalog, p)]}
+}
+
+// OtherCatalogs is how to reach every catalog but one: with its own profile or, if it has none, with that of the
+// first policy that is attached to it.
+func OtherCatalogs(cfg *policy.Config, except string) (others []Access) {
+	for _, key := range slices.Sorted(maps.Keys(cfg.Catalogs)) {
+		if key == except {
+			continue
+		}
+		var chosen policy.Policy
+		for _, p := range cfg.Policies {
+			if cfg.Catalogs[key].Auth == "" && p.Enabled && slices.ContainsFunc(cfg.Scopes(p), func(s policy.Scope) bool { return s.Catalog == key }) {
+				chosen = p
+				break
+			}
+		}
+		others = append(others, AccessFor(cfg, key, chosen))
+	}
+	return others
 }
 
 func profile(catalog policy.Catalog, p policy.Policy) string {

@@ -30,6 +30,10 @@ type Task struct {
 	Tables      []name.Table `json:"tables"`
 	Steps       []Step       `json:"steps"`
 	Access      Access       `json:"access"`
+	// PassBegan is when the `icetender run` or the firing of a cron began that the task is part of.
+	PassBegan time.Time `json:"passBegan,omitzero"`
+	// Others are a manual task's other catalogs, since its configuration need not be the one in force.
+	Others []Access `json:"others,omitempty"`
 	// JobOptions are the steps' jobOptions, merged.
 	JobOptions map[string]string `json:"jobOptions,omitempty"`
 	Priority   int               `json:"priority,omitempty"`

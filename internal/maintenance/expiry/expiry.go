@@ -5,27 +5,29 @@ package expiry
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"icetender/internal/chain"
 	"icetender/internal/lake"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/reach"
 	"icetender/internal/run"
 )
 
 const (
-	olderThan         = "older-than"
+	olderThan         = ownership.OlderThan
 	retainLast        = "retain-last"
 	pinSnapshots      = "pin-snapshots"
 	removeOldMetadata = "remove-old-metadata"
 	deleteOutside     = "unsafe-delete-outside"
 )
 
-type expiry struct{}
+type expiry struct{ owners *ownership.Index }
 
 // New is the type.
-func New() chain.Type[*lake.Table] { return expiry{} }
+func New(owners *ownership.Index) chain.Type[*lake.Table] { return expiry{owners} }
 
 func (expiry) Spec() policy.Spec {
 	options := []policy.Option{
@@ -39,6 +41,7 @@ func (expiry) Spec() policy.Spec {
 			Doc: "Also delete the metadata.json files that have dropped out of the table's metadata log."},
 		{Key: deleteOutside, Kind: policy.Bool, Default: "false",
 			Doc: "Also delete expired files outside the table's own folders, such as imported ones, which other tables may use."},
+		ownership.IgnoreOption(),
 	}
 	return policy.Spec{
 		Name: "snapshot-expiry", Doc: "Removes old snapshots, and deletes the files that only they reached.",
@@ -48,7 +51,7 @@ func (expiry) Spec() policy.Spec {
 	}
 }
 
-func (expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec chain.Recommendation[*lake.Table], err error) {
+func (e expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec chain.Recommendation[*lake.Table], err error) {
 	p := &plan{table: in.Table, options: in.Options, now: in.Now}
 	if err := p.judge(ctx); err != nil {
 		return rec, err
@@ -57,8 +60,16 @@ func (expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec c
 	if err != nil {
 		return rec, err
 	}
+	ours, err := e.owners.Ask(ctx, ownership.Question{Input: in, Files: p.Files})
+	if err != nil {
+		return rec, err
+	}
+	p.Files, p.Namesakes = ours.Files, ours.Namesakes
 	v, files := p.verdict, len(p.Files)
-	p.notes = append(v.notes, found.notes()...)
+	p.notes = slices.Concat(v.notes, found.notes(), ours.Notes)
+	for _, other := range ours.Namesakes {
+		p.notes = append(p.notes, fmt.Sprintf("%s has the same metadata file, and keeps its files if it is a copy and not this table", other.Name))
+	}
 	deleting := amount(int64(files), p.Bytes())
 	switch {
 	case len(v.snapshots) > 0 || len(v.refs) > 0:
@@ -67,13 +78,15 @@ func (expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec c
 			text += fmt.Sprintf("; %s past max-ref-age: %s", run.Count(len(v.refs), "ref"), strings.Join(v.refs, ", "))
 		}
 		rec.Reason = run.Because("old-snapshots", "%s", p.noted(text))
-	case found.resumed > 0:
+	case found.resumed > 0 && files > 0:
 		rec.Reason = run.Because("unfinished-deletes", "%s", p.noted("an earlier run left "+deleting+" to delete"))
 	case files > 0:
 		rec.Reason = run.Because("old-metadata", "%s", p.noted("the metadata log no longer names "+deleting))
 	default:
 		rec.Reason = run.Because("nothing-expired", "%s", p.noted(fmt.Sprintf("0 of %s past retention (%s)", run.Count(v.total, "snapshot"), v.rule)))
-		rec.Holds = v.holds
+		if len(ours.Notes) == 0 {
+			rec.Holds = v.holds
+		}
 		return rec, nil
 	}
 	rec.Plan, rec.Files, rec.Bytes = p, int64(files), p.Bytes()

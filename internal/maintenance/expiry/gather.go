@@ -2,10 +2,8 @@ package expiry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/maphash"
-	"io/fs"
 	"iter"
 	"maps"
 	"slices"
@@ -21,16 +19,12 @@ import (
 	"icetender/internal/run"
 )
 
-// Expiry may follow every commit, so its look for tables that share files is a short one.
-var search = reach.Search{Listed: 1000, Loaded: 25}
-
 // gathering collects the files that may go. Its offer is safe for concurrent use.
 type gathering struct {
 	live *reach.Set
 	// own is nil if files anywhere may be deleted.
-	own    reach.Folders
-	others reach.Folders
-	seed   maphash.Seed
+	own  reach.Folders
+	seed maphash.Seed
 
 	mu    sync.Mutex
 	seen  map[uint64]struct{}
@@ -39,8 +33,6 @@ type gathering struct {
 	doubtful int
 	example  string
 	resumed  int
-	twins    []string
-	gap      string
 }
 
 func (g *gathering) offer(file chain.File) {
@@ -56,7 +48,7 @@ func (g *gathering) offer(file chain.File) {
 		return
 	}
 	g.seen[key] = struct{}{}
-	if match == reach.Unreached && (g.own == nil || g.own.Hold(id)) && !g.others.Hold(id) {
+	if match == reach.Unreached && (g.own == nil || g.own.Hold(id)) {
 		g.files = append(g.files, file)
 	} else if g.doubtful++; g.example == "" || file.Path < g.example {
 		g.example = file.Path
@@ -67,12 +59,6 @@ func (g *gathering) notes() (notes []string) {
 	if g.doubtful > 0 {
 		notes = append(notes, fmt.Sprintf("%s outside the table's own folders, or perhaps in use under another path, will stay, such as %s",
 			run.Count(g.doubtful, "expired file"), g.example))
-	}
-	if len(g.twins) > 0 {
-		notes = append(notes, fmt.Sprintf("files that %s reaches will stay, since it shares the folder", strings.Join(g.twins, " or ")))
-	}
-	if g.gap != "" {
-		notes = append(notes, g.gap)
 	}
 	return notes
 }
@@ -112,9 +98,6 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 			return nil, err
 		}
 	}
-	if err := g.meetNeighbours(ctx, t, folders); err != nil {
-		return nil, err
-	}
 	rescued := rescuedStatistics(t, slices.Collect(maps.Keys(p.verdict.snapshots)))
 	for id, file := range reach.StatisticsFiles(t.Metadata) {
 		if !p.verdict.snapshots[id] || slices.ContainsFunc(rescued, func(c document.Carry) bool { return c.From == id }) {
@@ -122,7 +105,7 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 		}
 	}
 
-	if err := reach.Contents(ctx, t, manifests, g.offer); err != nil {
+	if err := new(reach.Walker).Contents(ctx, t, manifests, g.offer); err != nil {
 		return nil, err
 	}
 	for _, m := range manifests {
@@ -160,36 +143,5 @@ func (g *gathering) resume(t *lake.Table, leftover iter.Seq2[chain.File, error])
 		}
 	}
 	g.resumed = len(g.files) - before
-	return nil
-}
-
-// meetNeighbours keeps the folders of tables below this one, and whatever a table in the same folder reaches:
-// one that was registered from this one's metadata has the very same files.
-func (g *gathering) meetNeighbours(ctx context.Context, t *lake.Table, folders reach.Folders) error {
-	neighbours, gap, err := reach.Neighbours(ctx, t, search)
-	if err != nil {
-		return err
-	}
-	g.gap = gap
-	home, metadataHome := folders[0], reach.HomeOf(g.live.Identity(t.Location))
-	for _, n := range neighbours {
-		if !n.Shares(home) && !n.Shares(metadataHome) {
-			g.others = append(g.others, n.Below(home)...)
-			continue
-		}
-		twin, err := t.LoadNeighbour(ctx, n.Name)
-		// Many tables may put their metadata in one folder, and have nothing else in common.
-		if run.Gone(run.CodeOf(err)) || err == nil && !n.Shares(home) && twin.Metadata.TableUUID() != t.Metadata.TableUUID() {
-			continue
-		} else if err == nil {
-			err = g.live.AddTable(ctx, twin)
-		}
-		if _, worded := errors.AsType[*run.Ending](err); worded || errors.Is(err, fs.ErrPermission) {
-			return run.Refuse("shared-location", "%s shares its folder with %s, and what that table needs is not known: %v", t.Name, n.Name, err)
-		} else if err != nil {
-			return err
-		}
-		g.twins = append(g.twins, n.Name.String())
-	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package expiry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +99,7 @@ func (p *plan) Work(ctx context.Context, job chain.Job) (result chain.Result, er
 		result.Summary += "; removed " + strings.Join(p.dropped, ", ")
 	}
 	if swept.Spared > 0 {
-		result.Summary += fmt.Sprintf("; kept %s that the table still reaches", run.Count(swept.Spared, "planned file"))
+		result.Summary += fmt.Sprintf("; kept %s that %s still reaches", run.Count(swept.Spared, "planned file"), cmp.Or(strings.Join(swept.Copies, " or "), "the table"))
 	}
 	result.Figures = map[string]int64{
 		"snapshotsExpired": int64(len(p.removed)), "refsRemoved": int64(len(p.dropped)),

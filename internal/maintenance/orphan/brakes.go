@@ -46,7 +46,7 @@ func (s *survey) firstUnlisted(ctx context.Context) (first string, err error) {
 	for _, m := range manifests {
 		look(m.Path)
 	}
-	err = reach.Contents(ctx, s.table, manifests, func(file chain.File) { look(file.Path) })
+	err = new(reach.Walker).Contents(ctx, s.table, manifests, func(file chain.File) { look(file.Path) })
 	return first, err
 }
 

@@ -4,26 +4,22 @@ package orphan
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"icetender/internal/chain"
 	"icetender/internal/lake"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/reach"
 	"icetender/internal/run"
 )
 
 const (
-	olderThan      = "older-than"
+	olderThan      = ownership.OlderThan
 	allowRecent    = "unsafe-allow-recent"
 	maxDeleteRatio = "max-delete-ratio"
-	ignoreTables   = "unsafe-ignore-tables"
 
 	// safeAge is longer than any write should take from its first file to its commit.
 	safeAge = 24 * time.Hour
@@ -31,17 +27,12 @@ const (
 	ratioFloor = 1000
 )
 
-// The reason codes of refusals.
-const (
-	codeShared    = "shared-location"
-	codeMismatch  = "path-mismatch"
-	codeAmbiguous = "ambiguous-state"
-)
+const codeMismatch = "path-mismatch"
 
-type cleanup struct{}
+type cleanup struct{ owners *ownership.Index }
 
 // New is the type.
-func New() chain.Type[*lake.Table] { return cleanup{} }
+func New(owners *ownership.Index) chain.Type[*lake.Table] { return cleanup{owners} }
 
 func (cleanup) Spec() policy.Spec {
 	options := []policy.Option{
@@ -50,8 +41,7 @@ func (cleanup) Spec() policy.Spec {
 		{Key: allowRecent, Kind: policy.Bool, Default: "false", Doc: "Allow an older-than under 24h."},
 		{Key: maxDeleteRatio, Kind: policy.Ratio, Default: "0.5",
 			Doc: "Refuse to delete more than this share of the files of a table that has over 1,000."},
-		{Key: ignoreTables, Kind: policy.List, Check: checkUUIDs,
-			Doc: "UUIDs of dropped tables that left files in the same folder, which may then be deleted."},
+		ownership.IgnoreOption(),
 	}
 	return policy.Spec{
 		Name: "orphan-cleanup", Doc: "Deletes old files under the table's location that nothing in the table names.",
@@ -67,16 +57,9 @@ func checkAge(options policy.Options) (string, error) {
 	return "", nil
 }
 
-func checkUUIDs(list string) error {
-	if json.Unmarshal([]byte(list), new([]uuid.UUID)) != nil {
-		return errors.New("expected the UUIDs of tables, as the refusal gives them")
-	}
-	return nil
-}
-
 // Recommend lists the table's folder every time: orphans come and age without a commit, so no answer holds.
 // For the same reason it has no use for a stored plan, whose files it finds again.
-func (cleanup) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec chain.Recommendation[*lake.Table], err error) {
+func (c cleanup) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec chain.Recommendation[*lake.Table], err error) {
 	if key, err := checkAge(in.Options.Options); err != nil {
 		return rec, run.Refuse("bad-option", "%s: %v", key, err)
 	}
@@ -84,10 +67,10 @@ func (cleanup) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec 
 	if err != nil {
 		return rec, err
 	}
-	if err := s.run(ctx); err != nil {
+	if err := s.run(ctx, c.owners, in); err != nil {
 		return rec, err
 	}
-	p := &plan{table: s.table, left: s.left, Sweep: reach.Sweep{Files: s.orphans, Live: s.live, Contents: true}}
+	p := &plan{table: s.table, left: s.left, Sweep: reach.Sweep{Files: s.orphans, Live: s.live, Contents: true, Namesakes: s.copies}}
 	text := fmt.Sprintf("%d of %s are unreferenced and older than %s", len(p.Files), run.Count(s.listed, "file"), policy.FormatDuration(in.Options.Duration(olderThan)))
 	if len(p.Files) == 0 {
 		rec.Reason = run.Because("no-orphans", "%s", strings.Join(append([]string{text}, s.notes()...), "; "))

@@ -10,6 +10,7 @@ import (
 
 	"icetender/internal/chain"
 	"icetender/internal/lake"
+	"icetender/internal/ownership"
 	"icetender/internal/policy"
 	"icetender/internal/reach"
 	"icetender/internal/run"
@@ -30,12 +31,12 @@ type survey struct {
 	listed, young, hidden, nested, namesakes, pending int
 	// orphans starts as every old unreached file, and each later stage takes some away.
 	orphans []chain.File
-	// strays are metadata files that the table does not name, and checkpoints Flink's manifests, of any age.
-	strays, checkpoints []storage.Object
-	// others are the folders of other tables below this one.
-	others map[string]bool
-	extra  []string
-	left   *run.Reason
+	// checkpoints are Flink's manifests, of any age.
+	checkpoints []storage.Object
+	signs       *ownership.Signs
+	copies      []*lake.Table
+	extra       []string
+	left        *run.Reason
 }
 
 func newSurvey(in chain.Input[*lake.Table]) (*survey, error) {
@@ -43,12 +44,12 @@ func newSurvey(in chain.Input[*lake.Table]) (*survey, error) {
 	if err := reach.CheckGC(t); err != nil {
 		return nil, err
 	}
-	s := &survey{table: t, options: in.Options.Options, now: in.Now, others: map[string]bool{}}
+	s := &survey{table: t, options: in.Options.Options, now: in.Now}
 	s.folder, s.home = strings.TrimRight(t.Metadata.Location(), "/")+"/", reach.Folder(t.Metadata.Location())
 	if _, place, _ := strings.Cut(s.home, "://"); s.folder == "/" || s.home == "/" || strings.Count(place, "/") == 1 {
-		return nil, run.Refuse(codeShared, "the location of %s is %q, a whole bucket or disk, where other files may lie: 0 files were deleted", t.Name, t.Metadata.Location())
+		return nil, run.Refuse(ownership.CodeShared, "the location of %s is %q, a whole bucket or disk, where other files may lie: 0 files were deleted", t.Name, t.Metadata.Location())
 	}
-	s.live = reach.NewSet(reach.Folders{s.home})
+	s.live, s.signs = reach.NewSet(reach.Folders{s.home}), ownership.NewSigns(t, s.identity)
 	for _, spec := range t.Metadata.PartitionSpecs() {
 		for _, field := range spec.Fields() {
 			s.visible = append(s.visible, field.Name+"=")
@@ -62,7 +63,7 @@ func newSurvey(in chain.Input[*lake.Table]) (*survey, error) {
 	return s, nil
 }
 
-func (s *survey) run(ctx context.Context) error {
+func (s *survey) run(ctx context.Context, owners *ownership.Index, in chain.Input[*lake.Table]) error {
 	if err := s.live.Follow(ctx, s.table, true); err != nil {
 		return err
 	}
@@ -84,12 +85,12 @@ func (s *survey) run(ctx context.Context) error {
 	if err := s.live.Follow(ctx, current, true); err != nil {
 		return err
 	}
-	if err := s.meetNeighbours(ctx); err != nil {
+	in.Table, s.orphans = current, slices.DeleteFunc(s.orphans, func(file chain.File) bool { return s.live.Match(s.identity(file.Path)) == reach.Reached })
+	ours, err := owners.Ask(ctx, ownership.Question{Input: in, Files: s.orphans, Signs: s.signs})
+	if err != nil {
 		return err
 	}
-	if err := s.meetStrays(ctx); err != nil {
-		return err
-	}
+	s.orphans, s.nested, s.copies, s.left, s.extra = ours.Files, ours.Nested, ours.Namesakes, ours.Left, append(s.extra, ours.Notes...)
 	if err := s.sift(); err != nil {
 		return err
 	}
@@ -119,18 +120,14 @@ func (s *survey) list(ctx context.Context) error {
 		if s.live.Tick(id); s.live.Match(id) == reach.Reached {
 			continue
 		}
-		name := path.Base(id)
-		if s.isHidden(object.Path[len(s.folder):]) {
+		hidden := s.isHidden(object.Path[len(s.folder):])
+		switch s.signs.Note(object, hidden); {
+		case hidden:
 			s.hidden++
-			s.noteOtherFormat(id)
 			continue
-		}
-		switch {
-		case name == "version-hint.text" || name == "version-hint.txt":
+		case path.Base(id) == "version-hint.text" || path.Base(id) == "version-hint.txt":
 			continue
-		case reach.IsMetadataFile(name):
-			s.strays = append(s.strays, object)
-		case isCheckpoint(name):
+		case isCheckpoint(path.Base(id)):
 			s.checkpoints = append(s.checkpoints, object)
 		}
 		if s.isOld(object, age) {
@@ -152,16 +149,11 @@ func (s *survey) isHidden(relative string) bool {
 	return false
 }
 
-// sift drops the files that have turned out to be reached, another table's, or in doubt.
+// sift drops the files that may be the table's own under another path.
 func (s *survey) sift() error {
 	var misplaced []string
 	s.orphans = slices.DeleteFunc(s.orphans, func(file chain.File) bool {
-		id := s.identity(file.Path)
-		if s.inOther(id) {
-			s.nested++
-			return true
-		}
-		match := s.live.Match(id)
+		match := s.live.Match(s.identity(file.Path))
 		switch match {
 		case reach.Elsewhere:
 			misplaced = append(misplaced, file.Path)

@@ -47,6 +47,8 @@ type Server struct {
 	URL string
 	// BeforeCommit, if set, runs once, as the next commit arrives.
 	BeforeCommit atomic.Pointer[func()]
+	// Intercept, if set, sees each request that has been let in. Any status but 0 is its answer.
+	Intercept atomic.Pointer[func(*http.Request) int]
 	// LoseReply has the next commit applied, and answered with a server error.
 	LoseReply atomic.Bool
 	// Commits counts the commits applied, and Vended the credentials issued.
@@ -131,6 +133,11 @@ func (s *Server) serve(handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var body any
 		err := s.authenticate(r)
+		if intercept := s.Intercept.Load(); err == nil && intercept != nil {
+			if status := (*intercept)(r); status != 0 {
+				err = refuse(status, "Intercepted", "the test refuses %s", r.URL.Path)
+			}
+		}
 		if err == nil {
 			if r.Method == http.MethodPost && r.PathValue("table") != "" {
 				if before := s.BeforeCommit.Swap(nil); before != nil {
