@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -75,8 +76,9 @@ func (a *app) run(ctx context.Context, at *place, names []string, options runOpt
 		return err
 	}
 	var orders []control.Order
+	salt := rand.Int64()
 	for _, t := range found.Tables {
-		order := control.Order{Table: t, Only: options.only, DryRun: options.dryRun, PassBegan: passBegan}
+		order := control.Order{Table: t, Only: options.only, DryRun: options.dryRun, PassBegan: passBegan, Salt: salt}
 		if len(order.Policies(at.config)) > 0 || at.config.Nearest(t).Err() != nil {
 			orders = append(orders, order)
 		}

@@ -23,6 +23,9 @@ type Order struct {
 	DryRun bool
 	// PassBegan is shared by the orders of one command, and is by the store's clock. Zero is the time of the claim.
 	PassBegan time.Time
+	// Salt is the command's own random number. Without one, two commands that order a table in the same instant
+	// would build the same task, and each would take the other's run for its own.
+	Salt int64
 }
 
 // Policies are those that the order would run, in chain order.
@@ -60,10 +63,10 @@ func (c *Control) Claim(ctx context.Context, cfg *policy.Config, order Order) (*
 			return nil
 		}
 		l.Tasks++
-		t, err := task.Build(cfg, task.Manual, []name.Table{order.Table}, policies, now, l.Tasks)
+		t, err := task.Build(cfg, task.Manual, []name.Table{order.Table}, policies, now, l.Tasks^order.Salt)
 		if err != nil {
 			refusal = run.Because("auth-disagrees", "%v", err)
-			t = task.Unbuilt(cfg, order.Table, policies, now, l.Tasks)
+			t = task.Unbuilt(cfg, order.Table, policies, now, l.Tasks^order.Salt)
 		}
 		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), task.OtherCatalogs(cfg, order.Table.Catalog)
 		for i := range t.Steps {

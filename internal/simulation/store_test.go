@@ -18,6 +18,8 @@ type store struct {
 	version    int
 	// written sees each item before it is stored, and may change it.
 	written func(*record.Item)
+	// beforeSwap, if set, runs once, between a writer's reads and its write.
+	beforeSwap func()
 	// units counts DynamoDB's write units: one for each KB of an item, and two in a transaction.
 	units int
 }
@@ -41,6 +43,10 @@ func (s *store) Get(ctx context.Context, key record.Key) (record.Item, error) {
 func (s *store) Swap(ctx context.Context, writes ...record.Write) error {
 	if err := s.call(ctx, "write"); err != nil {
 		return err
+	}
+	if rival := s.beforeSwap; rival != nil {
+		s.beforeSwap = nil
+		rival()
 	}
 	for _, w := range writes {
 		if s.partitions[w.Partition][w.Sort].Version != w.Version {

@@ -42,6 +42,9 @@ func (m merge) Recommend(_ context.Context, in chain.Input[table]) (rec chain.Re
 		rec.Holds = chain.Forever
 		return rec, nil
 	}
+	if m.busyUntil.After(in.Now) {
+		return chain.Postpone[table](run.Because("busy-table", "another writer is at work"), m.busyUntil), nil
+	}
 	rec.Files = t.files
 	if in.MaxBytes > 0 {
 		rec.Files = max(min(t.files, in.MaxBytes/fileBytes), 2)
@@ -111,7 +114,10 @@ func (expire) Spec() policy.Spec {
 	}}
 }
 
-func (e expire) Recommend(_ context.Context, in chain.Input[table]) (rec chain.Recommendation[table], err error) {
+func (e expire) Recommend(ctx context.Context, in chain.Input[table]) (rec chain.Recommendation[table], err error) {
+	if e.inPass != nil {
+		e.inPass(ctx, in.Table.name.Name, in.Pass)
+	}
 	e.looked("expire", in.Table)
 	plan := expiring{world: e.world, base: in.Table, before: in.Now.Add(-in.Options.Duration("older-than"))}
 	for _, s := range in.Table.snapshots {

@@ -39,6 +39,10 @@ type world struct {
 	// fences are those that have passed on each table, in order.
 	fences map[string][]string
 	broken []string
+	// busyUntil is the time until which merge postpones its work.
+	busyUntil time.Time
+	// inPass, if set, is called as expire begins on a table.
+	inPass func(ctx context.Context, table string, pass chain.Pass)
 }
 
 func newWorld(t testing.TB, seed uint64, tables ...string) *world {
