@@ -208,6 +208,15 @@ func TestCleanupSparesTablesBelowItsLocation(t *testing.T) {
 	same(t, "then deleted", inner.deleted("data/"), "data/its-own-orphan")
 }
 
+func TestAStreamingJobsCheckpointFolderInsideTheTableStays(t *testing.T) {
+	const job = "flink/5f2b0c7e9a1d4e6f8b3c2a1908d7e6f5/"
+	b := onDisk(t).table("t").replace(1).save()
+	b.plant("checkpoint/metadata", "checkpoint/offsets/7", "checkpoint/commits/7", "checkpoint/sources/0/0", "checkpoint/state/0/3/7.delta",
+		job+"chk-12/0b1e", job+"shared/4c2d", "savepoint-5f2b0c-0123456789ab/9e8f", "data/state=0/lost", "data/offsets/lost.parquet")
+	b.clean(nil).says("8 in streaming jobs' checkpoint folders")
+	same(t, "deleted", b.deleted(""), "data/offsets/lost.parquet", "data/state=0/lost")
+}
+
 func TestOddPathsAreNotMistakenForOrphans(t *testing.T) {
 	odd := []string{"data/k=a%2Fb/f", "data/k=%zz/f", "data/a?b#c", "data/k=é 12:00+1/f", "data/k=etc.../f", "data//twice", "data/./dot", "data/x/../up"}
 	for where, open := range sites {

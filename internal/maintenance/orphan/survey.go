@@ -28,7 +28,7 @@ type survey struct {
 	// visible are the beginnings of partition folders' names that would otherwise be hidden.
 	visible []string
 
-	listed, young, hidden, nested, namesakes, pending int
+	listed, young, hidden, nested, namesakes, pending, jobState int
 	// orphans starts as every old unreached file, and each later stage takes some away.
 	orphans []chain.File
 	// checkpoints are Flink's manifests, of any age.
@@ -127,6 +127,9 @@ func (s *survey) list(ctx context.Context) error {
 			continue
 		case path.Base(id) == "version-hint.text" || path.Base(id) == "version-hint.txt":
 			continue
+		case jobState.MatchString(object.Path[len(s.folder):]):
+			s.jobState++
+			continue
 		case isCheckpoint(path.Base(id)):
 			s.checkpoints = append(s.checkpoints, object)
 		}
@@ -176,7 +179,8 @@ func (s *survey) notes() (notes []string) {
 		what  string
 	}{
 		{s.young, "younger"}, {s.hidden, "hidden"}, {s.nested, "in other tables' folders"},
-		{s.pending, "for Flink's checkpoints"}, {s.namesakes, "that may be in use under another path"},
+		{s.pending, "for Flink's checkpoints"}, {s.jobState, "in streaming jobs' checkpoint folders"},
+		{s.namesakes, "that may be in use under another path"},
 	} {
 		if kept.count > 0 {
 			notes = append(notes, fmt.Sprintf("%d %s", kept.count, kept.what))
