@@ -66,6 +66,7 @@ func TestStack(t *testing.T) {
 		{"50 dispatchers start one job", dispatchersRace},
 		{"a caller's clock changes no lease", leaseFollowsTheStore},
 		{"a caller's clock changes no cut-off", cutOffFollowsTheStore},
+		{"expiry spares the files that another table imported", importedFilesStay},
 		{"bad requests leave no trace", badRequestsLeaveNoTrace},
 		{"unreadable messages are dead-lettered", unreadableMessagesAreKept},
 		{"the CLI runs and shows maintenance", commandsRun},

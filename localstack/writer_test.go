@@ -22,6 +22,8 @@ type writer struct {
 type write struct {
 	Table, Bucket       string
 	Appends, AgeSeconds int
+	// Imports names a table whose data files are added to this one, and whose own rows are then deleted.
+	Imports string
 	// REST is the properties of a catalog to use in place of Glue.
 	REST map[string]string
 }

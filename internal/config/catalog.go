@@ -34,11 +34,14 @@ func (l *loader) readCatalogs(c *policy.Config, v value) {
 	if v.kind == null || v.kind == mapping && len(v.pairs) == 0 {
 		v.fault("expected at least one catalog, indented under this key, such as lake: {type: glue}")
 	}
-	for _, m := range v.members() {
+	members := v.members()
+	for _, m := range members {
+		l.catalogs = append(l.catalogs, m.key)
+	}
+	for _, m := range members {
 		if !catalogNameForm.MatchString(m.key) {
 			m.fault("expected a catalog name of letters, digits, dashes and underscores; a SQL catalog's own name can be given as name")
 		}
-		l.catalogs = append(l.catalogs, m.key)
 		if m.kind != mapping {
 			m.fault("expected the catalog's properties under its name, such as type: glue")
 			continue

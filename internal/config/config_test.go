@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"encoding/json"
 	"errors"
 	"os"
@@ -184,4 +185,32 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("storing changed it: %v\n%s", err, diff(c, &stored))
 		}
 	})
+}
+
+func TestUnrelatedNamesAreReadWithOrWithoutTheirCatalog(t *testing.T) {
+	const file = "catalogs:\n  lake: {type: %s, unrelated: %s}\n  pond: {type: glue}\n"
+	const rest = `rest, uri: "https://example.com"`
+	for _, c := range []struct{ kind, written, want, warning, fault string }{
+		{kind: rest, written: `[HR.salaries, lake.finance, "tmp_*"]`, want: "lake.HR.salaries lake.finance lake.tmp_*"},
+		{kind: rest, written: "lake", want: "lake"},
+		{kind: rest, written: "[\"db.`a b`\"]", want: "lake.db.`a b`"},
+		{kind: "glue", written: "[HR.Salaries]", want: "lake.hr.salaries"},
+		{kind: "glue", written: "[pond.db]", want: "lake.pond.db", warning: "belongs in that catalog's unrelated"},
+		{kind: "glue", written: `"hr, finance"`, fault: ":2: …write several patterns as [a, b]"},
+		{kind: "glue", written: "[hr..salaries]", fault: ":2: …empty"},
+	} {
+		read, warnings, err := parse(fmt.Sprintf(file, c.kind, c.written))
+		if c.fault != "" {
+			wantLine(t, fmt.Sprint(err), c.fault)
+			continue
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(read.Catalogs["lake"].Unrelated, " "); got != c.want {
+			t.Errorf("%s is read as %s, want %s", c.written, got, c.want)
+		}
+		if all := strings.Join(warnings, "\n"); c.warning != "" && !strings.Contains(all, c.warning) {
+			t.Errorf("%s has the warnings %q, want %q", c.written, all, c.warning)
+		}
+	}
 }

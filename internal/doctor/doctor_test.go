@@ -132,6 +132,27 @@ func TestTablesThatShareALocation(t *testing.T) {
 	c.want("warning shared-location [lake.db.a lake.db.twin]", "warning shared-location [lake.db.outer lake.db.inner]")
 }
 
+func TestATableThatStopsAllDeletingIsNamedUntilItIsUnrelated(t *testing.T) {
+	c := newClinic(t, "lake.db.a")
+	c.table("a", "s3://lake/a", nil)
+	c.table("secret", "s3://lake/secret", nil)
+	c.server.Intercept.Store(new(func(r *http.Request) int {
+		if r.PathValue("table") == "secret" {
+			return http.StatusForbidden
+		}
+		return 0
+	}))
+	c.want()
+
+	c.config.Policies[0].Type = "snapshot-expiry"
+	c.want("error ownership [lake.db.secret]")
+
+	waived := c.config.Catalogs["lake"]
+	waived.Unrelated = []string{"lake.db.secret"}
+	c.config.Catalogs["lake"] = waived
+	c.want()
+}
+
 func TestS3TablesAreNotProbed(t *testing.T) {
 	c := newClinic(t, "lake")
 	c.table("a", "s3://8f2c--table-s3", nil)

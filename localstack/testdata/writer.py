@@ -51,8 +51,15 @@ for line in sys.stdin:
         table = open_table(catalog, request["Table"], request["Bucket"])
         for _ in range(request["Appends"]):
             append(table)
+        if request["Imports"]:
+            source = catalog.load_table(request["Imports"])
+            files = [task.file for task in source.scan().plan_files()]
+            with table.transaction() as change, change.update_snapshot().fast_append() as snapshot:
+                for file in files:
+                    snapshot.append_data_file(file)
+            source.delete()
     answer = {"Snapshot": table.current_snapshot().snapshot_id, "Snapshots": len(table.snapshots())}
-    if not request["Appends"]:
+    if not request["Appends"] and not request["Imports"]:
         answer["Files"] = len(list(table.scan().plan_files()))
         answer["IDs"] = sorted(table.scan().to_arrow()["id"].to_pylist())
     print(json.dumps(answer), flush=True)

@@ -11,6 +11,7 @@ import traceback
 import warnings
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from pathlib import Path
 
 from histories import History
@@ -101,8 +102,11 @@ class Oracle:
         path = Path(history.table().metadata_location.removeprefix("file:"))
         metadata = json.loads(path.read_text())
         snapshots = sorted(metadata["snapshots"], key=lambda snapshot: -snapshot["sequence-number"])
-        for days, snapshot in enumerate(snapshots):
-            snapshot["timestamp-ms"] = int((now - (days + 0.5) * DAY) * 1000)
+        days = [(s["timestamp-ms"], int((now - (day + 0.5) * DAY) * 1000)) for day, s in enumerate(snapshots)]
+        for entry in metadata["snapshot-log"] + metadata["metadata-log"]:
+            entry["timestamp-ms"] = next((aged for was, aged in days if was <= entry["timestamp-ms"]), days[-1][1])
+        for snapshot, (_, aged) in zip(snapshots, days, strict=True):
+            snapshot["timestamp-ms"] = aged
         path.write_text(json.dumps(metadata))
         for file in files(history):
             os.utime(history.folder / "db/t" / file, (now - 30 * DAY, now - 30 * DAY))
@@ -113,6 +117,7 @@ class Oracle:
         table, kept = history.folder / "db/t", history.folder / "before-deleting"
         shutil.copytree(table, kept, copy_function=os.link)
         location, before = history.table().metadata_location, self.look(seed)
+        date_by_replacement(Path(location.removeprefix("file:")))
         cutoff = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(time.time() - days * DAY))
         call = f"CALL {history.catalog}.system"
         history.sql(f"{call}.expire_snapshots('db.t', TIMESTAMP '{cutoff}', {retain})")
@@ -133,6 +138,18 @@ class Oracle:
             "refs": {name: str(ref.snapshot_id) for name, ref in metadata.refs.items()},
             "files": files(history),
         }
+
+
+def date_by_replacement(path):
+    """Spark counts a snapshot's age from its making, so it is shown each as made when it stopped being a head."""
+    metadata = json.loads(path.read_text())
+    ends = [(s.get("parent-snapshot-id"), s["timestamp-ms"]) for s in metadata["snapshots"]]
+    ends += [(was["snapshot-id"], then["timestamp-ms"]) for was, then in pairwise(metadata["snapshot-log"])]
+    for snapshot in metadata["snapshots"]:
+        own = [end for replaced, end in ends if replaced == snapshot["snapshot-id"]]
+        snapshot["timestamp-ms"] = max([snapshot["timestamp-ms"], *own])
+    path.unlink()  # The copy that is put back is a link to the same file.
+    path.write_text(json.dumps(metadata))
 
 
 def files(history):
