@@ -9,9 +9,9 @@ export AWS_EC2_METADATA_DISABLED := true
 
 .DEFAULT_GOAL := build
 include tools/tools.mk
-include tools/spark.mk tools/browser.mk tools/dist.mk localstack/local.mk bench/bench.mk
+include tools/race.mk tools/spark.mk tools/browser.mk tools/dist.mk localstack/local.mk bench/bench.mk
 
-.PHONY: build demo tools test soak lint
+.PHONY: build demo tools test fuzz soak lint
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/icetender ./cmd/icetender
@@ -23,6 +23,14 @@ tools: $(TEST_ENV) $(LINT_ENV) $(GOLANGCI)
 
 test: build $(TEST_ENV)
 	go test -vet=off -timeout 20m ./...
+	$(MAKE) test-race
+
+# Plain `go test` runs each fuzzer's seeds. This looks for new inputs.
+FUZZTIME ?= 1m
+fuzz:
+	@set -e; git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ fuzzer; do \
+		go test -vet=off -run '^$$' -fuzz "^$$fuzzer\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "./$${file%/*}"; \
+	done
 
 soak: build $(TEST_ENV) $(SPARK_ENV)
 	ICETENDER_SOAK=1 go test -vet=off -p 1 -count 1 -timeout 6h -v -run '^TestSoak' $$(git grep -l '^func TestSoak' -- '*_test.go' | sed 's|^|./|; s|/[^/]*$$||' | uniq)

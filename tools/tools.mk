@@ -18,6 +18,14 @@ pins = $(firstword $(shell cksum tools/$(1).txt))
 TEST_ENV := $(TOOLS)/test/pins-$(call pins,test)
 LINT_ENV := $(TOOLS)/lint/pins-$(call pins,lint)
 
+# apt-install takes Debian's packages, and what to say on a system that has no apt-get.
+apt-install = { \
+	command -v apt-get >/dev/null || { echo "$(2)"; exit 1; }; \
+	root=$$(test "$$(id -u)" = 0 || echo sudo); \
+	$$root apt-get update -qq && \
+	$$root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(1) >/dev/null; \
+}
+
 $(UV):
 	python3 -m venv $(TOOLS)/uv-$(UV_VERSION)
 	$(TOOLS)/uv-$(UV_VERSION)/bin/pip install --quiet uv==$(UV_VERSION)
