@@ -155,9 +155,14 @@ func (r *refresher) list(ctx context.Context, ns *namespace) error {
 	if noChildren == nil {
 		ns.Children = children
 	}
-	if noTables != nil {
-		return nil
+	if noTables == nil {
+		r.place(ns, residents)
 	}
+	return nil
+}
+
+// place replaces a namespace's tables with those of a listing, and keeps what is known of each.
+func (r *refresher) place(ns *namespace, residents []catalog.Resident) {
 	known := map[string]*entry{}
 	for _, e := range ns.Tables {
 		known[name.Join(e.Parts)] = e
@@ -182,7 +187,6 @@ func (r *refresher) list(ctx context.Context, ns *namespace) error {
 	if len(known) > 0 {
 		r.vanished.Store(true)
 	}
-	return nil
 }
 
 // check loads a table, and reads what is new in it. Its result is still stale if time ran out.

@@ -40,7 +40,7 @@ func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
 	})
 	r, err := newReader(table, fields)
 	if isUnsupported(err) {
-		r, err = &Rewriter{table: table, layout: &layout{}}, nil
+		r = &Rewriter{table: table, layout: &layout{}}
 	} else if err != nil {
 		return nil, err
 	}
