@@ -1,5 +1,5 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS := -s -w -X icetender/internal/version.stamp=$(VERSION)
+LDFLAGS := -s -w -X icetender/internal/model/version.stamp=$(VERSION)
 
 # One set of flags for every build, so that they all share Go's build cache.
 export CGO_ENABLED := 0

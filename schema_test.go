@@ -14,8 +14,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"icetender/internal/config"
-	"icetender/internal/maintenance"
-	"icetender/internal/policy"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/policy"
 )
 
 const schemaFile = "icetender.schema.json"
@@ -31,7 +31,7 @@ func read(t *testing.T, path string) string {
 }
 
 func TestTheSchemaIsCurrent(t *testing.T) {
-	want := config.Schema(maintenance.Specs())
+	want := config.Schema(runner.Specs())
 	if *update {
 		if err := os.WriteFile(schemaFile, want, 0o644); err != nil {
 			t.Fatal(err)
@@ -57,7 +57,7 @@ func judge(t *testing.T, text string) (bySchema, byLoader error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, _, byLoader = config.Parse("icetender.yaml", []byte(text), maintenance.Specs())
+	_, _, byLoader = config.Parse("icetender.yaml", []byte(text), runner.Specs())
 	return schema.Validate(document), byLoader
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/google/go-cmp/cmp"
 
-	"icetender/internal/run"
+	"icetender/internal/model/run"
 	"icetender/localstack/emulator"
 	"icetender/localstack/stacktest"
 )

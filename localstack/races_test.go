@@ -8,7 +8,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"icetender/internal/run"
+	"icetender/internal/model/run"
 )
 
 func burstCoalesces(t *testing.T, w *world) {

@@ -15,12 +15,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/store/dynamo"
-	"icetender/internal/testbed/restcatalog"
+	"icetender/internal/control/state"
+	"icetender/internal/control/store/dynamo"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/testkit/restcatalog"
 	"icetender/localstack/emulator"
 	"icetender/localstack/stacktest"
 )

@@ -10,9 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/google/go-cmp/cmp"
 
-	"icetender/internal/ledger"
-	"icetender/internal/telemetry"
-	"icetender/internal/testbed"
+	"icetender/internal/app/aws/telemetry"
+	"icetender/internal/model/ledger"
+	"icetender/internal/testkit/testbed"
 	"icetender/localstack/cfn"
 	"icetender/localstack/emulator"
 )

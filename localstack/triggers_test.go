@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/testbed/restcatalog"
+	"icetender/internal/testkit/restcatalog"
 )
 
 func webhookCompacts(t *testing.T, w *world) {

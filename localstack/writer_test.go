@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"icetender/internal/testbed"
+	"icetender/internal/testkit/testbed"
 )
 
 // rowsPerAppend is writer.py's. A table's ids count up from 0.

@@ -1,8 +1,7 @@
 # Go's race detector needs a C compiler. With none on PATH, Debian's is installed.
 
 # The packages that share memory between goroutines, and those whose tests drive them.
-RACE_PACKAGES := $(addprefix ./internal/, catalog doctor lake/... maintenance/... queue/... reach rewrite/... secret \
-	spark/... storage store/... web webhook)
+RACE_PACKAGES := $(addprefix ./internal/, app/web config/secret control/... engine/... iceberg/... maintenance/...)
 
 .PHONY: test-race c-compiler
 test-race: build c-compiler $(TEST_ENV)

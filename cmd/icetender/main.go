@@ -7,12 +7,12 @@ import (
 	"os/signal"
 	"syscall"
 
-	"icetender/internal/cli"
-	"icetender/internal/engine"
+	"icetender/internal/app/cli"
+	"icetender/internal/app/memlimit"
 )
 
 func main() {
-	engine.LimitMemory()
+	memlimit.FollowHeap()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// The first signal asks for a clean stop. After it, a second one kills.
 	context.AfterFunc(ctx, stop)

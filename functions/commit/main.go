@@ -10,17 +10,16 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"icetender/functions/internal/host"
-	"icetender/internal/commitevent"
-	"icetender/internal/name"
-	"icetender/internal/webhook"
+	"icetender/internal/app/aws/host"
+	"icetender/internal/control/event"
+	"icetender/internal/model/name"
 )
 
 func main() {
 	host.Serve("commit", func(h *host.Host) any {
-		receiver := &webhook.Receiver{
+		receiver := &event.Receiver{
 			Secrets: h.WebhookSecrets(), Config: h.Control.Config, Log: h.Log,
-			Home: commitevent.Origin{Account: h.DataAccount(), Region: h.AWS.Region},
+			Home: event.Origin{Account: h.DataAccount(), Region: h.AWS.Region},
 			Commit: func(ctx context.Context, table name.Table) error {
 				why, err := h.Control.Commit(ctx, table)
 				if err == nil && why.Code != "no-policy" {
@@ -39,7 +38,7 @@ func main() {
 	})
 }
 
-func fromGateway(ctx context.Context, receiver *webhook.Receiver, request events.APIGatewayV2HTTPRequest) (_ any, err error) {
+func fromGateway(ctx context.Context, receiver *event.Receiver, request events.APIGatewayV2HTTPRequest) (_ any, err error) {
 	body, header := []byte(request.Body), http.Header{}
 	if request.IsBase64Encoded {
 		if body, err = base64.StdEncoding.DecodeString(request.Body); err != nil {
@@ -49,16 +48,16 @@ func fromGateway(ctx context.Context, receiver *webhook.Receiver, request events
 	for key, value := range request.Headers {
 		header.Set(key, value)
 	}
-	response := receiver.Receive(ctx, webhook.Request{Catalog: request.PathParameters["catalog"], Header: header, Body: body})
+	response := receiver.Receive(ctx, event.Request{Catalog: request.PathParameters["catalog"], Header: header, Body: body})
 	return events.APIGatewayV2HTTPResponse{StatusCode: response.Status, Headers: response.Header, Body: response.Body}, nil
 }
 
-func fromEventBridge(ctx context.Context, receiver *webhook.Receiver, event []byte) error {
+func fromEventBridge(ctx context.Context, receiver *event.Receiver, e []byte) error {
 	config, err := receiver.Config(ctx)
 	if err != nil {
 		return err
 	}
-	tables, err := commitevent.FromEventBridge(event, config, receiver.Home)
+	tables, err := event.FromEventBridge(e, config, receiver.Home)
 	for _, table := range tables {
 		err = errors.Join(err, receiver.Commit(ctx, table))
 	}

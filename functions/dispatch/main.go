@@ -1,7 +1,7 @@
 // Dispatch reads the cron and commit queues, claims each task's slots, and passes its runs to a worker.
 package main
 
-import "icetender/functions/internal/host"
+import "icetender/internal/app/aws/host"
 
 func main() {
 	host.Serve("dispatch", func(h *host.Host) any { return h.Consume(h.Control.Dispatch) })

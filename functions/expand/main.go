@@ -2,8 +2,8 @@
 package main
 
 import (
-	"icetender/functions/internal/host"
-	"icetender/internal/catalog"
+	"icetender/internal/app/aws/host"
+	"icetender/internal/iceberg/catalog"
 )
 
 func main() {

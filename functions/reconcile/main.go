@@ -4,8 +4,8 @@ package main
 import (
 	"context"
 
-	"icetender/functions/internal/host"
-	"icetender/internal/telemetry"
+	"icetender/internal/app/aws/host"
+	"icetender/internal/app/aws/telemetry"
 )
 
 func main() {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"icetender/functions/internal/host"
-	"icetender/internal/spark/emr"
+	"icetender/internal/app/aws/host"
+	"icetender/internal/engine/spark/emr"
 )
 
 func main() {

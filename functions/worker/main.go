@@ -9,18 +9,19 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
-	"icetender/functions/internal/host"
-	"icetender/internal/catalog"
-	"icetender/internal/engine"
-	"icetender/internal/spark"
-	"icetender/internal/storage"
-	"icetender/internal/telemetry"
+	"icetender/internal/app/aws/host"
+	"icetender/internal/app/aws/telemetry"
+	"icetender/internal/app/memlimit"
+	"icetender/internal/engine/spark"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/maintenance/runner"
 )
 
 func main() {
 	if spark.InJob() {
 		// The runner shares the driver's memory with the JVM.
-		engine.LimitMemory()
+		memlimit.FollowHeap()
 		os.Exit(spark.Main(job))
 	}
 	// Lambda bills its memory used or not, so the collector may spare the CPU until it is nearly full.
@@ -46,5 +47,5 @@ func job(ctx context.Context, job spark.Job) error {
 
 func equip(h *host.Host) {
 	h.Control.Archive = storage.NewArchive(h.Archive())
-	h.Control.Runner = engine.New(&catalog.Pool{}, h.Control.Archive)
+	h.Control.Runner = runner.New(&catalog.Pool{}, h.Control.Archive)
 }

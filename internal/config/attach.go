@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
-	"icetender/internal/name"
-	"icetender/internal/policy"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
 )
 
 // patterns reads an attach or an exclude.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/name"
-	"icetender/internal/policy"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
 )
 
 var catalogKinds = []string{policy.Glue, policy.REST, policy.SQL}

@@ -12,12 +12,13 @@ import (
 	"slices"
 	"strings"
 
-	"icetender/internal/policy"
-	"icetender/internal/record"
+	"icetender/internal/control/store"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
 )
 
 // maxPublished leaves room in a stored record for what is wrapped around the configuration.
-const maxPublished = record.MaxBody * 7 / 10
+const maxPublished = store.MaxBody * 7 / 10
 
 // Load reads and checks a file against the registered types, and returns any warnings, one line each.
 // The error for a wrong file is a Faults.
@@ -104,7 +105,7 @@ func (l *loader) readTop(top value) {
 	l.checkOverlaps()
 	if size := publishedSize(l.config); size > maxPublished {
 		top.faultAt(0, "", "compressed, the configuration is %s, past the limit of %s that can be published; attach policies to namespaces or globs",
-			policy.FormatSize(int64(size)), policy.FormatSize(maxPublished))
+			units.FormatSize(int64(size)), units.FormatSize(maxPublished))
 	}
 }
 

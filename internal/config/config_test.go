@@ -15,9 +15,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"icetender/internal/config"
-	"icetender/internal/filter"
-	"icetender/internal/name"
-	"icetender/internal/policy"
+	"icetender/internal/maintenance/compaction/filter"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
 )
 
 // specs stand in for the registered types, whose imports would make fuzzing slow to build.

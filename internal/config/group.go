@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strconv"
 
-	"icetender/internal/policy"
-	"icetender/internal/schedule"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/schedule"
 )
 
 const dollarsPattern = `^(?:\$|USD ?)?(\d{1,9}(?:\.\d+)?)(?: ?USD)?$`

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
 )
 
 func (l *loader) readOptions(p *policy.Policy, v value) {

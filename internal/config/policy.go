@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/policy"
-	"icetender/internal/schedule"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/schedule"
 )
 
 // The limits on policies.

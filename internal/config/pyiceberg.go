@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
 )
 
 // FindPyIceberg is the .pyiceberg.yaml that PyIceberg would read, or "" if there is none.

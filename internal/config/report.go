@@ -10,7 +10,7 @@ import (
 
 	"github.com/agext/levenshtein"
 
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
 )
 
 // maxFaults is how many faults are reported before the rest are only counted.

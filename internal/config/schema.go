@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
 )
 
 type object = map[string]any

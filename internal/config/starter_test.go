@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"icetender/internal/config"
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
 )
 
 func TestTheStarterDeletesNothing(t *testing.T) {

@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
 )
 
 // value is a node at a place in the file. Its readers report what is wrong and return a zero value,
@@ -140,7 +141,7 @@ func (v value) integer(least, most int64) int {
 	return int(n)
 }
 
-func (v value) duration() (time.Duration, bool) { return parsed(v, policy.ParseDuration) }
+func (v value) duration() (time.Duration, bool) { return parsed(v, units.ParseDuration) }
 
 // oneOf reads one of a few words, in any case.
 func (v value) oneOf(valid ...string) string {

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"icetender/internal/policy"
-	"icetender/internal/state"
+	"icetender/internal/control/state"
+	"icetender/internal/model/policy"
 )
 
 // Apply publishes cfg as the version after base, which is the one that the caller compared it with, or

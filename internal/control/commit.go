@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // ErrUnknownCatalog means that the configuration in force has no catalog of that name.
@@ -20,20 +20,20 @@ var ErrUnknownCatalog = errors.New("unknown catalog")
 
 // Commit records that a table has had a commit, and enqueues its chain if it may run now. Once it returns
 // without an error the commit is durable. The reason says what came of it.
-func (c *Control) Commit(ctx context.Context, table name.Table) (run.Reason, error) {
+func (c *Control) Commit(ctx context.Context, table name.Table) (outcome.Reason, error) {
 	cfg, err := c.Config(ctx)
 	if err == nil && len(commitPolicies(cfg, cfg.Fold(table))) == 0 {
 		// Nothing will be stored, so a policy that was applied a moment ago must not be missed.
 		cfg, err = c.configWithin(ctx, time.Second)
 	}
 	if err != nil {
-		return run.Reason{}, err
+		return outcome.Reason{}, err
 	}
 	if _, ok := cfg.Catalogs[table.Catalog]; !ok {
-		return run.Reason{}, fmt.Errorf("%w %q", ErrUnknownCatalog, table.Catalog)
+		return outcome.Reason{}, fmt.Errorf("%w %q", ErrUnknownCatalog, table.Catalog)
 	}
 	if err := table.Check(); err != nil {
-		return run.Reason{}, err
+		return outcome.Reason{}, err
 	}
 	table = cfg.Fold(table)
 	why, built, err := c.trigger(ctx, cfg, table, commitPolicies(cfg, table), nil)
@@ -48,32 +48,32 @@ func commitPolicies(cfg *policy.Config, table name.Table) []policy.Policy {
 }
 
 // trigger marks policies on the commit path, if wanted is nil or agrees, and returns the task to send, if any.
-func (c *Control) trigger(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why run.Reason, built []task.Task, err error) {
+func (c *Control) trigger(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why outcome.Reason, built []run.Task, err error) {
 	if len(policies) == 0 {
 		if err := cfg.Nearest(table).Err(); err != nil {
-			return run.Because("policy-conflict", "%v", err), nil, nil
+			return outcome.Because("policy-conflict", "%v", err), nil, nil
 		}
-		return run.Because("no-policy", "no policy with commitTrigger applies to %s", table), nil, nil
+		return outcome.Because("no-policy", "no policy with commitTrigger applies to %s", table), nil, nil
 	}
 	err = c.State.Update(ctx, func(tx *state.Tx) error {
 		l, now := tx.Ledger(table), tx.Now()
-		why, built = run.Reason{}, nil
+		why, built = outcome.Reason{}, nil
 		if wanted != nil && !wanted(l) {
 			return nil
 		}
 		marked := len(l.Marks)
 		for _, p := range policies {
 			l.Adopt(p.Name, p.Fingerprint())
-			mark := ledger.Mark{Policy: p.Name, Path: task.Commit, Since: now}
-			if last := l.Triggered(p.Name, p.Fingerprint(), task.Commit); !last.IsZero() {
-				mark.NotBefore = last.Add(task.Interval(p, task.Commit))
+			mark := ledger.Mark{Policy: p.Name, Path: run.OnCommit, Since: now}
+			if last := l.Triggered(p.Name, p.Fingerprint(), run.OnCommit); !last.IsZero() {
+				mark.NotBefore = last.Add(run.MinInterval(p, run.OnCommit))
 			}
 			l.Mark(mark)
 		}
 		news := len(l.Marks) > marked
-		if built, why = enqueue(cfg, l, task.Key(task.Commit, ""), now); news {
+		if built, why = enqueue(cfg, l, run.PendingKey(run.OnCommit, ""), now); news {
 			// A commit that changes nothing must cost no write, so only the first leaves a note.
-			l.Note = ledger.Note{At: now, Path: task.Commit, Reason: why}
+			l.Note = ledger.Note{At: now, Path: run.OnCommit, Reason: why}
 		}
 		return nil
 	})

@@ -11,23 +11,24 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"icetender/internal/chain"
-	"icetender/internal/name"
-	"icetender/internal/run"
-	"icetender/internal/state"
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
 )
 
 // Control is the control plane. An entrance sets the parts that its passes use, and leaves the rest nil.
 type Control struct {
 	State *state.State
 	// Sender is nil in a process that works its own runs and has no queues.
-	Sender Sender
+	Sender queue.Sender
 	Lister Lister
 	Runner Runner
 	// Cluster is nil where there is no Spark.
 	Cluster Cluster
 	// Archive, if set, loses the deletion plans of the runs that are purged.
-	Archive  chain.Archive
+	Archive  maintenance.Archive
 	Settings Settings
 	Log      *slog.Logger
 	// Finished, if set, is told of each run that this process closes.
@@ -104,18 +105,18 @@ func nearDeadline(ctx context.Context, margin time.Duration) func() bool {
 	return func() bool { return time.Until(deadline) <= margin }
 }
 
-func message(group, id string, value any) (Message, error) {
+func message(group, id string, value any) (queue.Message, error) {
 	body, err := state.Encode(value)
-	return Message{Group: group, ID: id, Body: string(body)}, err
+	return queue.Message{Group: group, ID: id, Body: string(body)}, err
 }
 
 // decode reads a queued message, which valid must accept.
 func decode[T any](body string, valid func(T) bool) (value T, err error) {
 	if err := state.Decode([]byte(body), &value); err != nil {
-		return value, fmt.Errorf("%w: %w", ErrMalformed, err)
+		return value, fmt.Errorf("%w: %w", queue.ErrMalformed, err)
 	}
 	if !valid(value) {
-		return value, fmt.Errorf("%w: it is not the kind that this queue carries", ErrMalformed)
+		return value, fmt.Errorf("%w: it is not the kind that this queue carries", queue.ErrMalformed)
 	}
 	return value, nil
 }

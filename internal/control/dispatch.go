@@ -5,9 +5,10 @@ import (
 	"strconv"
 	"time"
 
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // claimCheck is how long an unbound claim waits for a worker before its message is sent again.
@@ -16,7 +17,7 @@ const claimCheck = 10 * time.Minute
 // Dispatch claims a slot for every policy of a task on every one of its tables, or for none, and has a
 // worker start the job. It takes the task as it stands. A task that it drops leaves its marks.
 func (c *Control) Dispatch(ctx context.Context, body string) error {
-	t, err := decode(body, func(t task.Task) bool { return t.ID != "" && len(t.Tables) > 0 && len(t.Steps) > 0 })
+	t, err := decode(body, func(t run.Task) bool { return t.ID != "" && len(t.Tables) > 0 && len(t.Steps) > 0 })
 	if err != nil {
 		return err
 	}
@@ -24,7 +25,7 @@ func (c *Control) Dispatch(ctx context.Context, body string) error {
 	if err != nil {
 		return err
 	}
-	var dropped *run.Reason
+	var dropped *outcome.Reason
 	var claimed run.Run
 	err = c.State.Update(ctx, func(tx *state.Tx) error {
 		first := tx.Ledger(t.Tables[0])
@@ -49,7 +50,7 @@ func (c *Control) Dispatch(ctx context.Context, body string) error {
 }
 
 // claim takes the task's slots, or drops the task and says why.
-func claim(tx *state.Tx, g gate, t task.Task) (dropped *run.Reason) {
+func claim(tx *state.Tx, g gate, t run.Task) (dropped *outcome.Reason) {
 	for _, table := range t.Tables {
 		l, now := tx.Ledger(table), tx.Now()
 		why := l.Refuses(t, now)
@@ -62,7 +63,7 @@ func claim(tx *state.Tx, g gate, t task.Task) (dropped *run.Reason) {
 		if why != nil && dropped == nil {
 			dropped = why
 			if len(t.Tables) > 1 {
-				dropped = new(run.Because(why.Code, "the batch of %d tables was dropped because of %s: %s", len(t.Tables), table, why.Text))
+				dropped = new(outcome.Because(why.Code, "the batch of %d tables was dropped because of %s: %s", len(t.Tables), table, why.Text))
 			}
 		}
 	}
@@ -78,20 +79,20 @@ func claim(tx *state.Tx, g gate, t task.Task) (dropped *run.Reason) {
 
 // sendWork asks a worker to take a task's runs further. Occasion keeps the queue from taking it for an earlier message.
 func (c *Control) sendWork(ctx context.Context, r run.Run, occasion string) error {
-	queue := CronWorkQueue
-	if r.Task.Path == task.Commit {
-		queue = CommitWorkQueue
+	q := queue.CronWork
+	if r.Task.Path == run.OnCommit {
+		q = queue.CommitWork
 	}
 	ticket := ticketFor(r)
 	m, err := message("task:"+r.Task.ID, ticket.Run+":"+strconv.Itoa(r.Attempt)+":"+occasion, ticket)
 	if err != nil {
 		return err
 	}
-	return c.Sender.Send(ctx, queue, m)
+	return c.Sender.Send(ctx, q, m)
 }
 
-func ticketFor(r run.Run) Ticket {
-	return Ticket{Run: run.ID(r.Task, r.Task.Tables[0]), Attempt: r.Attempt}
+func ticketFor(r run.Run) run.Ticket {
+	return run.Ticket{Run: run.ID(r.Task, r.Task.Tables[0]), Attempt: r.Attempt}
 }
 
 // moment is an occasion that comes at most once a minute.

@@ -5,17 +5,18 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // enqueue builds the task for a ledger's ready marks with one key, and makes it pending.
 // It returns that task, or none, and the reason either way.
-func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([]task.Task, run.Reason) {
+func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([]run.Task, outcome.Reason) {
 	if why := l.Blocked(key, now); why != nil {
 		return nil, *why
 	}
@@ -33,23 +34,23 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 		}
 	}
 	for _, m := range marks {
-		why := run.Because("policy-gone", "policy %s no longer applies to the table on the %s path", m.Policy, path)
+		why := outcome.Because("policy-gone", "policy %s no longer applies to the table on the %s path", m.Policy, path)
 		if err := cfg.Nearest(l.Table).Err(); err != nil {
-			why = run.Because("policy-conflict", "%v", err)
+			why = outcome.Because("policy-conflict", "%v", err)
 		}
 		l.Clear(m.Policy, path, why, now)
 	}
 	if len(policies) == 0 {
 		return nil, l.Note.Reason
 	}
-	t, err := task.Build(cfg, path, []name.Table{l.Table}, policies, now, l.Tasks)
+	t, err := run.NewTask(cfg, path, []name.Table{l.Table}, policies, now, l.Tasks)
 	if err != nil {
 		for _, p := range policies {
-			l.Clear(p.Name, path, run.Because("auth-disagrees", "%v", err), now)
+			l.Clear(p.Name, path, outcome.Because("auth-disagrees", "%v", err), now)
 		}
 		return nil, l.Note.Reason
 	}
-	if path == task.Cron {
+	if path == run.OnCron {
 		t.PassBegan = l.Triggered(policies[0].Name, t.Steps[0].Fingerprint, path)
 	}
 	l.Forget(func(policyName string) bool { _, ok := cfg.Policy(policyName); return ok })
@@ -57,15 +58,15 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 		l.Adopt(step.Policy, step.Fingerprint)
 	}
 	l.Enqueue(t, now)
-	return []task.Task{t}, l.Note.Reason
+	return []run.Task{t}, l.Note.Reason
 }
 
-func triggers(p policy.Policy, path task.Path) bool {
-	return path == task.Commit && p.CommitTrigger || path == task.Cron && p.TimeTrigger != ""
+func triggers(p policy.Policy, path run.Trigger) bool {
+	return path == run.OnCommit && p.CommitTrigger || path == run.OnCron && p.TimeTrigger != ""
 }
 
 // waiting says when the first of the marks with a key will have its turn.
-func waiting(l *ledger.Ledger, key string) run.Reason {
+func waiting(l *ledger.Ledger, key string) outcome.Reason {
 	var first ledger.Mark
 	for _, m := range l.Marks {
 		if m.Key() == key && (first.Policy == "" || m.ReadyAt().Before(first.ReadyAt())) {
@@ -73,41 +74,41 @@ func waiting(l *ledger.Ledger, key string) run.Reason {
 		}
 	}
 	if first.HeldUntil.After(first.NotBefore) {
-		return run.Because("held", "%s is marked, and held until %s", first.Policy, ledger.Stamp(first.HeldUntil))
+		return outcome.Because("held", "%s is marked, and held until %s", first.Policy, ledger.Stamp(first.HeldUntil))
 	}
-	return run.Because("cooldown", "%s is marked, and inside minInterval until %s", first.Policy, ledger.Stamp(first.NotBefore))
+	return outcome.Because("cooldown", "%s is marked, and inside minInterval until %s", first.Policy, ledger.Stamp(first.NotBefore))
 }
 
 // send queues pending tasks for dispatch. A failure only delays them, since their marks are stored.
-func (c *Control) send(ctx context.Context, tasks ...task.Task) {
-	for _, queue := range []Queue{CommitQueue, CronQueue} {
-		mine := slices.DeleteFunc(slices.Clone(tasks), func(t task.Task) bool { return (t.Path == task.Commit) != (queue == CommitQueue) })
+func (c *Control) send(ctx context.Context, tasks ...run.Task) {
+	for _, q := range []queue.Name{queue.Commit, queue.Cron} {
+		mine := slices.DeleteFunc(slices.Clone(tasks), func(t run.Task) bool { return (t.Path == run.OnCommit) != (q == queue.Commit) })
 		if len(mine) == 0 {
 			continue
 		}
-		if err := c.sendTo(ctx, queue, mine); err != nil {
-			c.log().WarnContext(ctx, "sending tasks failed; reconcile will build them again", "queue", queue, "tasks", len(mine), "error", err)
+		if err := c.sendTo(ctx, q, mine); err != nil {
+			c.log().WarnContext(ctx, "sending tasks failed; reconcile will build them again", "queue", q, "tasks", len(mine), "error", err)
 			c.unsend(ctx, mine, err)
 		}
 	}
 }
 
-func (c *Control) sendTo(ctx context.Context, queue Queue, tasks []task.Task) (err error) {
-	messages := make([]Message, len(tasks))
+func (c *Control) sendTo(ctx context.Context, q queue.Name, tasks []run.Task) (err error) {
+	messages := make([]queue.Message, len(tasks))
 	for i, t := range tasks {
 		if messages[i], err = message(t.MessageGroup(), t.ID, t); err != nil {
 			return err
 		}
 	}
-	return c.Sender.Send(ctx, queue, messages...)
+	return c.Sender.Send(ctx, q, messages...)
 }
 
 // unsend spares tasks that may not have been sent the wait for their expiry.
-func (c *Control) unsend(ctx context.Context, tasks []task.Task, cause error) {
-	err := each(c, tasks, func(_ int, t task.Task) error {
+func (c *Control) unsend(ctx context.Context, tasks []run.Task, cause error) {
+	err := each(c, tasks, func(_ int, t run.Task) error {
 		return c.State.Update(ctx, func(tx *state.Tx) error {
 			for _, table := range t.Tables {
-				tx.Ledger(table).Drop(t, run.Because("send-failed", "task %s could not be queued: %v", t.ID, cause), tx.Now())
+				tx.Ledger(table).Drop(t, outcome.Because("send-failed", "task %s could not be queued: %v", t.ID, cause), tx.Now())
 			}
 			return nil
 		})

@@ -8,10 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // expandPage is how many tables an expansion holds at once, and handles between two saves of its cursor.
@@ -75,16 +76,16 @@ func (e *expansion) scopes() []policy.Scope {
 
 func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 	at := *e.timer.Expansion
-	if hash := task.Digest(10, fmt.Sprint(scopes)); at.Scopes != hash {
+	if hash := run.Digest(10, fmt.Sprint(scopes)); at.Scopes != hash {
 		at = state.Expansion{Scopes: hash}
 	}
 	at.Error = ""
 	windUp := nearDeadline(ctx, 30*time.Second)
 	for ; at.Scope < len(scopes); at.Scope, at.Cursor = at.Scope+1, "" {
 		scope := scopes[at.Scope]
-		var page []Listed
+		var page []name.Listed
 		var unlisted error
-		for listed, err := range e.find(ctx, task.AccessFor(e.cfg, scope.Catalog, e.policy), scope, at.Cursor) {
+		for listed, err := range e.find(ctx, run.AccessFor(e.cfg, scope.Catalog, e.policy), scope, at.Cursor) {
 			if unlisted = err; err != nil {
 				break
 			}
@@ -132,17 +133,17 @@ func (e *expansion) save(ctx context.Context, at *state.Expansion) error {
 }
 
 // find lists a scope's tables. A single table that does not exist, or is not Iceberg, is an empty scope.
-func (c *Control) find(ctx context.Context, access task.Access, scope policy.Scope, cursor string) iter.Seq2[Listed, error] {
+func (c *Control) find(ctx context.Context, access policy.Access, scope policy.Scope, cursor string) iter.Seq2[name.Listed, error] {
 	table, single := scope.Single()
 	if !single {
 		return c.Lister.Tables(ctx, access, scope.Namespace, cursor)
 	}
-	return func(yield func(Listed, error) bool) {
+	return func(yield func(name.Listed, error) bool) {
 		location, err := c.Lister.Locate(ctx, access, table)
 		if !gone(err) {
-			yield(Listed{Table: table, MetadataLocation: location}, err)
+			yield(name.Listed{Table: table, MetadataLocation: location}, err)
 		}
 	}
 }
 
-func gone(err error) bool { return run.Gone(run.CodeOf(err)) }
+func gone(err error) bool { return outcome.Gone(outcome.CodeOf(err)) }

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // Explanation is what applies to a table, what it waits for, and what came of its last trigger.
@@ -52,11 +52,11 @@ type PolicyExplained struct {
 	NextDue       *time.Time        `json:"nextDue"`
 	Options       []OptionExplained `json:"options"`
 	// Cooldowns are when each path's minInterval ends, for those that have not.
-	Cooldowns map[task.Path]time.Time `json:"cooldowns"`
+	Cooldowns map[run.Trigger]time.Time `json:"cooldowns"`
 	// Marks are the triggers that have not had their turn.
 	Marks []ledger.Mark `json:"marks"`
 	// Held is the pause, closed window or spent budget that would keep it from starting now.
-	Held *run.Reason `json:"held"`
+	Held *outcome.Reason `json:"held"`
 }
 
 // OptionExplained is an option in force, and where its value came from.
@@ -76,9 +76,9 @@ func (c *Control) Explain(ctx context.Context, cfg *policy.Config, table name.Ta
 		return x, fmt.Errorf("%w %q", ErrUnknownCatalog, table.Catalog)
 	}
 	selection := cfg.Nearest(table)
-	var all task.Task
+	var all run.Task
 	for _, p := range selection.Policies() {
-		all.Steps = append(all.Steps, task.NewStep(cfg, p))
+		all.Steps = append(all.Steps, run.NewTaskStep(cfg, p))
 	}
 	e := explainer{Explanation: &x, cfg: cfg}
 	if err := e.read(ctx, c, all.Groups()); err != nil {
@@ -92,7 +92,7 @@ func (c *Control) Explain(ctx context.Context, cfg *policy.Config, table name.Ta
 		e.problem("%v", err)
 	}
 	if chained := commitPolicies(cfg, table); len(chained) > 0 {
-		if _, err := task.Build(cfg, task.Commit, []name.Table{table}, chained, x.At, 0); err != nil {
+		if _, err := run.NewTask(cfg, run.OnCommit, []name.Table{table}, chained, x.At, 0); err != nil {
 			e.problem("commits enqueue nothing: %v", err)
 		}
 	}
@@ -172,7 +172,7 @@ func (e *explainer) problem(format string, args ...any) {
 func (e *explainer) policy(spec policy.Spec, p policy.Policy) PolicyExplained {
 	x := PolicyExplained{
 		Name: p.Name, Engine: p.Engine, DryRun: p.DryRun, Group: p.Group, CommitTrigger: p.CommitTrigger, TimeTrigger: p.TimeTrigger,
-		Options: []OptionExplained{}, Cooldowns: map[task.Path]time.Time{}, NextDue: e.nextDue(p),
+		Options: []OptionExplained{}, Cooldowns: map[run.Trigger]time.Time{}, NextDue: e.nextDue(p),
 		Marks: slices.DeleteFunc(list(e.ledger.Marks), func(m ledger.Mark) bool { return m.Policy != p.Name }),
 	}
 	resolved, err := spec.Resolve(p.Options, e.properties)
@@ -188,12 +188,12 @@ func (e *explainer) policy(spec policy.Spec, p policy.Policy) PolicyExplained {
 			x.Options = append(x.Options, explained)
 		}
 	}
-	for _, path := range []task.Path{task.Commit, task.Cron} {
-		if until := e.ledger.Triggered(p.Name, p.Fingerprint(), path).Add(task.Interval(p, path)); until.After(e.At) {
+	for _, path := range []run.Trigger{run.OnCommit, run.OnCron} {
+		if until := e.ledger.Triggered(p.Name, p.Fingerprint(), path).Add(run.MinInterval(p, path)); until.After(e.At) {
 			x.Cooldowns[path] = until
 		}
 	}
-	if until, why := e.gate.holds(e.Table, p.Name, task.NewStep(e.cfg, p).Group, e.At); !until.IsZero() {
+	if until, why := e.gate.holds(e.Table, p.Name, run.NewTaskStep(e.cfg, p).Group, e.At); !until.IsZero() {
 		x.Held = &why
 	}
 	return x

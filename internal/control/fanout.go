@@ -4,17 +4,17 @@ import (
 	"context"
 	"slices"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // handle triggers one page of an expansion's tables, and sends the tasks that come of it together.
-func (e *expansion) handle(ctx context.Context, page []Listed) error {
-	page = slices.DeleteFunc(slices.Clone(page), func(listed Listed) bool {
+func (e *expansion) handle(ctx context.Context, page []name.Listed) error {
+	page = slices.DeleteFunc(slices.Clone(page), func(listed name.Listed) bool {
 		if err := listed.Table.Check(); err != nil {
 			e.log().WarnContext(ctx, "passing over a table", "error", err)
 			return true
@@ -26,8 +26,8 @@ func (e *expansion) handle(ctx context.Context, page []Listed) error {
 		size = max(e.policy.BatchSize, 1)
 	}
 	batches := slices.Collect(slices.Chunk(page, size))
-	built := make([][]task.Task, len(batches))
-	err := each(e.Control, batches, func(i int, batch []Listed) (err error) {
+	built := make([][]run.Task, len(batches))
+	err := each(e.Control, batches, func(i int, batch []name.Listed) (err error) {
 		switch e.timer.Kind {
 		case state.CronTimer:
 			built[i], err = e.cron(ctx, batch)
@@ -46,27 +46,27 @@ func (e *expansion) handle(ctx context.Context, page []Listed) error {
 }
 
 // cron marks the policy on each table that is past its cooldown, and builds one task for those that are free.
-func (e *expansion) cron(ctx context.Context, batch []Listed) (built []task.Task, err error) {
+func (e *expansion) cron(ctx context.Context, batch []name.Listed) (built []run.Task, err error) {
 	p, fired, fingerprint := e.policy, e.timer.Fired, e.policy.Fingerprint()
 	err = e.State.Update(ctx, func(tx *state.Tx) error {
 		built = nil
 		var free []name.Table
 		for _, listed := range batch {
 			l, now := tx.Ledger(listed.Table), tx.Now()
-			last := l.Triggered(p.Name, fingerprint, task.Cron)
+			last := l.Triggered(p.Name, fingerprint, run.OnCron)
 			if !last.Before(fired) {
 				// This fire reached the table before its expansion was interrupted.
 				continue
 			}
-			l.Note = ledger.Note{At: now, Path: task.Cron}
-			if until := last.Add(task.Interval(p, task.Cron)); until.After(fired) {
-				l.Note.Reason = run.Because("cooldown", "%s fired inside minInterval, which lasts until %s", p.Name, ledger.Stamp(until))
+			l.Note = ledger.Note{At: now, Path: run.OnCron}
+			if until := last.Add(run.MinInterval(p, run.OnCron)); until.After(fired) {
+				l.Note.Reason = outcome.Because("cooldown", "%s fired inside minInterval, which lasts until %s", p.Name, ledger.Stamp(until))
 				continue
 			}
 			l.Adopt(p.Name, fingerprint)
-			l.Cool(p.Name, task.Cron, fired)
-			l.Mark(ledger.Mark{Policy: p.Name, Path: task.Cron, Since: now})
-			if why := l.Blocked(task.Key(task.Cron, p.Name), now); why != nil {
+			l.Cool(p.Name, run.OnCron, fired)
+			l.Mark(ledger.Mark{Policy: p.Name, Path: run.OnCron, Since: now})
+			if why := l.Blocked(run.PendingKey(run.OnCron, p.Name), now); why != nil {
 				l.Note.Reason = *why
 				continue
 			}
@@ -75,7 +75,7 @@ func (e *expansion) cron(ctx context.Context, batch []Listed) (built []task.Task
 		if len(free) == 0 {
 			return nil
 		}
-		t, err := task.Build(e.cfg, task.Cron, free, []policy.Policy{p}, tx.Now(), tx.Ledger(free[0]).Tasks)
+		t, err := run.NewTask(e.cfg, run.OnCron, free, []policy.Policy{p}, tx.Now(), tx.Ledger(free[0]).Tasks)
 		if err != nil {
 			return err
 		}
@@ -83,17 +83,17 @@ func (e *expansion) cron(ctx context.Context, batch []Listed) (built []task.Task
 		for _, table := range free {
 			tx.Ledger(table).Enqueue(t, tx.Now())
 		}
-		built = []task.Task{t}
+		built = []run.Task{t}
 		return nil
 	})
 	return built, err
 }
 
 // poll treats a metadata location that has changed since the last poll as a commit.
-func (e *expansion) poll(ctx context.Context, listed Listed) (built []task.Task, err error) {
+func (e *expansion) poll(ctx context.Context, listed name.Listed) (built []run.Task, err error) {
 	policies := commitPolicies(e.cfg, listed.Table)
 	if len(policies) > 0 && listed.MetadataLocation == "" {
-		access := task.AccessFor(e.cfg, listed.Table.Catalog, policies[0])
+		access := run.AccessFor(e.cfg, listed.Table.Catalog, policies[0])
 		if listed.MetadataLocation, err = e.Lister.Locate(ctx, access, listed.Table); err != nil {
 			// The next poll tries again, and one table must not hold up the rest.
 			if !gone(err) {
@@ -111,7 +111,7 @@ func (e *expansion) poll(ctx context.Context, listed Listed) (built []task.Task,
 }
 
 // changed triggers the policy on a table that has known it only as it was before.
-func (e *expansion) changed(ctx context.Context, table name.Table) (built []task.Task, err error) {
+func (e *expansion) changed(ctx context.Context, table name.Table) (built []run.Task, err error) {
 	_, built, err = e.trigger(ctx, e.cfg, table, []policy.Policy{e.policy}, func(l *ledger.Ledger) bool {
 		h := l.Policies[e.policy.Name]
 		return h != nil && h.Fingerprint != e.policy.Fingerprint()

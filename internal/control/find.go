@@ -7,31 +7,32 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/chain"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/task"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
 )
 
 // inspectIndexing is how long an inspection may spend on learning of other tables.
 const inspectIndexing = 10 * time.Second
 
 // Inspect reads a table's health and what each type would recommend. It needs no State.
-func (c *Control) Inspect(ctx context.Context, cfg *policy.Config, table name.Table, now time.Time) (chain.Inspection, error) {
-	var steps []task.Step
+func (c *Control) Inspect(ctx context.Context, cfg *policy.Config, table name.Table, now time.Time) (runner.Inspection, error) {
+	var steps []run.TaskStep
 	for _, p := range cfg.Nearest(table).Policies() {
-		steps = append(steps, task.NewStep(cfg, p))
+		steps = append(steps, run.NewTaskStep(cfg, p))
 	}
 	until := time.Now().Add(inspectIndexing)
-	return c.Runner.Inspect(ctx, chain.Pass{
+	return c.Runner.Inspect(ctx, maintenance.Pass{
 		Began: now, Access: accessTo(cfg, table), Yield: func() bool { return time.Now().After(until) },
-		Others: func(context.Context) ([]task.Access, error) { return task.OtherCatalogs(cfg, table.Catalog), nil },
+		Others: func(context.Context) ([]policy.Access, error) { return run.OtherCatalogs(cfg, table.Catalog), nil },
 	}, table, steps)
 }
 
 // accessTo is how to read a table: with its first policy's profile, or with its catalog's.
-func accessTo(cfg *policy.Config, table name.Table) task.Access {
-	return task.AccessFor(cfg, table.Catalog, append(cfg.Nearest(table).Policies(), policy.Policy{})[0])
+func accessTo(cfg *policy.Config, table name.Table) policy.Access {
+	return run.AccessFor(cfg, table.Catalog, append(cfg.Nearest(table).Policies(), policy.Policy{})[0])
 }
 
 // Found is what a search for tables turned up.
@@ -77,7 +78,7 @@ func (c *Control) Find(ctx context.Context, cfg *policy.Config, patterns []strin
 			if found.Unlisted[catalog] != nil {
 				continue
 			}
-			for listed, err := range c.find(ctx, task.AccessFor(cfg, catalog, profiles[written]), scope, "") {
+			for listed, err := range c.find(ctx, run.AccessFor(cfg, catalog, profiles[written]), scope, "") {
 				if err != nil {
 					found.Unlisted[catalog] = err
 					break

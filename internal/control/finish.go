@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // purgeEvery is how many runs a table finishes between two purges of its history.
@@ -17,7 +17,7 @@ const purgeEvery = 20
 // closing is how an open run is to end.
 type closing struct {
 	as   run.State
-	why  run.Reason
+	why  outcome.Reason
 	cost run.Cost
 }
 
@@ -54,14 +54,14 @@ func closeRun(tx *state.Tx, l *ledger.Ledger, end closing) run.Run {
 	health := tx.Health(r.Table)
 	health.LastRun, health.Parked = state.LastRun{ID: r.ID, State: r.State, FinishedAt: r.FinishedAt}, ""
 	for _, step := range r.Steps {
-		if health.LastRun.Trouble == "" && (step.Outcome == run.StepFailed || step.Outcome == run.Refused) {
+		if health.LastRun.Trouble == "" && (step.Outcome == outcome.Failed || step.Outcome == outcome.Refused) {
 			health.LastRun.Trouble = step.Text
 		}
 	}
 	if l.Parked != nil {
 		health.Parked = l.Parked.Text
 	}
-	if run.Gone(r.Failure().Code) {
+	if outcome.Gone(r.Failure().Code) {
 		*health = state.Health{Table: r.Table}
 	}
 
@@ -78,7 +78,7 @@ func closeRun(tx *state.Tx, l *ledger.Ledger, end closing) run.Run {
 }
 
 // openOf are the ledgers in which the task's run is still open.
-func openOf(tx *state.Tx, t task.Task) (open []*ledger.Ledger) {
+func openOf(tx *state.Tx, t run.Task) (open []*ledger.Ledger) {
 	for _, table := range t.Tables {
 		if l := tx.Ledger(table); l.Holds(t) {
 			open = append(open, l)

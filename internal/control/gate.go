@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
 )
 
 // pauseCheck is how long a paused mark is left before it is looked at again.
@@ -43,31 +43,31 @@ func (c *Control) gate(ctx context.Context, groups []policy.Group) (g gate, err 
 }
 
 // holds says until when, and why, a policy may not start on a table. The time is zero if it may.
-func (g gate) holds(table name.Table, policyName string, group policy.Group, now time.Time) (time.Time, run.Reason) {
+func (g gate) holds(table name.Table, policyName string, group policy.Group, now time.Time) (time.Time, outcome.Reason) {
 	if pause := g.pauses.Stopping(table, policyName); pause != nil {
 		return now.Add(pauseCheck), paused(*pause)
 	}
 	if g.overBudget(group) {
 		_, tomorrow := day(group, now)
-		return tomorrow, run.Because("budget-spent", "group %s has spent $%.2f of its $%.2f for the day, which ends at %s",
+		return tomorrow, outcome.Because("budget-spent", "group %s has spent $%.2f of its $%.2f for the day, which ends at %s",
 			group.Name, g.spent[group.Name], group.DailyBudgetUSD, ledger.Stamp(tomorrow))
 	}
 	if opens := group.Opens(now); opens.After(now) {
-		return opens.UTC(), run.Because("window-closed", "the window of group %s, %s, opens at %s", group.Name, group.Window, ledger.Stamp(opens))
+		return opens.UTC(), outcome.Because("window-closed", "the window of group %s, %s, opens at %s", group.Name, group.Window, ledger.Stamp(opens))
 	}
-	return time.Time{}, run.Reason{}
+	return time.Time{}, outcome.Reason{}
 }
 
 func (g gate) overBudget(group policy.Group) bool {
 	return group.DailyBudgetUSD > 0 && g.spent[group.Name] >= group.DailyBudgetUSD
 }
 
-func paused(p state.Pause) run.Reason {
+func paused(p state.Pause) outcome.Reason {
 	note := ""
 	if p.Note != "" {
 		note = " (" + p.Note + ")"
 	}
-	return run.Because("paused", "%s is paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
+	return outcome.Because("paused", "%s is paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
 }
 
 // day is the date in a group's time zone, and when the next one starts.

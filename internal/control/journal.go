@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"icetender/internal/chain"
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/run"
-	"icetender/internal/sample"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+	"icetender/internal/outcome"
 )
 
 // deadlineReserve is kept back from a job's deadline for storing how its run ended.
@@ -30,7 +30,7 @@ type journal struct {
 }
 
 // start binds a table's run to a job, if may allows it. It returns nil if the run is not this job's to do.
-func (c *Control) start(ctx context.Context, t task.Task, table name.Table, jobID string, may func(*ledger.Open) bool) (j *journal, err error) {
+func (c *Control) start(ctx context.Context, t run.Task, table name.Table, jobID string, may func(*ledger.Open) bool) (j *journal, err error) {
 	// attempt tells a write of ours that landed and was reported as a conflict from another job's.
 	attempt := 0
 	err = c.State.Update(ctx, func(tx *state.Tx) error {
@@ -63,11 +63,11 @@ func (c *Control) checkAfter(o *ledger.Open) time.Duration {
 }
 
 // execute runs the chain with a heartbeat beside it, which stops it once the run is cancelled or taken over.
-func (j *journal) execute(ctx context.Context, engines chain.Engines, yield func() bool) error {
+func (j *journal) execute(ctx context.Context, engines runner.Engines, yield func() bool) error {
 	j.log().InfoContext(ctx, "run started", "table", j.run.Table.String(), "run", j.run.ID, "attempt", j.run.Attempt, "trigger", j.run.Task.Path)
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, deadline.Add(-min(deadlineReserve, time.Until(deadline)/10)), chain.ErrYield)
+		ctx, cancel = context.WithDeadlineCause(ctx, deadline.Add(-min(deadlineReserve, time.Until(deadline)/10)), runner.ErrYield)
 		defer cancel()
 	}
 	ctx, stop := context.WithCancelCause(ctx)
@@ -77,7 +77,7 @@ func (j *journal) execute(ctx context.Context, engines chain.Engines, yield func
 	if every := cmp.Or(j.Settings.Heartbeat, 3*time.Second); every > 0 {
 		beating.Go(func() { stop(j.beat(ctx, every)) })
 	}
-	return j.Runner.Run(ctx, chain.Assignment{Run: j.run, Journal: j, Engines: engines, Yield: yield, Others: j.otherCatalogs, Turn: j.turn})
+	return j.Runner.Run(ctx, runner.Assignment{Run: j.run, Journal: j, Engines: engines, Yield: yield, Others: j.otherCatalogs, Turn: j.turn})
 }
 
 // beat keeps the lease and stores progress until the job ends or must stop. A failure to reach the store is no reason to.
@@ -131,7 +131,7 @@ func stopIfCancelled(l *ledger.Ledger) error {
 	return nil
 }
 
-func (j *journal) Begin(ctx context.Context, step int) (turn chain.Turn, err error) {
+func (j *journal) Begin(ctx context.Context, step int) (turn runner.Turn, err error) {
 	err = j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
 		// Marked stays set across tries, since a try that reports a conflict may have taken the mark.
 		turn.Marked = l.Take(step) || turn.Marked
@@ -157,17 +157,17 @@ func (j *journal) Fence(ctx context.Context, step int) error {
 // stopIfPaused lets a dry run by, since it changes nothing and shows what a resume would do.
 func (j *journal) stopIfPaused(ctx context.Context, step int) error {
 	planned := j.run.Task.Steps[step]
-	if planned.DryRun && j.run.Task.Path == task.Manual {
+	if planned.DryRun && j.run.Task.Path == run.Manual {
 		return nil
 	}
 	pauses, err := j.State.Pauses(ctx)
 	if pause := pauses.Stopping(j.run.Table, planned.Policy); pause != nil {
-		return &run.Ending{Outcome: run.Skipped, Reason: paused(*pause)}
+		return &outcome.Ending{Outcome: outcome.Skipped, Reason: paused(*pause)}
 	}
 	return err
 }
 
-func (j *journal) Record(ctx context.Context, step int, entry chain.Entry) error {
+func (j *journal) Record(ctx context.Context, step int, entry runner.Entry) error {
 	return j.update(ctx, func(_ *state.Tx, l *ledger.Ledger) error {
 		j.keep(l, entry)
 		l.Open.Run.Steps[step] = entry.Step
@@ -175,7 +175,7 @@ func (j *journal) Record(ctx context.Context, step int, entry chain.Entry) error
 	})
 }
 
-func (j *journal) End(ctx context.Context, step int, entry chain.Entry) error {
+func (j *journal) End(ctx context.Context, step int, entry runner.Entry) error {
 	s := entry.Step
 	j.log().InfoContext(ctx, "step ended", "table", j.run.Table.String(), "run", j.run.ID, "type", s.Type, "policy", s.Policy,
 		"engine", s.Engine, "outcome", s.Outcome, "reasonCode", s.Code, "reason", s.Text)
@@ -187,7 +187,7 @@ func (j *journal) End(ctx context.Context, step int, entry chain.Entry) error {
 }
 
 // keep stores what a step has learned of the table.
-func (j *journal) keep(l *ledger.Ledger, entry chain.Entry) {
+func (j *journal) keep(l *ledger.Ledger, entry runner.Entry) {
 	if entry.Sample != nil {
 		l.Pin(entry.Sample.UUID)
 		l.Open.Run.UUID = entry.Sample.UUID

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // How long a run may wait for Spark capacity: before it goes ahead of every priority, and at all.
@@ -57,7 +57,7 @@ func reserve(capacity state.Capacity, r run.Run, runs int) {
 }
 
 // admit reserves capacity for a waiting task, if there is enough for it and for those ahead of it in line.
-func (c *Control) admit(ctx context.Context, t task.Task) error {
+func (c *Control) admit(ctx context.Context, t run.Task) error {
 	var line []ledger.Ledger
 	for page, err := range c.State.Line(ctx) {
 		if err != nil {
@@ -72,7 +72,7 @@ func (c *Control) admit(ctx context.Context, t task.Task) error {
 }
 
 // admitBehind admits a task unless those of line that are ahead of it would use up the capacity.
-func (c *Control) admitBehind(ctx context.Context, t task.Task, line []ledger.Ledger) (admitted, full bool, err error) {
+func (c *Control) admitBehind(ctx context.Context, t run.Task, line []ledger.Ledger) (admitted, full bool, err error) {
 	err = c.State.Update(ctx, func(tx *state.Tx) error {
 		admitted, full = false, false
 		open := openOf(tx, t)
@@ -142,7 +142,7 @@ func (c *Control) age(ctx context.Context, seen *ledger.Open, now time.Time) err
 	t, waited := seen.Run.Task, now.Sub(seen.Since)
 	switch {
 	case waited > waitTimeout:
-		return c.fail(ctx, t, run.Because("wait-timeout", "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).InLine)
+		return c.fail(ctx, t, outcome.Because("wait-timeout", "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).InLine)
 	case waited < overdueAfter || seen.Overdue:
 		return nil
 	}

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // Order is a person's request to maintain one table now, whatever its triggers, cooldowns, windows and budgets.
@@ -39,10 +39,10 @@ func (o Order) Policies(cfg *policy.Config) []policy.Policy {
 // A table that is busy, parked or refused by its policies gets a run that has already ended and says why.
 // One to which no policy applies gets none.
 func (c *Control) Claim(ctx context.Context, cfg *policy.Config, order Order) (*run.Run, error) {
-	policies, refusal := order.Policies(cfg), run.Reason{}
+	policies, refusal := order.Policies(cfg), outcome.Reason{}
 	for _, choice := range cfg.Nearest(order.Table) {
 		if choice.Conflict != nil {
-			refusal = run.Because("policy-conflict", "%v", choice.Conflict)
+			refusal = outcome.Because("policy-conflict", "%v", choice.Conflict)
 			policies = append(policies, policy.Policy{Type: choice.Type})
 		}
 	}
@@ -63,12 +63,12 @@ func (c *Control) Claim(ctx context.Context, cfg *policy.Config, order Order) (*
 			return nil
 		}
 		l.Tasks++
-		t, err := task.Build(cfg, task.Manual, []name.Table{order.Table}, policies, now, l.Tasks^order.Salt)
+		t, err := run.NewTask(cfg, run.Manual, []name.Table{order.Table}, policies, now, l.Tasks^order.Salt)
 		if err != nil {
-			refusal = run.Because("auth-disagrees", "%v", err)
-			t = task.Unbuilt(cfg, order.Table, policies, now, l.Tasks^order.Salt)
+			refusal = outcome.Because("auth-disagrees", "%v", err)
+			t = run.RefusedTask(cfg, order.Table, policies, now, l.Tasks^order.Salt)
 		}
-		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), task.OtherCatalogs(cfg, order.Table.Catalog)
+		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), run.OtherCatalogs(cfg, order.Table.Catalog)
 		for i := range t.Steps {
 			t.Steps[i].DryRun = t.Steps[i].DryRun || order.DryRun
 		}
@@ -82,7 +82,7 @@ func (c *Control) Claim(ctx context.Context, cfg *policy.Config, order Order) (*
 		if refusal.Code != "" {
 			why = &refusal
 			for i := range r.Steps {
-				r.Steps[i].Outcome, r.Steps[i].Reason = run.Refused, refusal
+				r.Steps[i].Outcome, r.Steps[i].Reason = outcome.Refused, refusal
 			}
 		}
 		r.Close(run.Succeeded, *why, now)
@@ -94,7 +94,7 @@ func (c *Control) Claim(ctx context.Context, cfg *policy.Config, order Order) (*
 	}
 	if r.State.Open() && c.Sender != nil {
 		if err := c.sendWork(ctx, r, "claim"); err != nil {
-			why := run.Because("send-failed", "the run could not be queued: %v", err)
+			why := outcome.Because("send-failed", "the run could not be queued: %v", err)
 			if err := c.fail(ctx, r.Task, why, func(o *ledger.Open) bool { return o.Run.State == run.Claimed }); err != nil {
 				return nil, err
 			}

@@ -3,23 +3,24 @@ package control
 import (
 	"context"
 
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
 )
 
 // otherCatalogs are those of the configuration that a manual run was ordered under, or else of the one in force.
-func (j *journal) otherCatalogs(ctx context.Context) ([]task.Access, error) {
-	if t := j.run.Task; t.Path == task.Manual && !t.PassBegan.IsZero() {
+func (j *journal) otherCatalogs(ctx context.Context) ([]policy.Access, error) {
+	if t := j.run.Task; t.Path == run.Manual && !t.PassBegan.IsZero() {
 		return t.Others, nil
 	}
 	cfg, err := j.Config(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return task.OtherCatalogs(cfg, j.run.Table.Catalog), nil
+	return run.OtherCatalogs(cfg, j.run.Table.Catalog), nil
 }
 
-// turn is chain.Pass's Turn. A turn lasts no longer than its run's lease, so it needs none of its own.
+// turn is maintenance.Pass's Turn. A turn lasts no longer than its run's lease, so it needs none of its own.
 func (j *journal) turn(ctx context.Context, work string) (release func(), err error) {
 	ours, taken := state.Turn{Table: &j.run.Table, Run: j.run.ID, Attempt: j.run.Attempt}, false
 	isOurs := func(t *state.Turn) bool { return t.Run == ours.Run && t.Attempt == ours.Attempt }

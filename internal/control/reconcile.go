@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/policy"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
 )
 
 // markPatience is how long a mark waits before it goes ahead of every priority.
@@ -83,9 +83,9 @@ func (c *Control) Reconcile(ctx context.Context) (found Findings, err error) {
 // wake enqueues a task for each ledger of a page that has a ready mark, and counts those that are parked.
 func (c *Control) wake(ctx context.Context, cfg *policy.Config, g gate, page []ledger.Ledger, now time.Time) (parked int, err error) {
 	slices.SortStableFunc(page, func(a, b ledger.Ledger) int { return cmp.Compare(urgency(cfg, b, now), urgency(cfg, a, now)) })
-	built := make([][]task.Task, len(page))
+	built := make([][]run.Task, len(page))
 	err = each(c, page, func(i int, seen ledger.Ledger) error {
-		var tasks []task.Task
+		var tasks []run.Task
 		err := c.State.Update(ctx, func(tx *state.Tx) error {
 			tasks = next(cfg, g, tx.Ledger(seen.Table), tx.Now())
 			return nil
@@ -117,14 +117,14 @@ func urgency(cfg *policy.Config, l ledger.Ledger, now time.Time) int64 {
 }
 
 // next enqueues the task for a ledger's oldest ready mark that nothing holds. It never mixes paths.
-func next(cfg *policy.Config, g gate, l *ledger.Ledger, now time.Time) []task.Task {
+func next(cfg *policy.Config, g gate, l *ledger.Ledger, now time.Time) []run.Task {
 	l.Expire(now)
 	if l.Parked != nil && !l.Parked.Remind.After(now) {
 		l.Parked.Remind = now.Add(ledger.RemindEvery)
 	}
 	for _, m := range l.Ready(now) {
 		p, _ := cfg.Policy(m.Policy)
-		if until, why := g.holds(l.Table, m.Policy, task.NewStep(cfg, p).Group, now); !until.IsZero() {
+		if until, why := g.holds(l.Table, m.Policy, run.NewTaskStep(cfg, p).Group, now); !until.IsZero() {
 			l.Hold(m.Policy, m.Path, until, why, now)
 		}
 	}

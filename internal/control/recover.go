@@ -4,10 +4,11 @@ import (
 	"context"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/run"
-	"icetender/internal/state"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // claimTimeout is how long an unbound claim may hold its slots.
@@ -16,16 +17,16 @@ const claimTimeout = time.Hour
 // recoverRun looks at an open run whose Check has come: it is still going, has finished, or cannot be recovered.
 func (c *Control) recoverRun(ctx context.Context, seen *ledger.Open, now time.Time) error {
 	r, age := seen.Run, now.Sub(seen.Since)
-	var why run.Reason
+	var why outcome.Reason
 	switch {
 	case r.Request != nil && r.JobID != "" && c.Cluster != nil:
 		return c.settle(ctx, r, r.JobID)
 	case r.Request == nil && r.State == run.Running:
-		why = run.Because("worker-died", "the worker gave no sign of life after %s: it was killed, or ran out of time or memory", ledger.Stamp(seen.Check))
+		why = outcome.Because("worker-died", "the worker gave no sign of life after %s: it was killed, or ran out of time or memory", ledger.Stamp(seen.Check))
 	case r.State == run.Claimed && (age > claimTimeout || c.Sender == nil):
-		why = run.Because(run.CodeNeverStarted, "no worker took the run in %s", age.Round(time.Second))
+		why = outcome.Because(outcome.CodeNeverStarted, "no worker took the run in %s", age.Round(time.Second))
 	case r.Request != nil && (age > waitTimeout || c.Sender == nil):
-		why = run.Because("spark-lost", "nothing is known of the run's Spark job after %s", age.Round(time.Second))
+		why = outcome.Because("spark-lost", "nothing is known of the run's Spark job after %s", age.Round(time.Second))
 	default:
 		return c.resend(ctx, seen, now)
 	}
@@ -34,7 +35,7 @@ func (c *Control) recoverRun(ctx context.Context, seen *ledger.Open, now time.Ti
 		if stale != nil || o.Run.State != r.State || o.Check.After(tx.Now()) {
 			return nil
 		}
-		if !o.Run.Ended(run.Pending) {
+		if !o.Run.Ended(outcome.Pending) {
 			return &closing{as: run.Succeeded}
 		}
 		if o.Run.Cancelling {

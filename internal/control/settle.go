@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/run"
-	"icetender/internal/state"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // queueAllowance is how long past its own timeout a Spark job may last, since the cluster may queue it first.
@@ -89,23 +90,23 @@ func (c *Control) settle(ctx context.Context, r run.Run, jobID string) error {
 		err = c.Cluster.Cancel(ctx, jobID)
 	}
 	if lost {
-		why := run.Because("spark-timeout", "Spark job %s had not ended %s after its timeout", jobID, queueAllowance)
+		why := outcome.Because("spark-timeout", "Spark job %s had not ended %s after its timeout", jobID, queueAllowance)
 		err = errors.Join(err, c.fail(ctx, t, why, ours))
 	}
 	return err
 }
 
 // jobVerdict says how a run ends, given how its job did.
-func jobVerdict(r run.Run, status JobStatus) (run.State, run.Reason) {
+func jobVerdict(r run.Run, status run.JobStatus) (run.State, outcome.Reason) {
 	switch {
-	case !r.Ended(run.Pending) || r.Ended(run.StepFailed):
-		return run.Succeeded, run.Reason{}
+	case !r.Ended(outcome.Pending) || r.Ended(outcome.Failed):
+		return run.Succeeded, outcome.Reason{}
 	case r.Cancelling:
 		return run.Cancelled, cancelled
 	case status.Error != "":
-		return run.Failed, run.Because("spark-failed", "Spark job %s: %s", r.JobID, status.Error)
+		return run.Failed, outcome.Because("spark-failed", "Spark job %s: %s", r.JobID, status.Error)
 	case r.State != run.Running:
-		return run.Failed, run.Because("spark-failed", "Spark job %s ended without starting the run", r.JobID)
+		return run.Failed, outcome.Because("spark-failed", "Spark job %s ended without starting the run", r.JobID)
 	}
-	return run.Succeeded, run.Because("unreached", "Spark job %s ended first; the step has its turn in the next run", r.JobID)
+	return run.Succeeded, outcome.Because("unreached", "Spark job %s ended first; the step has its turn in the next run", r.JobID)
 }

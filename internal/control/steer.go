@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/ledger"
-	"icetender/internal/name"
-	"icetender/internal/run"
-	"icetender/internal/state"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // ErrEnded means that there is no open run to act on.
@@ -63,7 +64,7 @@ func (c *Control) Release(ctx context.Context, table name.Table) (run.Run, error
 			return nil
 		}
 		released = l.Open.Run
-		return &closing{as: run.Cancelled, why: run.Because("released", "the slots were released by force before the step ended")}
+		return &closing{as: run.Cancelled, why: outcome.Because("released", "the slots were released by force before the step ended")}
 	})
 	if err != nil {
 		return released, err

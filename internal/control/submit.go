@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/chain"
-	"icetender/internal/ledger"
-	"icetender/internal/run"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/state"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // How long a Spark run is left before it is looked at again: with a job, and with none yet.
@@ -22,7 +22,7 @@ const (
 )
 
 // token is a job's client token and its name. It leads back to the job's runs.
-func token(t Ticket) string { return t.Run + "." + strconv.Itoa(t.Attempt) }
+func token(t run.Ticket) string { return t.Run + "." + strconv.Itoa(t.Attempt) }
 
 func runOfToken(token string) (string, bool) {
 	id, _, _ := strings.Cut(token, ".")
@@ -31,11 +31,11 @@ func runOfToken(token string) (string, bool) {
 }
 
 // handOver stores the request for a Spark job under a new attempt, then submits it if there is capacity.
-func (c *Control) handOver(ctx context.Context, r run.Run, size chain.Handover, spent run.Cost) error {
+func (c *Control) handOver(ctx context.Context, r run.Run, size runner.Handover, spent run.Cost) error {
 	t, attempt := r.Task, r.Attempt
 	ticket := ticketFor(r)
 	ticket.Attempt++
-	request, err := c.Cluster.Prepare(ctx, JobSpec{
+	request, err := c.Cluster.Prepare(ctx, run.JobSpec{
 		Ticket: ticket, Token: token(ticket), Task: t, Files: size.Files, Bytes: size.Bytes,
 		MaxVCPUs: c.Settings.maxVCPUs(), Timeout: c.Settings.sparkTimeout(),
 	})
@@ -67,9 +67,9 @@ func (c *Control) handOver(ctx context.Context, r run.Run, size chain.Handover, 
 }
 
 // submit sends a task's stored request, if it is admitted and has no job yet. Repeating it finds the same job.
-func (c *Control) submit(ctx context.Context, t task.Task) error {
+func (c *Control) submit(ctx context.Context, t run.Task) error {
 	if c.Cluster == nil {
-		return c.fail(ctx, t, run.Because("no-spark", "the run was handed to Spark, which is no longer set up here"), func(o *ledger.Open) bool { return o.Run.JobID == "" })
+		return c.fail(ctx, t, outcome.Because("no-spark", "the run was handed to Spark, which is no longer set up here"), func(o *ledger.Open) bool { return o.Run.JobID == "" })
 	}
 	if err := c.admit(ctx, t); err != nil {
 		return err
@@ -128,11 +128,11 @@ func stopBeforeSubmit(g gate, open []*ledger.Ledger, now time.Time) (stop *closi
 			return &closing{as: run.Cancelled, why: cancelled}
 		}
 		for i, step := range r.Task.Steps {
-			if r.Task.Path == task.Manual {
+			if r.Task.Path == run.Manual {
 				step.Group.Window, step.Group.DailyBudgetUSD = "", 0
 			}
 			until, why := g.holds(l.Table, step.Policy, step.Group, now)
-			if r.Steps[i].Outcome != run.Pending {
+			if r.Steps[i].Outcome != outcome.Pending {
 				continue
 			}
 			if until.IsZero() {
@@ -145,10 +145,10 @@ func stopBeforeSubmit(g gate, open []*ledger.Ledger, now time.Time) (stop *closi
 }
 
 // submitted records the answer to a submit.
-func (c *Control) submitted(ctx context.Context, t task.Task, jobID string, answer error) error {
+func (c *Control) submitted(ctx context.Context, t run.Task, jobID string, answer error) error {
 	unbound := func(o *ledger.Open) bool { return o.Run.State == run.Submitted && o.Run.JobID == "" }
-	if errors.Is(answer, ErrRejected) {
-		return c.fail(ctx, t, run.Because("spark-rejected", "%v", answer), unbound)
+	if errors.Is(answer, run.ErrRejected) {
+		return c.fail(ctx, t, outcome.Because("spark-rejected", "%v", answer), unbound)
 	}
 	if answer != nil {
 		c.log().WarnContext(ctx, "the Spark job has not started; the request will be repeated", "table", t.Tables[0].String(), "run", run.ID(t, t.Tables[0]), "error", answer)
@@ -160,7 +160,7 @@ func (c *Control) submitted(ctx context.Context, t task.Task, jobID string, answ
 			case answer == nil && o.Run.JobID == "":
 				o.Run.JobID, o.Run.Waits, o.Since = jobID, "", tx.Now()
 			case !unbound(o):
-			case errors.Is(answer, ErrBusy):
+			case errors.Is(answer, run.ErrBusy):
 				// The reservation stays, and with it the run's place.
 				o.Run.State, o.Run.Waits = run.Waiting, answer.Error()
 			default:
@@ -172,7 +172,7 @@ func (c *Control) submitted(ctx context.Context, t task.Task, jobID string, answ
 }
 
 // fail closes those of a task's open runs that still meet a condition.
-func (c *Control) fail(ctx context.Context, t task.Task, why run.Reason, still func(*ledger.Open) bool) error {
+func (c *Control) fail(ctx context.Context, t run.Task, why outcome.Reason, still func(*ledger.Open) bool) error {
 	return c.finish(ctx, t.Tables, func(_ *state.Tx, l *ledger.Ledger) *closing {
 		if !l.Holds(t) || !still(l.Open) {
 			return nil

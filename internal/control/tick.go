@@ -9,9 +9,10 @@ import (
 	"strconv"
 	"time"
 
-	"icetender/internal/schedule"
-	"icetender/internal/state"
-	"icetender/internal/task"
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/model/run"
+	"icetender/internal/model/schedule"
 )
 
 // maxCatchUp bounds the walk over missed fires. Past it, the schedule counts on from now.
@@ -36,7 +37,7 @@ func (c *Control) Tick(ctx context.Context) error {
 	for _, timer := range stored {
 		known[timer.TimerID] = timer
 	}
-	var messages []Message
+	var messages []queue.Message
 	var errs []error
 	for _, id := range timers(published) {
 		timer := known[id]
@@ -46,14 +47,14 @@ func (c *Control) Tick(ctx context.Context) error {
 			continue
 		}
 		if timer.Expansion != nil {
-			group := "expand:" + task.Digest(26, string(id.Kind), id.Name)
+			group := "expand:" + run.Digest(26, string(id.Kind), id.Name)
 			// One message a minute keeps an expansion going without piling up behind it.
 			m, err := message(group, group+":"+strconv.FormatInt(timer.Fired.UnixMilli(), 10)+":"+strconv.FormatInt(now.Unix()/60, 10), id)
 			messages, errs = append(messages, m), append(errs, err)
 		}
 	}
 	if len(messages) > 0 {
-		errs = append(errs, c.Sender.Send(ctx, ExpandQueue, messages...))
+		errs = append(errs, c.Sender.Send(ctx, queue.Expand, messages...))
 	}
 	return errors.Join(errs...)
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 
-	// goccy/go-yaml, which reads the configuration, misreads tags inside [ ] and { }.
 	"go.yaml.in/yaml/v3"
 )
 

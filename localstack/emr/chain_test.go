@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"icetender/internal/policy"
+	"icetender/internal/model/policy"
 	"icetender/localstack/emr"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"icetender/internal/policy"
-	"icetender/internal/testbed"
+	"icetender/internal/model/policy"
+	"icetender/internal/testkit/testbed"
 	"icetender/localstack/emr"
 	"icetender/localstack/emulator"
 	"icetender/localstack/stacktest"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/spark/submit"
+	"icetender/internal/engine/spark/submit"
 )
 
 const (

@@ -16,12 +16,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/spark/submit"
-	"icetender/internal/testbed"
-	"icetender/internal/testbed/restcatalog"
+	"icetender/internal/engine/spark/submit"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+	"icetender/internal/testkit/restcatalog"
+	"icetender/internal/testkit/testbed"
 	"icetender/localstack/emr"
 	"icetender/localstack/emulator"
 )
@@ -144,16 +145,16 @@ policies:
 		}
 		return printed.Runs[0].Steps[0]
 	}
-	if alone := step(); alone.Outcome != run.Refused || !strings.Contains(*alone.Reason, "needs Spark") {
+	if alone := step(); alone.Outcome != outcome.Refused || !strings.Contains(*alone.Reason, "needs Spark") {
 		t.Errorf("without Spark the sort was %s: %s", alone.Outcome, *alone.Reason)
 	}
-	if first := step("--spark-submit", sparkSubmit); first.Outcome != run.Done || *first.Engine != policy.Spark {
+	if first := step("--spark-submit", sparkSubmit); first.Outcome != outcome.Done || *first.Engine != policy.Spark {
 		t.Fatalf("the sort was %s: %s", first.Outcome, *first.Reason)
 	}
 	if after := python.wantRows(t, orders, before); after.ReadForY > 2 || after.Files < 3 {
 		t.Errorf("the table went from %+v to %+v", before, after)
 	}
-	if second := step("--spark-submit", sparkSubmit); second.Outcome != run.NotNeeded {
+	if second := step("--spark-submit", sparkSubmit); second.Outcome != outcome.NotNeeded {
 		t.Errorf("the second sort was %s: %s", second.Outcome, *second.Reason)
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"icetender/internal/spark/submit"
+	"icetender/internal/engine/spark/submit"
 )
 
 // icebergJar is where the release has Iceberg. The jars that make installs take its place.

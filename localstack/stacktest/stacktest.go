@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/testbed"
+	"icetender/internal/testkit/testbed"
 	"icetender/localstack/emulator"
 	"icetender/localstack/iam"
 )

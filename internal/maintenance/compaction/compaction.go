@@ -12,23 +12,23 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
-	"icetender/internal/task"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/run"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 // Type is compaction, as the chain registers it.
 type Type struct{}
 
 // New returns the type.
-func New() chain.Type[*lake.Table] { return Type{} }
+func New() maintenance.Type[*table.Table] { return Type{} }
 
 type (
-	input          = chain.Input[*lake.Table]
-	recommendation = chain.Recommendation[*lake.Table]
+	input          = maintenance.Input[*table.Table]
+	recommendation = maintenance.Recommendation[*table.Table]
 )
 
 // plan is the groups to rewrite in one version of a table.
@@ -44,23 +44,23 @@ type plan struct {
 	removed, fewer map[int64]int64
 }
 
-// Recommend implements chain.Type.
+// Recommend implements maintenance.Type.
 func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
 	s, err := settingsOf(in.Options.Options)
 	if err != nil {
 		return recommendation{}, err
 	}
-	s.tiered = in.Path == task.Commit
+	s.tiered = in.Path == run.OnCommit
 	r, err := recommend(ctx, in, s)
 	if err != nil || r.Plan == nil {
 		return r, err
 	}
 	why, until := in.Table.Unpublished(in.Now)
-	if until.IsZero() && in.Path != task.Manual {
+	if until.IsZero() && in.Path != run.Manual {
 		why, until = mergesUnderWay(in.Table, s, in.Now)
 	}
 	if !until.IsZero() {
-		return chain.Postpone[*lake.Table](why, until), nil
+		return maintenance.Postpone[*table.Table](why, until), nil
 	}
 	return r, nil
 }
@@ -89,7 +89,7 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	r := recommendation{Revisit: c.revisit, SparkCan: true}
 	if len(c.groups) == 0 && c.deferred > 0 && p.sliced {
 		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes)
-		reason := run.Because(rewrite.CodeTooLarge, "no group is small enough for this job's limit of %s", policy.FormatSize(p.limit))
+		reason := outcome.Because(native.CodeTooLarge, "no group is small enough for this job's limit of %s", units.FormatSize(p.limit))
 		r.NeedsSpark, p.limit, p.sliced = &reason, p.settings.maxBytes, false
 	}
 	p.groups, p.deferred = c.groups, c.deferred
@@ -97,7 +97,7 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 		r.Plan, r.Reason = p, p.reason(c)
 		r.Files, r.Bytes = c.totals()
 		err := p.checkNative()
-		if ending, ok := errors.AsType[*run.Ending](err); ok && ending.Unsupported {
+		if ending, ok := errors.AsType[*outcome.Ending](err); ok && ending.Unsupported {
 			r.NeedsSpark, err = &ending.Reason, nil
 		}
 		return r, err
@@ -109,26 +109,26 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	r.SparkCan, r.NeedsSpark = false, nil
 	if len(dead) > 0 {
 		r.Plan, r.Files = p, int64(len(dead))
-		r.Reason = run.Because("dead-deletes", "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
+		r.Reason = outcome.Because("dead-deletes", "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
 		return r, nil
 	}
-	r.Reason, r.Holds = p.whyNot(c), cmp.Or(c.revisit, chain.Forever)
+	r.Reason, r.Holds = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
 	return r, nil
 }
 
-func (p *plan) newRewriter() (*rewrite.Rewriter, error) {
+func (p *plan) newRewriter() (*native.Rewriter, error) {
 	t, err := describe(p.table)
 	if err != nil {
 		return nil, err
 	}
-	return rewrite.New(t, p.settings.sizes, p.settings.reencode)
+	return native.New(t, p.settings.sizes, p.settings.reencode)
 }
 
 // describe is a table as package rewrite takes it.
-func describe(t *lake.Table) (rewrite.Table, error) {
+func describe(t *table.Table) (native.Table, error) {
 	m := t.Metadata
 	written, err := t.Document.Schemas()
-	described := rewrite.Table{
+	described := native.Table{
 		Files: t.Files, Location: m.Location(), Properties: m.Properties(),
 		Schema: m.CurrentSchema(), History: m.Schemas(), Written: written, Lineage: m.Version() >= 3,
 	}
@@ -144,7 +144,7 @@ func describe(t *lake.Table) (rewrite.Table, error) {
 func (p *plan) checkNative() error {
 	for _, g := range p.groups {
 		if err := g.partition.spec.Writable(); err != nil {
-			return run.Refuse("unwritable-spec", "%v", err)
+			return outcome.Refuse("unwritable-spec", "%v", err)
 		}
 	}
 	if _, err := p.newRewriter(); err != nil {
@@ -153,7 +153,7 @@ func (p *plan) checkNative() error {
 	for _, g := range p.groups {
 		files := p.inputs(g)
 		for _, entry := range append(files.Deletes, files.Inputs...) {
-			if err := rewrite.Readable(entry); err != nil {
+			if err := native.Readable(entry); err != nil {
 				return err
 			}
 		}
@@ -161,7 +161,7 @@ func (p *plan) checkNative() error {
 	return nil
 }
 
-func (p *plan) reason(c choice) run.Reason {
+func (p *plan) reason(c choice) outcome.Reason {
 	s := p.settings
 	var small, heavy, oversized int
 	for _, g := range p.groups {
@@ -183,28 +183,28 @@ func (p *plan) reason(c choice) run.Reason {
 			code, parts = cmp.Or(code, as), append(parts, fmt.Sprintf("%d of %d files %s", n, p.dataFiles, what))
 		}
 	}
-	add(small, "small-files", "are under "+policy.FormatSize(s.sizes.Min))
+	add(small, "small-files", "are under "+units.FormatSize(s.sizes.Min))
 	add(heavy, "deleted-rows", "have enough deletes to be rewritten")
-	add(oversized, "oversized-files", "are over "+policy.FormatSize(s.sizes.Max))
+	add(oversized, "oversized-files", "are over "+units.FormatSize(s.sizes.Max))
 	if c.hot > 0 {
 		parts = append(parts, p.hotText(c))
 	}
 	if c.deferred > 0 {
 		parts = append(parts, p.deferredText())
 	}
-	return run.Reason{Code: code, Text: strings.Join(parts, "; ")}
+	return outcome.Reason{Code: code, Text: strings.Join(parts, "; ")}
 }
 
 func (p *plan) hotText(c choice) string {
 	return fmt.Sprintf("%d partitions were written to in the last %s, and the first is ready at %s",
-		c.hot, policy.FormatDuration(p.settings.quiet), c.revisit.UTC().Format(time.RFC3339))
+		c.hot, units.FormatDuration(p.settings.quiet), c.revisit.UTC().Format(time.RFC3339))
 }
 
 func (p *plan) deferredText() string {
-	return fmt.Sprintf("%s more is past this run's limit of %s", policy.FormatSize(p.deferred), policy.FormatSize(p.limit))
+	return fmt.Sprintf("%s more is past this run's limit of %s", units.FormatSize(p.deferred), units.FormatSize(p.limit))
 }
 
-func (p *plan) whyNot(c choice) run.Reason {
+func (p *plan) whyNot(c choice) outcome.Reason {
 	s := p.settings
 	var small, most int
 	for _, partition := range p.partitions {
@@ -218,17 +218,17 @@ func (p *plan) whyNot(c choice) run.Reason {
 	}
 	switch {
 	case c.hot > 0:
-		return run.Because("hot-partitions", "%s", p.hotText(c))
+		return outcome.Because("hot-partitions", "%s", p.hotText(c))
 	case c.deferred > 0:
-		return run.Because("over-limit", "no part of the %s worth rewriting fits %s, %s", policy.FormatSize(c.deferred), keyMaxBytes, policy.FormatSize(p.limit))
+		return outcome.Because("over-limit", "no part of the %s worth rewriting fits %s, %s", units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
 	case p.matching == 0 && p.dataFiles > 0:
-		return run.Because("no-match", "0 of %d files can match where", p.dataFiles)
+		return outcome.Because("no-match", "0 of %d files can match where", p.dataFiles)
 	case most < max(2, s.minInputs):
-		return run.Because("compact", "%d of %d files are under %s; no partition has more than %d of the %d that a merge needs",
-			small, p.dataFiles, policy.FormatSize(s.sizes.Min), most, max(2, s.minInputs))
+		return outcome.Because("compact", "%d of %d files are under %s; no partition has more than %d of the %d that a merge needs",
+			small, p.dataFiles, units.FormatSize(s.sizes.Min), most, max(2, s.minInputs))
 	case s.tiered:
-		return run.Because("compact", "%d of %d files are under %s, but no %d in a partition are of similar size; a cron or manual run merges them",
-			small, p.dataFiles, policy.FormatSize(s.sizes.Min), s.minInputs)
+		return outcome.Because("compact", "%d of %d files are under %s, but no %d in a partition are of similar size; a cron or manual run merges them",
+			small, p.dataFiles, units.FormatSize(s.sizes.Min), s.minInputs)
 	}
-	return run.Because("compact", "%d of %d files are under %s, but merging them would not make fewer", small, p.dataFiles, policy.FormatSize(s.sizes.Min))
+	return outcome.Because("compact", "%d of %d files are under %s, but merging them would not make fewer", small, p.dataFiles, units.FormatSize(s.sizes.Min))
 }

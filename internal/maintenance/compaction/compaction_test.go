@@ -11,27 +11,27 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/laketest"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
-	"icetender/internal/task"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+	"icetender/internal/testkit/tabletest"
 )
 
 var (
-	rows   = laketest.Rows
-	byKind = laketest.Options{Partition: laketest.ByKind}
+	rows   = tabletest.Rows
+	byKind = tabletest.Options{Partition: tabletest.ByKind}
 	// eager merges any two small files.
 	eager = policy.Options{keyMinInputs: "2"}
 )
 
-func newTable(t *testing.T, o laketest.Options) *laketest.Table {
-	return laketest.InMemory(t).Create("t", o)
+func newTable(t *testing.T, o tabletest.Options) *tabletest.Table {
+	return tabletest.InMemory(t).Create("t", o)
 }
 
 func span(from, to int) (ids []int) {
@@ -42,7 +42,7 @@ func span(from, to int) (ids []int) {
 }
 
 // noisy rows take about 20 bytes each, however they are compressed.
-func noisy(kind string, ids ...int) []laketest.Row {
+func noisy(kind string, ids ...int) []tabletest.Row {
 	all := rows(kind, ids...)
 	for i, row := range all {
 		random := rand.New(rand.NewPCG(uint64(ids[i]), 0))
@@ -52,21 +52,21 @@ func noisy(kind string, ids ...int) []laketest.Row {
 }
 
 // fragment appends a file of one row for each id.
-func fragment(tb *laketest.Table, kind string, ids ...int) (files []manifest.File) {
+func fragment(tb *tabletest.Table, kind string, ids ...int) (files []manifest.File) {
 	for _, id := range ids {
 		files = append(files, tb.Append(rows(kind, id)...)...)
 	}
 	return files
 }
 
-func wantFiles(t *testing.T, tb *laketest.Table, data, deletes int) {
+func wantFiles(t *testing.T, tb *tabletest.Table, data, deletes int) {
 	t.Helper()
-	if gotData, gotDeletes := len(tb.Live(lake.DataManifests)), len(tb.Live(lake.DeleteManifests)); gotData != data || gotDeletes != deletes {
+	if gotData, gotDeletes := len(tb.Live(table.DataManifests)), len(tb.Live(table.DeleteManifests)); gotData != data || gotDeletes != deletes {
 		t.Errorf("the table has %d data files and %d delete files, want %d and %d", gotData, gotDeletes, data, deletes)
 	}
 }
 
-func wantIDs(t *testing.T, tb *laketest.Table, ids ...int) {
+func wantIDs(t *testing.T, tb *tabletest.Table, ids ...int) {
 	t.Helper()
 	if got := tb.IDs(); !slices.Equal(got, ids) {
 		t.Errorf("the table has the ids %v, want %v", got, ids)
@@ -74,7 +74,7 @@ func wantIDs(t *testing.T, tb *laketest.Table, ids ...int) {
 }
 
 // compact runs once, and checks that the rows are the same and that a second run would do nothing.
-func compact(t *testing.T, tb *laketest.Table, options policy.Options) chain.Result {
+func compact(t *testing.T, tb *tabletest.Table, options policy.Options) maintenance.Result {
 	t.Helper()
 	before := tb.Read()
 	result := tb.Run(New(), options)
@@ -88,11 +88,11 @@ func compact(t *testing.T, tb *laketest.Table, options policy.Options) chain.Res
 }
 
 // wantNoLitter fails if a file of ours is stored that no snapshot lists.
-func wantNoLitter(t *testing.T, tb *laketest.Table) {
+func wantNoLitter(t *testing.T, tb *tabletest.Table) {
 	t.Helper()
 	current, listed := tb.Load(), map[string]bool{}
 	for _, s := range current.Metadata.Snapshots() {
-		err := current.ScanManifests(t.Context(), must(current.ManifestsOf(t.Context(), &s)), func(e *lake.Entry) error {
+		err := current.ScanManifests(t.Context(), must(current.ManifestsOf(t.Context(), &s)), func(e *table.Entry) error {
 			listed[e.Path] = true
 			return nil
 		})
@@ -110,9 +110,9 @@ func wantNoLitter(t *testing.T, tb *laketest.Table) {
 func TestSmallFilesAreMergedInEveryFormat(t *testing.T) {
 	for version := 1; version <= 3; version++ {
 		t.Run(fmt.Sprint(version), func(t *testing.T) {
-			tb := newTable(t, laketest.Options{Version: version, Partition: laketest.ByKind})
+			tb := newTable(t, tabletest.Options{Version: version, Partition: tabletest.ByKind})
 			for id := range 5 {
-				tb.Append(append(rows("a", id), laketest.Row{"id": 10 + id})...)
+				tb.Append(append(rows("a", id), tabletest.Row{"id": 10 + id})...)
 			}
 			fragment(tb, "few", 20, 21)
 			properties := tb.Load().Properties()
@@ -122,7 +122,7 @@ func TestSmallFilesAreMergedInEveryFormat(t *testing.T) {
 			result := compact(t, tb, nil)
 			wantFiles(t, tb, 4, 0)
 			after := tb.Load()
-			if summary := after.Metadata.CurrentSnapshot().Summary; len(result.Snapshots) != 1 || summary.Operation != table.OpReplace {
+			if summary := after.Metadata.CurrentSnapshot().Summary; len(result.Snapshots) != 1 || summary.Operation != icetable.OpReplace {
 				t.Errorf("made %d snapshots, the last with %v", len(result.Snapshots), summary)
 			}
 			if len(after.Properties()) != len(properties) {
@@ -133,11 +133,11 @@ func TestSmallFilesAreMergedInEveryFormat(t *testing.T) {
 }
 
 func TestEachSmallFileIsReadOnceAndNoneToPlan(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	files := fragment(tb, "a", span(0, 8)...)
 	var mu sync.Mutex
 	calls := map[string][]string{}
-	tb.Intercept(func(call laketest.Call, do func() error) error {
+	tb.Intercept(func(call tabletest.Call, do func() error) error {
 		mu.Lock()
 		if strings.HasSuffix(call.Path, ".parquet") {
 			calls[call.Path] = append(calls[call.Path], call.Op)
@@ -158,7 +158,7 @@ func TestEachSmallFileIsReadOnceAndNoneToPlan(t *testing.T) {
 }
 
 func TestAFileOfManyRowGroupsIsRewrittenWhole(t *testing.T) {
-	tb := newTable(t, laketest.Options{Properties: map[string]string{"read.split.target-size": "4096"}})
+	tb := newTable(t, tabletest.Options{Properties: map[string]string{"read.split.target-size": "4096"}})
 	tb.RowGroupRows = 300
 	tb.Append(noisy("a", span(0, 2100)...)...)
 	fragment(tb, "a", span(2100, 2104)...)
@@ -168,10 +168,10 @@ func TestAFileOfManyRowGroupsIsRewrittenWhole(t *testing.T) {
 }
 
 func TestAnOversizedFileIsSplitIntoTheBand(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	tb.Append(noisy("a", span(0, 12_000)...)...)
 	compact(t, tb, policy.Options{keyTarget: "50000"})
-	files := tb.Live(lake.DataManifests)
+	files := tb.Live(table.DataManifests)
 	for _, f := range files {
 		if f.Size < 37_500 || f.Size > 90_000 {
 			t.Errorf("one of %d files has %d bytes", len(files), f.Size)
@@ -181,7 +181,7 @@ func TestAnOversizedFileIsSplitIntoTheBand(t *testing.T) {
 
 func TestRowGroupsAreCopiedUnlessAnOptionForbidsIt(t *testing.T) {
 	for _, reencode := range []bool{false, true} {
-		tb := newTable(t, laketest.Options{Properties: map[string]string{
+		tb := newTable(t, tabletest.Options{Properties: map[string]string{
 			"write.parquet.compression-codec": "uncompressed", "write.parquet.row-group-size-bytes": "30000",
 		}})
 		tb.Append(noisy("a", span(0, 500)...)...)
@@ -194,11 +194,11 @@ func TestRowGroupsAreCopiedUnlessAnOptionForbidsIt(t *testing.T) {
 }
 
 func TestOddPartitionValuesOnDiskAndInABucket(t *testing.T) {
-	for _, l := range []*laketest.Lake{laketest.New(t), laketest.InMemory(t)} {
+	for _, l := range []*tabletest.Site{tabletest.New(t), tabletest.InMemory(t)} {
 		tb := l.Create("t", byKind)
 		kinds := []string{"a/b", "é", "12:30", "etc...", "..", "", "100%", "a b+c", "null", "?#"}
 		for round := range 2 {
-			var all []laketest.Row
+			var all []tabletest.Row
 			for i, kind := range kinds {
 				all = append(all, rows(kind, 2*i+round)...)
 			}
@@ -210,7 +210,7 @@ func TestOddPartitionValuesOnDiskAndInABucket(t *testing.T) {
 }
 
 func TestDataInAnotherBucketIsReadAndWrittenThere(t *testing.T) {
-	tb := newTable(t, laketest.Options{Properties: map[string]string{"write.data.path": "s3://other/data/"}})
+	tb := newTable(t, tabletest.Options{Properties: map[string]string{"write.data.path": "s3://other/data/"}})
 	for id := range 2 {
 		f := tb.Write(rows("a", id)...)[0]
 		data := must(tb.Files.Read(t.Context(), f.Path))
@@ -219,24 +219,24 @@ func TestDataInAnotherBucketIsReadAndWrittenThere(t *testing.T) {
 		tb.Commit(f)
 	}
 	compact(t, tb, eager)
-	if files := tb.Live(lake.DataManifests); len(files) != 1 || !strings.HasPrefix(files[0].Path, "s3://other/data/icetender-") {
+	if files := tb.Live(table.DataManifests); len(files) != 1 || !strings.HasPrefix(files[0].Path, "s3://other/data/icetender-") {
 		t.Errorf("the first of %d files is %s", len(files), files[0].Path)
 	}
 }
 
 func TestOutputsClaimNoSortOrder(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
-	order := must(table.NewSortOrder(1, []table.SortField{{
-		SourceIDs: []int{1}, Transform: iceberg.IdentityTransform{}, Direction: table.SortASC, NullOrder: table.NullsFirst,
+	tb := newTable(t, tabletest.Options{})
+	order := must(icetable.NewSortOrder(1, []icetable.SortField{{
+		SourceIDs: []int{1}, Transform: iceberg.IdentityTransform{}, Direction: icetable.SortASC, NullOrder: icetable.NullsFirst,
 	}}))
-	tb.Update(table.NewAddSortOrderUpdate(&order), table.NewSetDefaultSortOrderUpdate(-1))
+	tb.Update(icetable.NewAddSortOrderUpdate(&order), icetable.NewSetDefaultSortOrderUpdate(-1))
 	for _, ids := range [][]int{{1, 3}, {2, 4}} {
 		f := tb.Write(rows("a", ids...)...)[0]
 		f.SortOrderID = new(1)
 		tb.Commit(f)
 	}
 	compact(t, tb, eager)
-	if files := tb.Live(lake.DataManifests); len(files) != 1 || files[0].SortOrderID != nil {
+	if files := tb.Live(table.DataManifests); len(files) != 1 || files[0].SortOrderID != nil {
 		t.Errorf("the first of %d files has the sort order %v", len(files), files[0].SortOrderID)
 	}
 }
@@ -267,8 +267,8 @@ func TestAHotPartitionWaitsUntilItIsQuiet(t *testing.T) {
 		hot = tb.Load().Metadata.CurrentSnapshot().TimestampMs
 	}
 	options := policy.Options{keyMinInputs: "2", keyQuiet: "1h0m0s"}
-	at := func(written int64) func(*laketest.Input) {
-		return func(in *laketest.Input) { in.Now = time.UnixMilli(written).Add(time.Hour) }
+	at := func(written int64) func(*tabletest.Input) {
+		return func(in *tabletest.Input) { in.Now = time.UnixMilli(written).Add(time.Hour) }
 	}
 	if result := tb.Run(New(), options, at(cold)); result.Figures["filesRewritten"] != 2 || result.Figures["filesWritten"] != 1 {
 		t.Errorf("while one partition was hot, it %s", result.Summary)
@@ -298,9 +298,9 @@ func TestTheByteCapSpreadsWorkOverRuns(t *testing.T) {
 }
 
 func TestAJobsOwnLimitLeavesThePartThatIsDue(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	files := fragment(tb, "a", span(10, 20)...)
-	result := tb.Run(New(), nil, func(in *laketest.Input) { in.MaxBytes = 5 * files[0].Size })
+	result := tb.Run(New(), nil, func(in *tabletest.Input) { in.MaxBytes = 5 * files[0].Size })
 	if wantFiles(t, tb, 6, 0); result.Left == nil || result.Left.Code != "slice" {
 		t.Errorf("it %s, and left %v", result.Summary, result.Left)
 	}
@@ -326,15 +326,15 @@ func TestFilesPastTheLimitOfOnePlanWaitForTheNextRun(t *testing.T) {
 
 func TestCommitTriggeredRunsDoNotRewriteTheSameBytesAgainAndAgain(t *testing.T) {
 	// Like the appends, the outputs are not compressed, so shrinking does not flatter the ratio.
-	tb := newTable(t, laketest.Options{Properties: map[string]string{"write.parquet.compression-codec": "uncompressed"}})
+	tb := newTable(t, tabletest.Options{Properties: map[string]string{"write.parquet.compression-codec": "uncompressed"}})
 	var ingested, rewritten int64
 	for i := range 200 {
 		ingested += tb.Append(noisy("a", span(100*i, 100*i+100)...)...)[0].Size
 		if i%5 == 4 {
-			rewritten += tb.Run(New(), nil, func(in *laketest.Input) { in.Path = task.Commit }).Figures["bytesRewritten"]
+			rewritten += tb.Run(New(), nil, func(in *tabletest.Input) { in.Path = run.OnCommit }).Figures["bytesRewritten"]
 		}
 	}
-	left := tb.Live(lake.DataManifests)
+	left := tb.Live(table.DataManifests)
 	t.Logf("rewrote %.2f times the bytes ingested, and left %d files", float64(rewritten)/float64(ingested), len(left))
 	if rewritten >= 5*ingested || len(left) > 25 {
 		t.Error("want under 5 times, and at most 25 files")
@@ -365,15 +365,15 @@ func TestNearTheDeadlineFinishedGroupsCommitAndTheRestWait(t *testing.T) {
 
 func TestAFaultChangesNothingAndLeavesNoFile(t *testing.T) {
 	for name, c := range map[string]struct {
-		spoil func(tb *laketest.Table, f *manifest.File, job *chain.Job)
+		spoil func(tb *tabletest.Table, f *manifest.File, job *maintenance.Job)
 		want  string
 	}{
-		"a missing file": {func(tb *laketest.Table, f *manifest.File, _ *chain.Job) { f.Path += ".gone" }, "does not exist"},
-		"a wrong count":  {func(_ *laketest.Table, f *manifest.File, _ *chain.Job) { f.Records++ }, "its manifest says 2"},
-		"a file cut short": {func(tb *laketest.Table, f *manifest.File, _ *chain.Job) {
+		"a missing file": {func(tb *tabletest.Table, f *manifest.File, _ *maintenance.Job) { f.Path += ".gone" }, "does not exist"},
+		"a wrong count":  {func(_ *tabletest.Table, f *manifest.File, _ *maintenance.Job) { f.Records++ }, "its manifest says 2"},
+		"a file cut short": {func(tb *tabletest.Table, f *manifest.File, _ *maintenance.Job) {
 			must(0, tb.Files.Write(t.Context(), f.Path, must(tb.Files.Read(t.Context(), f.Path))[:f.Size/2]))
 		}, "does not end as a Parquet file does"},
-		"a lost fence": {func(_ *laketest.Table, _ *manifest.File, job *chain.Job) {
+		"a lost fence": {func(_ *tabletest.Table, _ *manifest.File, job *maintenance.Job) {
 			job.Fence = func(context.Context) error { return run.ErrStale }
 		}, run.ErrStale.Error()},
 	} {
@@ -396,22 +396,22 @@ func TestAFaultChangesNothingAndLeavesNoFile(t *testing.T) {
 }
 
 func TestFilesThatAreNotParquetAreLeftToSpark(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	fragment(tb, "a", 1)
 	f := tb.Write(rows("a", 2)...)[0]
 	f.Format = "ORC"
 	tb.Commit(f)
-	if r := must(tb.Plan(New(), eager)); r.NeedsSpark == nil || r.NeedsSpark.Code != rewrite.CodeFormat {
+	if r := must(tb.Plan(New(), eager)); r.NeedsSpark == nil || r.NeedsSpark.Code != native.CodeFormat {
 		t.Errorf("got %+v", r)
 	}
 }
 
 func TestValidationFindsRecordsThatASnapshotLost(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	files := fragment(tb, "a", 1, 2)
 	r := must(tb.Plan(New(), eager))
-	lossy := tb.Apply(laketest.Change{Add: tb.Write(rows("a", 1)...), Remove: files})
-	if err := r.Plan.Validate(t.Context(), tb.Load(), chain.Result{Snapshots: []int64{lossy}}); run.CodeOf(err) != run.CodeRecordsMissing {
+	lossy := tb.Apply(tabletest.Change{Add: tb.Write(rows("a", 1)...), Remove: files})
+	if err := r.Plan.Validate(t.Context(), tb.Load(), maintenance.Result{Snapshots: []int64{lossy}}); outcome.CodeOf(err) != outcome.CodeRecordsMissing {
 		t.Errorf("got %v", err)
 	}
 }

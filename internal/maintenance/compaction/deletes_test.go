@@ -9,25 +9,25 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/lake"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/laketest"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
+	"icetender/internal/testkit/tabletest"
 )
 
 var (
-	in   = laketest.In
+	in   = tabletest.In
 	byID = []string{"id"}
 	// Under spareLarge, a file of 1,000 noisy rows is the right size.
 	spareLarge = policy.Options{keyMinInputs: "2", keyMin: "10000"}
 )
 
 func TestAPositionDeleteFileStaysWhileOneOfItsDataFilesDoes(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	large, small := tb.Append(noisy("a", span(10, 1010)...)...)[0], tb.Append(rows("a", 1, 2)...)[0]
 	fragment(tb, "a", 3)
 	tb.Commit(tb.PositionDeletes(in(large, 0), in(small, 0)))
@@ -39,18 +39,18 @@ func TestAPositionDeleteFileStaysWhileOneOfItsDataFilesDoes(t *testing.T) {
 }
 
 func TestOnlyTheRewrittenFilesVectorLeavesASharedPuffinFile(t *testing.T) {
-	tb := newTable(t, laketest.Options{Version: 3})
+	tb := newTable(t, tabletest.Options{Version: 3})
 	large, small := tb.Append(noisy("a", span(10, 1010)...)...)[0], tb.Append(rows("a", 1, 2)...)[0]
 	tb.Commit(tb.Vectors(in(small, 1), in(large, 999))...)
 	compact(t, tb, spareLarge)
 	wantIDs(t, tb, append([]int{1}, span(10, 1009)...)...)
-	if left := tb.Live(lake.DeleteManifests); len(left) != 1 || left[0].ReferencedDataFile != large.Path {
+	if left := tb.Live(table.DeleteManifests); len(left) != 1 || left[0].ReferencedDataFile != large.Path {
 		t.Errorf("%d vectors are left, want the large file's", len(left))
 	}
 }
 
 func TestALoneFileWithManyDeletesIsRewrittenOnce(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	f := tb.Append(rows("a", 1, 2, 3)...)[0]
 	tb.Commit(tb.PositionDeletes(in(f, 1)))
 	if result := compact(t, tb, nil); result.Figures["rowsDeleted"] != 1 || result.Figures["deleteFilesRemoved"] != 1 {
@@ -61,16 +61,16 @@ func TestALoneFileWithManyDeletesIsRewrittenOnce(t *testing.T) {
 }
 
 func TestAFileWithNoLiveRowGoesWithoutAnOutput(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	tb.Commit(tb.PositionDeletes(in(tb.Append(rows("a", 1)...)[0], 0)))
 	compact(t, tb, nil)
 	wantFiles(t, tb, 0, 0)
 }
 
 func TestUpsertsLeaveNoDeleteFileBehind(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	for i := range 50 {
-		row := laketest.Row{"id": i % 7, "note": fmt.Sprint("version ", i)}
+		row := tabletest.Row{"id": i % 7, "note": fmt.Sprint("version ", i)}
 		tb.Commit(append(tb.Write(row), tb.EqualityDeletes(byID, row)...)...)
 	}
 	compact(t, tb, nil)
@@ -92,10 +92,10 @@ func TestAnUnpartitionedEqualityDeleteAppliesToEveryPartition(t *testing.T) {
 }
 
 func TestDeleteFilesThatApplyToNothingAreDroppedOnTheirOwn(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	old := tb.Append(rows("a", 1, 2)...)
 	tb.Commit(append(tb.EqualityDeletes(byID, rows("a", 2)...), tb.PositionDeletes(in(old[0], 0)))...)
-	tb.Apply(laketest.Change{Remove: old, Add: tb.Write(rows("a", 2)...)})
+	tb.Apply(tabletest.Change{Remove: old, Add: tb.Write(rows("a", 2)...)})
 	if result := compact(t, tb, nil); result.Summary != "dropped 2 delete files" {
 		t.Error(result.Summary)
 	}
@@ -104,9 +104,9 @@ func TestDeleteFilesThatApplyToNothingAreDroppedOnTheirOwn(t *testing.T) {
 }
 
 func TestANullEqualityKeyDeletesOnlyTheNullRow(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
-	tb.Append(laketest.Row{"note": "null"}, laketest.Row{"id": 0}, laketest.Row{"id": 1})
-	tb.Commit(tb.EqualityDeletes(byID, laketest.Row{})...)
+	tb := newTable(t, tabletest.Options{})
+	tb.Append(tabletest.Row{"note": "null"}, tabletest.Row{"id": 0}, tabletest.Row{"id": 1})
+	tb.Commit(tb.EqualityDeletes(byID, tabletest.Row{})...)
 	compact(t, tb, nil)
 	wantFiles(t, tb, 1, 0)
 	if got := fmt.Sprint(tb.Read()); got != `[{"id":0,"kind":null,"note":null} {"id":1,"kind":null,"note":null}]` {
@@ -115,28 +115,28 @@ func TestANullEqualityKeyDeletesOnlyTheNullRow(t *testing.T) {
 }
 
 func TestADeleteThatSpellsItsFileAnotherWayIsRefused(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	f := tb.Append(rows("a", 1, 2)...)[0]
 	f.Path = "s3a" + f.Path[len("s3"):]
 	tb.Commit(tb.PositionDeletes(in(f, 0)))
-	if _, err := tb.Work(must(tb.Plan(New(), nil)), tb.Job()); run.CodeOf(err) != rewrite.CodeDeletePaths {
+	if _, err := tb.Work(must(tb.Plan(New(), nil)), tb.Job()); outcome.CodeOf(err) != native.CodeDeletePaths {
 		t.Errorf("got %v", err)
 	}
 	wantFiles(t, tb, 1, 1)
 }
 
-func lineage(tb *laketest.Table) []string {
-	return tb.Read(table.WithSelectedFields("id"), table.WithRowLineage())
+func lineage(tb *tabletest.Table) []string {
+	return tb.Read(icetable.WithSelectedFields("id"), icetable.WithRowLineage())
 }
 
 func TestRowsKeepTheirIDsAndSequenceNumbers(t *testing.T) {
-	tb := newTable(t, laketest.Options{Version: 3})
+	tb := newTable(t, tabletest.Options{Version: 3})
 	f := tb.Append(rows("a", span(0, 5)...)...)[0]
 	fragment(tb, "a", 5)
 	tb.Commit(tb.Vectors(in(f, 1))...)
 	compact(t, tb, eager)
 	fragment(tb, "a", 6)
-	last := tb.Live(lake.DataManifests)[0]
+	last := tb.Live(table.DataManifests)[0]
 	compact(t, tb, eager)
 	wantFiles(t, tb, 1, 0)
 	var want []string
@@ -149,7 +149,7 @@ func TestRowsKeepTheirIDsAndSequenceNumbers(t *testing.T) {
 }
 
 func TestRowIDsGivenAfterAnUpgradeAreKept(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	old := tb.Append(rows("a", 1, 2, 3)...)[0]
 	tb.Commit(tb.PositionDeletes(in(old, 0)))
 	tb.Upgrade(3)
@@ -164,7 +164,7 @@ func TestRowIDsGivenAfterAnUpgradeAreKept(t *testing.T) {
 }
 
 func TestRowsCompactedBeforeAnUpgradeInheritTheDataSequenceNumber(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
+	tb := newTable(t, tabletest.Options{})
 	fragment(tb, "a", 1, 2)
 	compact(t, tb, eager)
 	tb.Upgrade(3)
@@ -178,7 +178,7 @@ func TestRowsCompactedBeforeAnUpgradeInheritTheDataSequenceNumber(t *testing.T) 
 
 // history makes random commits.
 type history struct {
-	*laketest.Table
+	*tabletest.Table
 	random  *rand.Rand
 	version int
 	next    int
@@ -214,8 +214,8 @@ func (h *history) step() {
 }
 
 func (h *history) deleteByPosition() {
-	var deleted []laketest.At
-	for _, e := range h.Live(lake.DataManifests) {
+	var deleted []tabletest.At
+	for _, e := range h.Live(table.DataManifests) {
 		ids := h.fresh[e.Path]
 		if ids == nil || h.random.IntN(2) == 0 || len(deleted) > 0 && e.Partition != deleted[0].File.Partition {
 			continue
@@ -244,7 +244,7 @@ func TestSoakRandomHistoriesKeepTheirRows(t *testing.T) {
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			h := &history{random: rand.New(rand.NewPCG(seed, 0)), version: []int{2, 3, 2, 3, 1}[seed%5], live: map[int]string{}, fresh: map[string][]int{}}
-			h.Table = newTable(t, laketest.Options{Version: h.version, Partition: laketest.ByKind})
+			h.Table = newTable(t, tabletest.Options{Version: h.version, Partition: tabletest.ByKind})
 			h.RowGroupRows = 150
 			options := policy.Options{keyMinInputs: "2", keyTarget: fmt.Sprint(6000 << h.random.IntN(4))}
 			for range 3 {
@@ -257,10 +257,10 @@ func TestSoakRandomHistoriesKeepTheirRows(t *testing.T) {
 				}
 				read := func() []string { return h.Read() }
 				if h.version == 3 {
-					read = func() []string { return h.Read(table.WithRowLineage()) }
+					read = func() []string { return h.Read(icetable.WithRowLineage()) }
 				}
 				before := read()
-				if _, err := h.Work(r, h.Job()); err != nil && run.CodeOf(err) != "no-gain" {
+				if _, err := h.Work(r, h.Job()); err != nil && outcome.CodeOf(err) != "no-gain" {
 					t.Fatal(err)
 				}
 				compact(t, h.Table, options)

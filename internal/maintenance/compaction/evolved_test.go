@@ -8,14 +8,14 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/parquet-go/parquet-go"
 
-	"icetender/internal/lake"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/laketest"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/testkit/tabletest"
 )
 
 func TestEachFileStaysInTheSpecThatItWasWrittenUnder(t *testing.T) {
-	tb := newTable(t, laketest.Options{})
-	for i, spec := range [][]laketest.Field{{{Column: "id", Transform: "bucket[2]"}}, laketest.ByKind, {{Column: "kind", Transform: "truncate[1]"}}} {
+	tb := newTable(t, tabletest.Options{})
+	for i, spec := range [][]tabletest.Field{{{Column: "id", Transform: "bucket[2]"}}, tabletest.ByKind, {{Column: "kind", Transform: "truncate[1]"}}} {
 		for range 2 {
 			tb.Append(append(rows("ab", 1, 3), rows("ac", 1, 3)...)...)
 		}
@@ -29,7 +29,7 @@ func TestEachFileStaysInTheSpecThatItWasWrittenUnder(t *testing.T) {
 	}
 	records := func() map[place]int64 {
 		sums := map[place]int64{}
-		for _, e := range tb.Live(lake.DataManifests) {
+		for _, e := range tb.Live(table.DataManifests) {
 			sums[place{e.SpecID, e.Partition}] += e.Records
 		}
 		return sums
@@ -42,19 +42,19 @@ func TestEachFileStaysInTheSpecThatItWasWrittenUnder(t *testing.T) {
 }
 
 func TestColumnsThatWereAddedRenamedAndWidenedKeepTheirValues(t *testing.T) {
-	fields := laketest.Schema.Fields()
+	fields := tabletest.Schema.Fields()
 	fields[0].Type = iceberg.PrimitiveTypes.Int32
-	tb := newTable(t, laketest.Options{Schema: iceberg.NewSchema(0, fields...)})
+	tb := newTable(t, tabletest.Options{Schema: iceberg.NewSchema(0, fields...)})
 	tb.Append(rows("a", 1, 2)...)
 	tb.Commit(tb.EqualityDeletes(byID, rows("a", 2)...)...)
 	fields[0].Type, fields[1].Name = iceberg.PrimitiveTypes.Int64, "sort"
 	fields[2] = iceberg.NestedField{ID: 4, Name: "note", Type: iceberg.PrimitiveTypes.String}
 	tb.Evolve(fields...)
-	tb.Append(laketest.Row{"id": 1 << 32, "sort": "b", "note": "new"})
+	tb.Append(tabletest.Row{"id": 1 << 32, "sort": "b", "note": "new"})
 	r := must(tb.Plan(New(), eager))
 	// This column comes after the plan, so the rewrite knows nothing of it.
 	tb.Evolve(append(fields, iceberg.NestedField{ID: 5, Name: "late", Type: iceberg.PrimitiveTypes.Bool})...)
-	tb.Append(laketest.Row{"id": 5, "late": true})
+	tb.Append(tabletest.Row{"id": 5, "late": true})
 	must(tb.Work(r, tb.Job()))
 	compact(t, tb, eager)
 	wantFiles(t, tb, 1, 0)
@@ -65,7 +65,7 @@ func TestColumnsThatWereAddedRenamedAndWidenedKeepTheirValues(t *testing.T) {
 }
 
 func TestImportedFilesGetTheirPartitionValueAndMappedColumns(t *testing.T) {
-	tb := newTable(t, laketest.Options{Partition: laketest.ByKind, Properties: map[string]string{
+	tb := newTable(t, tabletest.Options{Partition: tabletest.ByKind, Properties: map[string]string{
 		"schema.name-mapping.default": `[{"field-id":1,"names":["id"]},{"field-id":2,"names":["kind"]},{"field-id":3,"names":["remark","note"]}]`,
 	}})
 	type hiveRow struct {

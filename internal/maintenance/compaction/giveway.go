@@ -3,12 +3,12 @@ package compaction
 import (
 	"time"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/lake"
-	"icetender/internal/policy"
-	"icetender/internal/reach"
-	"icetender/internal/run"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 // A MERGE, UPDATE or DELETE fails if a compaction commits while it runs and replaces a file that it has read. Nothing
@@ -16,7 +16,7 @@ import (
 
 // mergesUnderWay says why a triggered compaction should wait, and until when. The time is zero if it need not.
 // It waits until the table has had no such commit for the quiet period, and never longer than the most wait.
-func mergesUnderWay(t *lake.Table, s settings, now time.Time) (why run.Reason, until time.Time) {
+func mergesUnderWay(t *table.Table, s settings, now time.Time) (why outcome.Reason, until time.Time) {
 	var latest time.Time
 	first, bounded := now, false
 	for snapshot := range t.Ancestry(t.Metadata.CurrentSnapshot()) {
@@ -41,21 +41,21 @@ func mergesUnderWay(t *lake.Table, s settings, now time.Time) (why run.Reason, u
 	if !until.After(now) || s.mergeQuiet == 0 {
 		return why, time.Time{}
 	}
-	return run.Because("merges-under-way", "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits for a pause of %s, and goes on regardless at %s",
-		latest.Format(time.RFC3339), policy.FormatDuration(s.mergeQuiet), first.Add(s.mergeWait).Format(time.RFC3339)), until
+	return outcome.Because("merges-under-way", "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits for a pause of %s, and goes on regardless at %s",
+		latest.Format(time.RFC3339), units.FormatDuration(s.mergeQuiet), first.Add(s.mergeWait).Format(time.RFC3339)), until
 }
 
-func compacted(s *table.Snapshot) bool {
-	return s.Summary != nil && s.Summary.Operation == table.OpReplace && s.Summary.Properties.GetInt("deleted-data-files", 0) > 0
+func compacted(s *icetable.Snapshot) bool {
+	return s.Summary != nil && s.Summary.Operation == icetable.OpReplace && s.Summary.Properties.GetInt("deleted-data-files", 0) > 0
 }
 
 // changesRowsInBatch leaves out the writers that no compaction can fail: streaming sinks, those that delete by
 // equality, and those that replace whole partitions.
-func changesRowsInBatch(s *table.Snapshot) bool {
-	if s.Summary == nil || s.Summary.Operation != table.OpOverwrite && s.Summary.Operation != table.OpDelete {
+func changesRowsInBatch(s *icetable.Snapshot) bool {
+	if s.Summary == nil || s.Summary.Operation != icetable.OpOverwrite && s.Summary.Operation != icetable.OpDelete {
 		return false
 	}
 	p := s.Summary.Properties
-	return len(reach.WritersOf(s)) == 0 && p["replace-partitions"] != "true" &&
+	return len(gc.WritersOf(s)) == 0 && p["replace-partitions"] != "true" &&
 		p.GetInt("added-equality-delete-files", 0)+p.GetInt("added-equality-deletes", 0) == 0
 }

@@ -8,28 +8,28 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/laketest"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/compaction"
-	"icetender/internal/maintenance/manifestrewrite"
-	"icetender/internal/run"
-	"icetender/internal/task"
+	"icetender/internal/maintenance/manifests"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+	"icetender/internal/testkit/tabletest"
 )
 
-func sixAppends(t *testing.T) *laketest.Table {
-	table := laketest.InMemory(t).Create("t", laketest.Options{Properties: map[string]string{"write.wap.enabled": "true"}})
+func sixAppends(t *testing.T) *tabletest.Table {
+	table := tabletest.InMemory(t).Create("t", tabletest.Options{Properties: map[string]string{"write.wap.enabled": "true"}})
 	for id := range 6 {
-		table.Append(laketest.Rows("x", id)...)
+		table.Append(tabletest.Rows("x", id)...)
 	}
 	return table
 }
 
 // answer is what a type says of the table at a later time: "planned", or the reason's code and how long it will wait.
-func answer(t *testing.T, table *laketest.Table, kind chain.Type[*lake.Table], path task.Path, now time.Time) string {
+func answer(t *testing.T, table *tabletest.Table, kind maintenance.Type[*table.Table], path run.Trigger, now time.Time) string {
 	t.Helper()
-	r, err := table.Plan(kind, nil, func(in *laketest.Input) { in.Path, in.Now = path, now })
+	r, err := table.Plan(kind, nil, func(in *tabletest.Input) { in.Path, in.Now = path, now })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,11 +40,11 @@ func answer(t *testing.T, table *laketest.Table, kind chain.Type[*lake.Table], p
 }
 
 func TestMainStaysWhileWorkWaitsToBePublished(t *testing.T) {
-	audit := func(table *laketest.Table) int64 {
-		return table.Apply(laketest.Change{Add: table.Write(laketest.Rows("x", 9)...), Branch: "audit"})
+	audit := func(table *tabletest.Table) int64 {
+		return table.Apply(tabletest.Change{Add: table.Write(tabletest.Rows("x", 9)...), Branch: "audit"})
 	}
-	stage := func(operation string) func(*laketest.Table) {
-		return func(table *laketest.Table) {
+	stage := func(operation string) func(*tabletest.Table) {
+		return func(table *tabletest.Table) {
 			audit(table)
 			table.Edit(func(m map[string]any) {
 				delete(m["refs"].(map[string]any), "audit")
@@ -53,37 +53,37 @@ func TestMainStaysWhileWorkWaitsToBePublished(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct {
-		prepare func(*laketest.Table)
+		prepare func(*tabletest.Table)
 		later   time.Duration
 		want    string
 	}{
-		"a branch is ahead":           {func(table *laketest.Table) { audit(table); audit(table) }, 23 * time.Hour, "unpublished-work 1h0m0s true"},
-		"it was written a day ago":    {func(table *laketest.Table) { audit(table) }, 25 * time.Hour, "planned"},
-		"it has been published":       {func(table *laketest.Table) { table.Branch("main", audit(table)) }, 0, "planned"},
-		"main has gone its own way":   {func(table *laketest.Table) { audit(table); table.Append(laketest.Rows("x", 10)...) }, 0, "planned"},
+		"a branch is ahead":           {func(table *tabletest.Table) { audit(table); audit(table) }, 23 * time.Hour, "unpublished-work 1h0m0s true"},
+		"it was written a day ago":    {func(table *tabletest.Table) { audit(table) }, 25 * time.Hour, "planned"},
+		"it has been published":       {func(table *tabletest.Table) { table.Branch("main", audit(table)) }, 0, "planned"},
+		"main has gone its own way":   {func(table *tabletest.Table) { audit(table); table.Append(tabletest.Rows("x", 10)...) }, 0, "planned"},
 		"an overwrite is staged":      {stage("overwrite"), time.Hour, "unpublished-work 23h0m0s true"},
 		"a staged append can be kept": {stage("append"), 0, "planned"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			table := sixAppends(t)
-			c.prepare(table)
-			for _, kind := range []chain.Type[*lake.Table]{compaction.New(), manifestrewrite.New()} {
-				if got := answer(t, table, kind, task.Manual, time.Now().Add(c.later)); got != c.want {
+			tbl := sixAppends(t)
+			c.prepare(tbl)
+			for _, kind := range []maintenance.Type[*table.Table]{compaction.New(), manifests.New()} {
+				if got := answer(t, tbl, kind, run.Manual, time.Now().Add(c.later)); got != c.want {
 					t.Errorf("%s: got %s, want %s", kind.Spec().Name, got, c.want)
 				}
 			}
 		})
 	}
 	t.Run("the branch is written during the rewrite", func(t *testing.T) {
-		table := sixAppends(t)
-		head := table.Load().Version().SnapshotID
-		r, err := table.Plan(compaction.New(), nil)
+		tbl := sixAppends(t)
+		head := tbl.Load().Version().SnapshotID
+		r, err := tbl.Plan(compaction.New(), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		table.BeforeCommit(func() { audit(table) })
-		if _, err := table.Work(r, table.Job()); run.CodeOf(err) != lake.CodeUnpublished || table.Load().Version().SnapshotID != head {
-			t.Errorf("got %v, and main is at %d", err, table.Load().Version().SnapshotID)
+		tbl.BeforeCommit(func() { audit(tbl) })
+		if _, err := tbl.Work(r, tbl.Job()); outcome.CodeOf(err) != table.CodeUnpublished || tbl.Load().Version().SnapshotID != head {
+			t.Errorf("got %v, and main is at %d", err, tbl.Load().Version().SnapshotID)
 		}
 	})
 }
@@ -112,12 +112,12 @@ func TestTriggeredCompactionGivesWayToBatchMergesForAWhile(t *testing.T) {
 		"whole partitions replaced":       {minutesAgo: []int{1}, summary: map[string]any{"replace-partitions": "true"}, want: "planned"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			table := sixAppends(t)
+			tbl := sixAppends(t)
 			for range c.minutesAgo {
-				table.Apply(laketest.Change{Add: table.Write(laketest.Rows("x", 0)...), Remove: []manifest.File{table.Live(lake.DataManifests)[0].File}})
+				tbl.Apply(tabletest.Change{Add: tbl.Write(tabletest.Rows("x", 0)...), Remove: []manifest.File{tbl.Live(table.DataManifests)[0].File}})
 			}
 			now := time.Now().Add(24 * time.Hour)
-			table.Edit(func(m map[string]any) {
+			tbl.Edit(func(m map[string]any) {
 				merges := m["snapshots"].([]any)[6:]
 				for i, s := range merges {
 					s.(map[string]any)["timestamp-ms"] = json.Number(fmt.Sprint(now.Add(-time.Duration(c.minutesAgo[i]) * time.Minute).UnixMilli()))
@@ -127,8 +127,8 @@ func TestTriggeredCompactionGivesWayToBatchMergesForAWhile(t *testing.T) {
 					m["snapshots"] = slices.Clone(merges)
 				}
 			})
-			for path, want := range map[task.Path]string{task.Commit: c.want, task.Cron: c.want, task.Manual: "planned"} {
-				if got := answer(t, table, compaction.New(), path, now); got != want {
+			for path, want := range map[run.Trigger]string{run.OnCommit: c.want, run.OnCron: c.want, run.Manual: "planned"} {
+				if got := answer(t, tbl, compaction.New(), path, now); got != want {
 					t.Errorf("on the %s path: got %s, want %s", path, got, want)
 				}
 			}

@@ -13,7 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
 
-	"icetender/internal/filter"
+	"icetender/internal/maintenance/compaction/filter"
 )
 
 // literalOf reads what a user typed as a value of a column's type.

@@ -7,10 +7,10 @@ import (
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/lake"
-	"icetender/internal/laketest"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance/compaction"
-	"icetender/internal/testbed"
+	"icetender/internal/testkit/tabletest"
+	"icetender/internal/testkit/testbed"
 )
 
 func TestOutputsKeepTheMetricsThatJavasWriterWould(t *testing.T) {
@@ -36,19 +36,19 @@ func TestOutputsKeepTheMetricsThatJavasWriterWould(t *testing.T) {
 		"with a sort column's own": {prefix + "default": "counts", prefix + "column.a-b": "none"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			table := laketest.New(t).Create("t", laketest.Options{Schema: schema, Properties: properties})
+			tbl := tabletest.New(t).Create("t", tabletest.Options{Schema: schema, Properties: properties})
 			sortBy := func(column string, transform iceberg.Transform) icetable.SortField {
-				f, _ := table.Load().Metadata.CurrentSchema().FindFieldByName(column)
+				f, _ := tbl.Load().Metadata.CurrentSchema().FindFieldByName(column)
 				return icetable.SortField{SourceIDs: []int{f.ID}, Transform: transform, Direction: icetable.SortASC, NullOrder: icetable.NullsFirst}
 			}
 			order, err := icetable.NewSortOrder(1, []icetable.SortField{sortBy("a-b", iceberg.IdentityTransform{}), sortBy("a_x2Db", iceberg.BucketTransform{NumBuckets: 4})})
 			noError(t, err)
-			table.Update(icetable.NewAddSortOrderUpdate(&order), icetable.NewSetDefaultSortOrderUpdate(-1))
+			tbl.Update(icetable.NewAddSortOrderUpdate(&order), icetable.NewSetDefaultSortOrderUpdate(-1))
 			for id := range 2 {
-				table.Append(laketest.Row{"payload": values, "id": id, "a-b": 1, "a_x2Db": 2})
+				tbl.Append(tabletest.Row{"payload": values, "id": id, "a-b": 1, "a_x2Db": 2})
 			}
-			table.Run(compaction.New(), packTwo)
-			stats, read := table.Live(lake.DataManifests)[0].Metrics.Decode(), java.Read(t, table.Load().Location)
+			tbl.Run(compaction.New(), packTwo)
+			stats, read := tbl.Live(table.DataManifests)[0].Metrics.Decode(), java.Read(t, tbl.Load().Location)
 			if len(read.Rows) != 2 || len(read.MetricsModes) != 104 {
 				t.Fatalf("Java reads %d rows of %d columns", len(read.Rows), len(read.MetricsModes))
 			}

@@ -6,10 +6,11 @@ import (
 	"math"
 	"time"
 
-	"icetender/internal/filter"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/maintenance/compaction/filter"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 // The options' keys.
@@ -45,7 +46,7 @@ const (
 	mostSize = 1 << 50
 )
 
-// Spec implements chain.Type.
+// Spec implements maintenance.Type.
 func (Type) Spec() policy.Spec {
 	return policy.Spec{
 		Name:          "compaction",
@@ -80,9 +81,9 @@ func (Type) Spec() policy.Spec {
 	}
 }
 
-func sizesOf(o policy.Options) rewrite.Sizes {
+func sizesOf(o policy.Options) native.Sizes {
 	target := min(o.Int(keyTarget), mostSize)
-	s := rewrite.Sizes{Min: target * 3 / 4, Target: target, Max: target*9/5 + 1}
+	s := native.Sizes{Min: target * 3 / 4, Target: target, Max: target*9/5 + 1}
 	if o.Has(keyMin) {
 		s.Min = o.Int(keyMin)
 	}
@@ -92,12 +93,12 @@ func sizesOf(o policy.Options) rewrite.Sizes {
 	return s
 }
 
-func checkSizes(s rewrite.Sizes) (key string, err error) {
+func checkSizes(s native.Sizes) (key string, err error) {
 	switch {
 	case s.Min >= s.Target:
-		return keyMin, fmt.Errorf("%s must be under the target size, %s", policy.FormatSize(s.Min), policy.FormatSize(s.Target))
+		return keyMin, fmt.Errorf("%s must be under the target size, %s", units.FormatSize(s.Min), units.FormatSize(s.Target))
 	case s.Max <= s.Target:
-		return keyMax, fmt.Errorf("%s must be over the target size, %s", policy.FormatSize(s.Max), policy.FormatSize(s.Target))
+		return keyMax, fmt.Errorf("%s must be over the target size, %s", units.FormatSize(s.Max), units.FormatSize(s.Target))
 	}
 	return "", nil
 }
@@ -119,7 +120,7 @@ func conflict(a, b policy.Options) string {
 	if !a.Has(keyTarget) && !b.Has(keyTarget) {
 		return ""
 	}
-	band := func(o policy.Options) rewrite.Sizes {
+	band := func(o policy.Options) native.Sizes {
 		if !o.Has(keyTarget) {
 			o = policy.Options{keyTarget: fmt.Sprint(defaultTarget), keyMin: o[keyMin], keyMax: o[keyMax]}
 		}
@@ -134,7 +135,7 @@ func conflict(a, b policy.Options) string {
 		return ""
 	}
 	return fmt.Sprintf("one makes files of %s, and the other splits those over %s; give both the same %s, or raise %s",
-		policy.FormatSize(y.Target), policy.FormatSize(x.Max), keyTarget, keyMax)
+		units.FormatSize(y.Target), units.FormatSize(x.Max), keyTarget, keyMax)
 }
 
 // settings are the options in force on one table.
@@ -142,7 +143,7 @@ type settings struct {
 	strategy, sortOrder string
 	// where is nil if every file may be picked.
 	where       filter.Expr
-	sizes       rewrite.Sizes
+	sizes       native.Sizes
 	minInputs   int
 	deleteFiles int
 	deleteRatio float64
@@ -164,7 +165,7 @@ func settingsOf(o policy.Options) (s settings, err error) {
 		mergeQuiet: o.Duration(keyMergeQuiet), mergeWait: o.Duration(keyMergeWait),
 	}
 	if key, err := checkSizes(s.sizes); err != nil {
-		return s, run.Refuse("bad-option", "%s: %v", key, err)
+		return s, outcome.Refuse("bad-option", "%s: %v", key, err)
 	}
 	s.sizes.Max = max(s.sizes.Max, leastSplit)
 	if o.Has(keyDeleteFiles) {

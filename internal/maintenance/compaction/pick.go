@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"icetender/internal/lake/manifest"
+	"icetender/internal/iceberg/manifest"
 )
 
 // file is a live data file, as the planner sees it.

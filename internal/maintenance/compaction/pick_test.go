@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/lake/manifest"
-	"icetender/internal/policy"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/model/policy"
 )
 
 const mib = 1 << 20

@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/draft"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/rewrite"
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
 )
 
 // sparkGroups may be with Spark at once.
@@ -20,7 +20,7 @@ const sparkGroups = 32
 
 // workOnSpark has Spark write each group. They are committed in batches as they finish, and one that fails
 // does not hold back the rest.
-func (p *plan) workOnSpark(ctx context.Context, job chain.Job) (chain.Result, error) {
+func (p *plan) workOnSpark(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
 	if p.settings.strategy == strategyBinpack {
 		return p.binPack(ctx, job, func(pass *plan) (engine, error) {
 			return sparkWriter{pass, job, order{strategy: strategyBinpack}}.engine(), nil
@@ -28,7 +28,7 @@ func (p *plan) workOnSpark(ctx context.Context, job chain.Job) (chain.Result, er
 	}
 	o, err := orderOf(p.settings, p.table.Metadata)
 	if err != nil {
-		return chain.Result{}, err
+		return maintenance.Result{}, err
 	}
 	t := newTally(p, job)
 	if err := t.carryOut(ctx, p, sparkWriter{p, job, o}.engine()); err != nil {
@@ -40,32 +40,32 @@ func (p *plan) workOnSpark(ctx context.Context, job chain.Job) (chain.Result, er
 // sparkWriter writes a plan's groups in one order.
 type sparkWriter struct {
 	*plan
-	job   chain.Job
+	job   maintenance.Job
 	order order
 }
 
 func (w sparkWriter) engine() engine {
 	disk := semaphore.NewWeighted(sortGroupBytes)
-	return engine{rewrite: w.rewrite, parallel: sparkGroups, keepGoing: true, reserve: func(ctx context.Context, g rewrite.Group) (func(), error) {
+	return engine{rewrite: w.rewrite, parallel: sparkGroups, keepGoing: true, reserve: func(ctx context.Context, g native.Group) (func(), error) {
 		bytes := min(bytesOf(g.Inputs), sortGroupBytes)
 		return func() { disk.Release(bytes) }, disk.Acquire(ctx, bytes)
 	}}
 }
 
-func (w sparkWriter) rewrite(ctx context.Context, g rewrite.Group, done func(files, bytes int64)) (rewrite.Result, error) {
+func (w sparkWriter) rewrite(ctx context.Context, g native.Group, done func(files, bytes int64)) (native.Result, error) {
 	d, procedure := w.procedure(g)
 	expected, err := expect(ctx, w.job, d, g)
 	if err != nil {
-		return rewrite.Result{}, err
+		return native.Result{}, err
 	}
 	written, left, err := d.Files(ctx, w.job, procedure, slices.Concat(g.Inputs, g.Deletes))
-	result := rewrite.Result{Files: written, RowsRead: rowsOf(g.Inputs), RowsDeleted: expected.Deleted}
+	result := native.Result{Files: written, RowsRead: rowsOf(g.Inputs), RowsDeleted: expected.Deleted}
 	if err == nil {
 		err = checkSparkData(ctx, w.table, g, expected, written, left)
 	}
 	if err != nil {
 		discard(ctx, w.table, written)
-		return rewrite.Result{}, err
+		return native.Result{}, err
 	}
 	for i := range written {
 		written[i].SortOrderID = w.order.id
@@ -74,10 +74,10 @@ func (w sparkWriter) rewrite(ctx context.Context, g rewrite.Group, done func(fil
 	return result, nil
 }
 
-func (w sparkWriter) procedure(g rewrite.Group) (draft.Draft, chain.Procedure) {
+func (w sparkWriter) procedure(g native.Group) (draft.Draft, maintenance.Procedure) {
 	d := draft.Draft{Table: w.table, SpecID: g.Spec.ID}
 	sizes := w.settings.sizes
-	procedure := chain.Procedure{Name: "rewrite_data_files", Strategy: w.order.strategy, Options: map[string]string{
+	procedure := maintenance.Procedure{Name: "rewrite_data_files", Strategy: w.order.strategy, Options: map[string]string{
 		"rewrite-all":               "true",
 		"max-file-group-size-bytes": fmt.Sprint(mostSize),
 		keyTarget:                   fmt.Sprint(sizes.Target),
@@ -99,7 +99,7 @@ func (w sparkWriter) procedure(g rewrite.Group) (draft.Draft, chain.Procedure) {
 	return d, procedure
 }
 
-func dataFolder(t *lake.Table) string {
+func dataFolder(t *table.Table) string {
 	p := t.Properties()
 	keys := []string{"write.data.path", "write.folder-storage.path"}
 	if strings.EqualFold(p["write.object-storage.enabled"], "true") {
@@ -114,22 +114,22 @@ func dataFolder(t *lake.Table) string {
 }
 
 // discard removes files that no commit can name.
-func discard(ctx context.Context, t *lake.Table, files []manifest.File) {
+func discard(ctx context.Context, t *table.Table, files []manifest.File) {
 	var paths []string
 	for _, f := range files {
 		paths = append(paths, f.Path)
 	}
-	rewrite.Remove(ctx, t.Files, paths)
+	native.Remove(ctx, t.Files, paths)
 }
 
-func bytesOf(files []*lake.Entry) (bytes int64) {
+func bytesOf(files []*table.Entry) (bytes int64) {
 	for _, f := range files {
 		bytes += f.Size
 	}
 	return bytes
 }
 
-func rowsOf(files []*lake.Entry) (rows int64) {
+func rowsOf(files []*table.Entry) (rows int64) {
 	for _, f := range files {
 		rows += f.Records
 	}

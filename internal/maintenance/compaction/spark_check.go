@@ -8,16 +8,16 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/semaphore"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/draft"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/outcome"
 )
 
-func checkFailed(g rewrite.Group, format string, args ...any) error {
-	return run.Fail(rewrite.CodeCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
+func checkFailed(g native.Group, format string, args ...any) error {
+	return outcome.Fail(native.CodeCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
 }
 
 // audits bounds the groups whose keys and files are in memory at once. Spark has many more in hand.
@@ -25,7 +25,7 @@ var audits = semaphore.NewWeighted(2)
 
 // expect finds what Spark must write, before it starts, and refuses a file that engines read differently.
 // Deleted rows are counted here or, in files that only Java reads, by Iceberg's own reader and not by Spark.
-func expect(ctx context.Context, job chain.Job, d draft.Draft, g rewrite.Group) (*rewrite.Audit, error) {
+func expect(ctx context.Context, job maintenance.Job, d draft.Draft, g native.Group) (*native.Audit, error) {
 	t, err := describe(d.Table)
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func expect(ctx context.Context, job chain.Job, d draft.Draft, g rewrite.Group) 
 	if err := audits.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	audit, err := rewrite.NewAudit(ctx, t, g)
+	audit, err := native.NewAudit(ctx, t, g)
 	if audits.Release(1); err != nil || audit.Counted {
 		return audit, err
 	}
@@ -43,7 +43,7 @@ func expect(ctx context.Context, job chain.Job, d draft.Draft, g rewrite.Group) 
 }
 
 // checkSparkData holds what Spark wrote against what was expected of it.
-func checkSparkData(ctx context.Context, t *lake.Table, g rewrite.Group, expected *rewrite.Audit, written []manifest.File, left []*lake.Entry) error {
+func checkSparkData(ctx context.Context, t *table.Table, g native.Group, expected *native.Audit, written []manifest.File, left []*table.Entry) error {
 	if err := checkPlaces(g, manifest.Data, written, left); err != nil {
 		return err
 	}
@@ -64,8 +64,8 @@ func checkSparkData(ctx context.Context, t *lake.Table, g rewrite.Group, expecte
 
 // checkPlaces sees that every file of one content was rewritten, and that the outputs are in the group's partition,
 // where the deletes that land meanwhile will find them.
-func checkPlaces(g rewrite.Group, content manifest.Content, written []manifest.File, left []*lake.Entry) error {
-	if i := slices.IndexFunc(left, func(e *lake.Entry) bool { return e.Content == content }); i >= 0 {
+func checkPlaces(g native.Group, content manifest.Content, written []manifest.File, left []*table.Entry) error {
+	if i := slices.IndexFunc(left, func(e *table.Entry) bool { return e.Content == content }); i >= 0 {
 		return checkFailed(g, "Spark did not rewrite %s", left[i].Path)
 	}
 	for _, f := range written {
@@ -80,7 +80,7 @@ func checkPlaces(g rewrite.Group, content manifest.Content, written []manifest.F
 }
 
 // checkNulls compares the null counts of the top-level columns that have one in every file.
-func checkNulls(schema *iceberg.Schema, g rewrite.Group, written []manifest.File) error {
+func checkNulls(schema *iceberg.Schema, g native.Group, written []manifest.File) error {
 	nulls := map[int][2]int64{}
 	for _, f := range schema.Fields() {
 		if _, plain := f.Type.(iceberg.PrimitiveType); plain {
@@ -113,11 +113,11 @@ func checkNulls(schema *iceberg.Schema, g rewrite.Group, written []manifest.File
 }
 
 // checkSparkDeletes sees that merged position deletes remove as many of the data files' rows as their inputs do.
-func checkSparkDeletes(ctx context.Context, t *lake.Table, g rewrite.Group, written []manifest.File, left []*lake.Entry) error {
+func checkSparkDeletes(ctx context.Context, t *table.Table, g native.Group, written []manifest.File, left []*table.Entry) error {
 	if err := checkPlaces(g, manifest.PositionDeletes, written, left); err != nil {
 		return err
 	}
-	before, err := rewrite.DeletedPositions(ctx, t.Files, g)
+	before, err := native.DeletedPositions(ctx, t.Files, g)
 	if err != nil {
 		return err
 	}
@@ -127,9 +127,9 @@ func checkSparkDeletes(ctx context.Context, t *lake.Table, g rewrite.Group, writ
 	}
 	g.Deletes = nil
 	for _, f := range written {
-		g.Deletes = append(g.Deletes, &lake.Entry{File: f, Sequence: sequence})
+		g.Deletes = append(g.Deletes, &table.Entry{File: f, Sequence: sequence})
 	}
-	after, err := rewrite.DeletedPositions(ctx, t.Files, g)
+	after, err := native.DeletedPositions(ctx, t.Files, g)
 	if err == nil && after != before {
 		err = checkFailed(g, "the position deletes removed %d rows, and Spark's merge of them removes %d", before, after)
 	}

@@ -6,18 +6,18 @@ import (
 	"strings"
 	"testing"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/laketest"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/compaction"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
+	"icetender/internal/testkit/tabletest"
 )
 
 // writing is a Spark whose every rewrite comes out as the given rows.
-func writing(table *laketest.Table, rows []laketest.Row) chain.Spark {
-	return sparkFunc(func(ctx context.Context, _ chain.Job, _ chain.Procedure) (string, error) {
+func writing(table *tabletest.Table, rows []tabletest.Row) maintenance.Spark {
+	return sparkFunc(func(ctx context.Context, _ maintenance.Job, _ maintenance.Procedure) (string, error) {
 		current := table.Load()
 		w := current.NewWriter(1)
 		var err error
@@ -32,10 +32,10 @@ func writing(table *laketest.Table, rows []laketest.Row) chain.Spark {
 }
 
 func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
-	rows := func(ids ...int) []laketest.Row { return laketest.Rows("x", ids...) }
+	rows := func(ids ...int) []tabletest.Row { return tabletest.Rows("x", ids...) }
 	for name, c := range map[string]struct {
-		deleted []laketest.Row
-		written []laketest.Row
+		deleted []tabletest.Row
+		written []tabletest.Row
 		want    string
 	}{
 		"the right rows":                       {written: rows(1, 2, 3, 4)},
@@ -45,23 +45,23 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 		"a deleted row brought back":           {deleted: rows(4), written: rows(1, 2, 3, 4), want: "wrote 4 rows"},
 		"a changed value":                      {written: rows(2, 2, 3, 4), want: "in column id, "},
 		"a new value after an equality key":    {deleted: rows(4), written: rows(1, 2, 5), want: "in column id, "},
-		"changed text":                         {written: laketest.Rows("y", 1, 2, 3, 4), want: "in column kind, "},
-		"a new null after an equality key":     {deleted: rows(4), written: append(rows(1, 2), laketest.Row{"id": 3}), want: "1 nulls where the inputs have 0"},
+		"changed text":                         {written: tabletest.Rows("y", 1, 2, 3, 4), want: "in column kind, "},
+		"a new null after an equality key":     {deleted: rows(4), written: append(rows(1, 2), tabletest.Row{"id": 3}), want: "1 nulls where the inputs have 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			table := laketest.InMemory(t).Create("t", laketest.Options{})
+			table := tabletest.InMemory(t).Create("t", tabletest.Options{})
 			table.Append(rows(1, 2)...)
 			if table.Append(rows(3, 4)...); c.deleted != nil {
 				table.Commit(table.EqualityDeletes([]string{"id"}, c.deleted...)...)
 			}
 			head := table.Load().Version().SnapshotID
-			plan, err := table.Plan(compaction.New(), packTwo, func(in *laketest.Input) { in.Engine = policy.Spark })
+			plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Engine = policy.Spark })
 			noError(t, err)
 			job := table.Job()
 			job.Spark = writing(table, c.written)
 			_, err = table.Work(plan, job)
 			if moved := table.Load().Version().SnapshotID != head; moved != (c.want == "") || c.want == "" && err != nil ||
-				c.want != "" && (run.CodeOf(err) != rewrite.CodeCheckFailed || !strings.Contains(err.Error(), c.want)) {
+				c.want != "" && (outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), c.want)) {
 				t.Errorf("got %v, and main moved: %t; want %q", err, moved, c.want)
 			}
 		})
@@ -69,15 +69,15 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 }
 
 func TestSparkIsNotGivenAFileThatEnginesReadDifferently(t *testing.T) {
-	table := laketest.InMemory(t).Create("t", laketest.Options{Partition: laketest.ByKind})
-	misplaced := table.Write(laketest.Rows("y", 2)...)[0]
-	misplaced.Partition = table.Append(laketest.Rows("x", 1)...)[0].Partition
+	table := tabletest.InMemory(t).Create("t", tabletest.Options{Partition: tabletest.ByKind})
+	misplaced := table.Write(tabletest.Rows("y", 2)...)[0]
+	misplaced.Partition = table.Append(tabletest.Rows("x", 1)...)[0].Partition
 	table.Commit(misplaced)
-	plan, err := table.Plan(compaction.New(), packTwo, func(in *laketest.Input) { in.Engine = policy.Spark })
+	plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Engine = policy.Spark })
 	noError(t, err)
 	job := table.Job()
-	job.Spark = writing(table, laketest.Rows("x", 1, 2))
-	if _, err := table.Work(plan, job); run.CodeOf(err) != rewrite.CodeDisputed || !strings.Contains(err.Error(), misplaced.Path) {
+	job.Spark = writing(table, tabletest.Rows("x", 1, 2))
+	if _, err := table.Work(plan, job); outcome.CodeOf(err) != native.CodeDisputed || !strings.Contains(err.Error(), misplaced.Path) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -10,13 +10,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/draft"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 // smallDeletes is 75% of Iceberg's default target for a delete file.
@@ -28,7 +29,7 @@ func withDeleteMerges(_ context.Context, in input, p *plan, r recommendation) (r
 	if in.Engine != policy.Spark || p.table.Metadata.Version() != 2 {
 		return r, nil
 	}
-	rewritten := map[*lake.Entry]bool{}
+	rewritten := map[*table.Entry]bool{}
 	for _, g := range p.groups {
 		for _, f := range g.files {
 			rewritten[f.Entry] = true
@@ -50,24 +51,24 @@ func withDeleteMerges(_ context.Context, in input, p *plan, r recommendation) (r
 	if files == 0 {
 		return r, nil
 	}
-	why := run.Because("small-deletes", "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
+	why := outcome.Because("small-deletes", "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
 	if r.Plan != nil {
-		why = run.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
+		why = outcome.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
 	}
 	r.Plan, r.Reason, r.Files, r.SparkCan, r.Holds = m, why, r.Files+files, true, time.Time{}
 	return r, nil
 }
 
 // pile is the small position delete files of those data files in a partition that have min-input-files of them.
-func (v *survey) pile(p *partition, s settings, except map[*lake.Entry]bool) (pile []*lake.Entry) {
-	enough, seen := max(2, s.minInputs), map[*lake.Entry]bool{}
+func (v *survey) pile(p *partition, s settings, except map[*table.Entry]bool) (pile []*table.Entry) {
+	enough, seen := max(2, s.minInputs), map[*table.Entry]bool{}
 	for _, f := range p.files {
 		if f.deleteFiles < enough || except[f.Entry] {
 			continue
 		}
-		small := slices.DeleteFunc(slices.Clone(v.deletes.For(f.Entry)), func(d *lake.Entry) bool {
+		small := slices.DeleteFunc(slices.Clone(v.deletes.For(f.Entry)), func(d *table.Entry) bool {
 			return d.Content != manifest.PositionDeletes || d.Size >= smallDeletes || !bites(d, f.Entry) ||
-				d.SpecID != f.SpecID || d.Partition != f.Partition || rewrite.Readable(d) != nil
+				d.SpecID != f.SpecID || d.Partition != f.Partition || native.Readable(d) != nil
 		})
 		for _, d := range small {
 			if len(small) >= enough && !seen[d] {
@@ -81,16 +82,16 @@ func (v *survey) pile(p *partition, s settings, except map[*lake.Entry]bool) (pi
 // merging is a plan that merges position deletes, after another plan if there is one.
 type merging struct {
 	plan  *plan
-	first chain.Plan[*lake.Table]
+	first maintenance.Plan[*table.Table]
 	piles map[partitionKey]bool
 	// firstResult is first's own, and snapshots are the merges'.
-	firstResult chain.Result
+	firstResult maintenance.Result
 	snapshots   []int64
 	in, out     int64
 }
 
-// Work implements chain.Plan.
-func (m *merging) Work(ctx context.Context, job chain.Job) (result chain.Result, err error) {
+// Work implements maintenance.Plan.
+func (m *merging) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
 	if m.first != nil {
 		if m.firstResult, err = m.first.Work(ctx, job); err != nil || m.firstResult.Left != nil {
 			return m.firstResult, err
@@ -104,13 +105,13 @@ func (m *merging) Work(ctx context.Context, job chain.Job) (result chain.Result,
 	} else {
 		result.Summary += "; "
 	}
-	result.Summary += fmt.Sprintf("merged %s into %d", run.Count(m.in, "position delete file"), m.out)
+	result.Summary += fmt.Sprintf("merged %s into %d", units.Count(m.in, "position delete file"), m.out)
 	result.Figures["deleteFilesRewritten"], result.Figures["deleteFilesWritten"] = m.in, m.out
 	return result, err
 }
 
 // merge plans afresh, since the first plan has dropped delete files. It commits sparkGroups partitions at a time.
-func (m *merging) merge(ctx context.Context, job chain.Job) (left *run.Reason, err error) {
+func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome.Reason, err error) {
 	t, err := m.plan.table.Reload(ctx)
 	if err != nil {
 		return nil, err
@@ -125,9 +126,9 @@ func (m *merging) merge(ctx context.Context, job chain.Job) (left *run.Reason, e
 	var failure error
 	for partitions := range slices.Chunk(v.partitions, sparkGroups) {
 		if job.Yield() {
-			return new(run.Because("deadline", "the deadline came with position deletes still to merge")), failure
+			return new(outcome.Because("deadline", "the deadline came with position deletes still to merge")), failure
 		}
-		groups := make([]lake.Group, len(partitions))
+		groups := make([]table.Group, len(partitions))
 		var tasks errgroup.Group
 		for i, p := range partitions {
 			tasks.Go(func() (err error) {
@@ -136,23 +137,23 @@ func (m *merging) merge(ctx context.Context, job chain.Job) (left *run.Reason, e
 			})
 		}
 		failure = cmp.Or(failure, tasks.Wait())
-		groups = slices.DeleteFunc(groups, func(g lake.Group) bool { return len(g.Inputs) == 0 })
+		groups = slices.DeleteFunc(groups, func(g table.Group) bool { return len(g.Inputs) == 0 })
 		conflict, err := m.commit(ctx, job, t, groups)
 		if left = cmp.Or(left, conflict); err != nil {
 			return left, err
 		}
 	}
 	if m.in == 0 && m.first == nil && left == nil {
-		left = new(run.Because("conflict", "other commits changed the delete files first, and left nothing to merge"))
+		left = new(outcome.Because("conflict", "other commits changed the delete files first, and left nothing to merge"))
 	}
 	return left, failure
 }
 
-func mergePile(ctx context.Context, job chain.Job, t *lake.Table, p *partition, pile []*lake.Entry) (lake.Group, error) {
+func mergePile(ctx context.Context, job maintenance.Job, t *table.Table, p *partition, pile []*table.Entry) (table.Group, error) {
 	if len(pile) == 0 {
-		return lake.Group{}, nil
+		return table.Group{}, nil
 	}
-	g := rewrite.Group{Spec: p.spec, Partition: p.tuple, Deletes: pile}
+	g := native.Group{Spec: p.spec, Partition: p.tuple, Deletes: pile}
 	for _, f := range p.files {
 		g.Inputs = append(g.Inputs, f.Entry)
 	}
@@ -164,7 +165,7 @@ func mergePile(ctx context.Context, job chain.Job, t *lake.Table, p *partition, 
 		// A smaller target would make files that the next run merges again.
 		"write.delete.target-file-size-bytes": "",
 	}}
-	written, left, err := d.Files(ctx, job, chain.Procedure{Name: "rewrite_position_delete_files", Options: map[string]string{
+	written, left, err := d.Files(ctx, job, maintenance.Procedure{Name: "rewrite_position_delete_files", Options: map[string]string{
 		"rewrite-all": "true", "max-file-group-size-bytes": fmt.Sprint(mostSize),
 	}}, slices.Concat(g.Inputs, pile))
 	if err == nil {
@@ -172,23 +173,23 @@ func mergePile(ctx context.Context, job chain.Job, t *lake.Table, p *partition, 
 	}
 	if err != nil {
 		discard(ctx, t, written)
-		return lake.Group{}, err
+		return table.Group{}, err
 	}
-	return lake.Group{Inputs: pile, Outputs: written}, nil
+	return table.Group{Inputs: pile, Outputs: written}, nil
 }
 
-func (m *merging) commit(ctx context.Context, job chain.Job, t *lake.Table, groups []lake.Group) (conflict *run.Reason, err error) {
+func (m *merging) commit(ctx context.Context, job maintenance.Job, t *table.Table, groups []table.Group) (conflict *outcome.Reason, err error) {
 	if len(groups) == 0 {
 		return nil, nil
 	}
 	replaced, err := t.Replace(ctx, job, groups)
-	rewrite.Remove(ctx, t.Files, replaced.Discard)
+	native.Remove(ctx, t.Files, replaced.Discard)
 	if replaced.SnapshotID != 0 {
 		m.snapshots = append(m.snapshots, replaced.SnapshotID)
 	}
 	for i, g := range groups {
 		if why, lost := replaced.Conflicts[i]; lost {
-			conflict = new(run.Because("conflict", "a merge of position deletes lost to another commit, because %s", why))
+			conflict = new(outcome.Because("conflict", "a merge of position deletes lost to another commit, because %s", why))
 		} else if replaced.SnapshotID != 0 {
 			m.in, m.out = m.in+int64(len(g.Inputs)), m.out+int64(len(g.Outputs))
 		}
@@ -196,8 +197,8 @@ func (m *merging) commit(ctx context.Context, job chain.Job, t *lake.Table, grou
 	return conflict, err
 }
 
-// Validate implements chain.Plan. A merge's snapshot holds its parent's records.
-func (m *merging) Validate(ctx context.Context, after *lake.Table, _ chain.Result) error {
+// Validate implements maintenance.Plan. A merge's snapshot holds its parent's records.
+func (m *merging) Validate(ctx context.Context, after *table.Table, _ maintenance.Result) error {
 	if m.first != nil {
 		if err := m.first.Validate(ctx, after, m.firstResult); err != nil {
 			return err
@@ -205,13 +206,13 @@ func (m *merging) Validate(ctx context.Context, after *lake.Table, _ chain.Resul
 	}
 	for _, id := range m.snapshots {
 		parent, ours, err := after.Compare(ctx, id)
-		if errors.Is(err, lake.ErrExpired) {
+		if errors.Is(err, table.ErrExpired) {
 			continue
 		} else if err != nil {
 			return err
 		}
 		if ours.Records != parent.Records {
-			return run.Fail(run.CodeRecordsMissing, "snapshot %d merged only delete files, yet changed the table's records by %d: roll back to its parent",
+			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d merged only delete files, yet changed the table's records by %d: roll back to its parent",
 				id, ours.Records-parent.Records)
 		}
 	}

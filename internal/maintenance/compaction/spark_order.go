@@ -10,9 +10,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"icetender/internal/lake/draft"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/run"
+	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/outcome"
 )
 
 const codeBadOrder = "bad-sort-order"
@@ -104,16 +104,16 @@ func orderOf(s settings, m table.Metadata) (o order, err error) {
 		}
 	}
 	if len(o.fields) == 0 {
-		return o, run.Refuse("no-sort-order", "the table has 0 sort columns: give it a sort order, or give the policy a %s", keySortOrder)
+		return o, outcome.Refuse("no-sort-order", "the table has 0 sort columns: give it a sort order, or give the policy a %s", keySortOrder)
 	}
 	exact := o.strategy == strategySort && slices.Equal(o.fields, own)
 	for _, f := range o.fields {
 		column, found := schema.FindFieldByID(f.SourceID)
 		if !found {
-			return o, run.Refuse(codeBadOrder, "the table's sort order names column %d, which has been dropped", f.SourceID)
+			return o, outcome.Refuse(codeBadOrder, "the table's sort order names column %d, which has been dropped", f.SourceID)
 		}
 		if o.strategy == strategyZOrder && !isTopLevel(schema, column.ID) {
-			return o, run.Refuse(codeBadOrder, "Spark cannot z-order by %s, which is inside another column; strategy: sort can", column.Name)
+			return o, outcome.Refuse(codeBadOrder, "Spark cannot z-order by %s, which is inside another column; strategy: sort can", column.Name)
 		}
 		column.Name, _ = schema.FindColumnName(f.SourceID)
 		if o.strategy == strategyZOrder {
@@ -145,15 +145,15 @@ func tableOrder(m table.Metadata) (fields []draft.SortField) {
 func bindOrder(text string, schema *iceberg.Schema) (fields []draft.SortField, err error) {
 	terms, err := parseOrder(text)
 	if err != nil {
-		return nil, run.Refuse(codeBadOrder, "%s: %v", keySortOrder, err)
+		return nil, outcome.Refuse(codeBadOrder, "%s: %v", keySortOrder, err)
 	}
 	for _, t := range terms {
 		column, err := findColumn(schema, []string{t.column})
 		if err != nil {
-			return nil, run.Refuse(codeBadOrder, "%s names %s, which is not one of the table's %d columns", keySortOrder, t.column, schema.NumFields())
+			return nil, outcome.Refuse(codeBadOrder, "%s names %s, which is not one of the table's %d columns", keySortOrder, t.column, schema.NumFields())
 		}
 		if _, plain := column.Type.(iceberg.PrimitiveType); !plain || !t.transform.CanTransform(column.Type) {
-			return nil, run.Refuse(codeBadOrder, "rows cannot be ordered by %s of %s, a %s", t.transform, t.column, column.Type)
+			return nil, outcome.Refuse(codeBadOrder, "rows cannot be ordered by %s of %s, a %s", t.transform, t.column, column.Type)
 		}
 		f := draft.SortField{SourceID: column.ID, Transform: t.transform.String(), Direction: table.SortASC, NullOrder: table.NullsLast}
 		if t.descending {
@@ -182,7 +182,7 @@ func checkZOrder(f draft.SortField, column iceberg.NestedField) error {
 	default:
 		return nil
 	}
-	return run.Refuse(codeBadOrder, "Spark cannot z-order by %s, %s; strategy: sort can", column.Name, why)
+	return outcome.Refuse(codeBadOrder, "Spark cannot z-order by %s, %s; strategy: sort can", column.Name, why)
 }
 
 func (o order) names() (names []string) {

@@ -13,23 +13,22 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/catalog"
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/name"
-	"icetender/internal/policy"
-	"icetender/internal/run"
-	"icetender/internal/secret"
-	"icetender/internal/spark"
-	"icetender/internal/task"
-	"icetender/internal/testbed"
+	"icetender/internal/config/secret"
+	"icetender/internal/engine/spark"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/testkit/testbed"
 )
 
 // sparkLab is one real Spark, which is both the product's engine and another writer and reader of the tables.
 type sparkLab struct {
 	dir     string
 	session *spark.Session
-	access  task.Access
+	access  policy.Access
 	catalog *catalog.Catalog
 
 	mu         sync.Mutex
@@ -102,20 +101,20 @@ func (l *sparkLab) want(t *testing.T, query string, want ...string) {
 }
 
 // sparkFunc lets a test come between a type and Spark.
-type sparkFunc func(context.Context, chain.Job, chain.Procedure) (string, error)
+type sparkFunc func(context.Context, maintenance.Job, maintenance.Procedure) (string, error)
 
-func (f sparkFunc) Rewrite(ctx context.Context, job chain.Job, p chain.Procedure) (string, error) {
+func (f sparkFunc) Rewrite(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
 	return f(ctx, job, p)
 }
 
-func (sparkFunc) Count(context.Context, chain.Job, name.Table, string) (int64, error) {
+func (sparkFunc) Count(context.Context, maintenance.Job, name.Table, string) (int64, error) {
 	return 0, errors.New("the rows of Parquet files are counted in Go")
 }
 
 // meanwhile is Spark, with statements that commit after its first rewrite and before that is committed.
-func (l *sparkLab) meanwhile(t *testing.T, statements ...string) chain.Spark {
+func (l *sparkLab) meanwhile(t *testing.T, statements ...string) maintenance.Spark {
 	var once sync.Once
-	return sparkFunc(func(ctx context.Context, job chain.Job, p chain.Procedure) (string, error) {
+	return sparkFunc(func(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
 		defer once.Do(func() { l.sql(t, statements...) })
 		return l.session.Rewrite(ctx, job, p)
 	})
@@ -123,12 +122,12 @@ func (l *sparkLab) meanwhile(t *testing.T, statements ...string) chain.Spark {
 
 // maintain takes a step on a table as the chain does, natively if engine is nil. With no plan, the result's
 // summary is the reason's code.
-func (l *sparkLab) maintain(t *testing.T, engine chain.Spark, kind chain.Type[*lake.Table], table string, options policy.Options) (chain.Result, error) {
+func (l *sparkLab) maintain(t *testing.T, engine maintenance.Spark, kind maintenance.Type[*table.Table], tbl string, options policy.Options) (maintenance.Result, error) {
 	t.Helper()
 	ctx := t.Context()
-	loaded, err := lake.NewCatalog(l.catalog).Load(ctx, name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: table})
+	loaded, err := table.NewCatalog(l.catalog).Load(ctx, name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: tbl})
 	noError(t, err)
-	in := chain.Input[*lake.Table]{Table: loaded, Path: task.Manual, Now: time.Now(), Engine: policy.Spark}
+	in := maintenance.Input[*table.Table]{Table: loaded, Path: run.Manual, Now: time.Now(), Engine: policy.Spark}
 	if engine == nil {
 		in.Engine = policy.Native
 	}
@@ -138,10 +137,10 @@ func (l *sparkLab) maintain(t *testing.T, engine chain.Spark, kind chain.Type[*l
 	noError(t, err)
 	r, err := kind.Recommend(ctx, in)
 	if err != nil || r.Plan == nil {
-		return chain.Result{Summary: r.Reason.Code}, err
+		return maintenance.Result{Summary: r.Reason.Code}, err
 	}
-	job := chain.Job{
-		Now: time.Now(), Access: l.access, Summary: map[string]string{chain.SummaryRun: "r-test"},
+	job := maintenance.Job{
+		Now: time.Now(), Access: l.access, Summary: map[string]string{maintenance.SummaryRun: "r-test"},
 		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
 	}
 	if r.SparkCan {
@@ -157,7 +156,7 @@ func (l *sparkLab) maintain(t *testing.T, engine chain.Spark, kind chain.Type[*l
 }
 
 // settle maintains a table on Spark, which must do all its work, and then finds that nothing more is needed.
-func (l *sparkLab) settle(t *testing.T, kind chain.Type[*lake.Table], table string, options policy.Options) chain.Result {
+func (l *sparkLab) settle(t *testing.T, kind maintenance.Type[*table.Table], table string, options policy.Options) maintenance.Result {
 	t.Helper()
 	result, err := l.maintain(t, l.session, kind, table, options)
 	if err != nil || result.Left != nil || len(result.Snapshots) == 0 {
@@ -171,10 +170,10 @@ func (l *sparkLab) settle(t *testing.T, kind chain.Type[*lake.Table], table stri
 }
 
 // wantNoStrays fails for any file in the table's folder that no snapshot names: a draft, or an output that was not committed.
-func (l *sparkLab) wantNoStrays(t *testing.T, table string) {
+func (l *sparkLab) wantNoStrays(t *testing.T, tbl string) {
 	t.Helper()
 	ctx := t.Context()
-	loaded, err := lake.NewCatalog(l.catalog).Load(ctx, name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: table})
+	loaded, err := table.NewCatalog(l.catalog).Load(ctx, name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: tbl})
 	noError(t, err)
 	named := map[string]bool{}
 	for _, snapshot := range loaded.Metadata.Snapshots() {
@@ -183,7 +182,7 @@ func (l *sparkLab) wantNoStrays(t *testing.T, table string) {
 		named[filepath.Base(snapshot.ManifestList)] = true
 		for _, m := range list {
 			named[filepath.Base(m.Path)] = true
-			noError(t, loaded.Entries(ctx, &m, func(e *lake.Entry) { named[filepath.Base(e.Path)] = true }))
+			noError(t, loaded.Entries(ctx, &m, func(e *table.Entry) { named[filepath.Base(e.Path)] = true }))
 		}
 	}
 	for file, err := range loaded.Files.List(ctx, loaded.Metadata.Location()) {

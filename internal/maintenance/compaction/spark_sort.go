@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/chain"
-	"icetender/internal/policy"
-	"icetender/internal/run"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 // sortGroupBytes is the most that is sorted at once, as in Iceberg's own procedure. Jobs' disks are sized for it.
@@ -34,31 +34,31 @@ func recommendSort(ctx context.Context, in input, p *plan) (recommendation, erro
 
 	r := recommendation{Revisit: c.revisit}
 	if len(c.groups) == 0 {
-		r.Reason = run.Because("sorted", "0 of %d partitions have new data since they were %s", len(p.partitions), by)
+		r.Reason = outcome.Because("sorted", "0 of %d partitions have new data since they were %s", len(p.partitions), by)
 		if c.hot > 0 || c.deferred > 0 || len(p.partitions) == 0 && p.dataFiles > 0 {
 			r.Reason = p.whyNot(c)
 		}
-		r.Holds = cmp.Or(c.revisit, chain.Forever)
+		r.Holds = cmp.Or(c.revisit, maintenance.Forever)
 		return withDeleteMerges(ctx, in, p, r)
 	}
 	due, partitions := 0, map[*partition]bool{}
 	for _, g := range c.groups {
 		if err := g.partition.spec.Writable(); err != nil {
-			return recommendation{}, run.Refuse("unwritable-spec", "%v", err)
+			return recommendation{}, outcome.Refuse("unwritable-spec", "%v", err)
 		}
 		due, partitions[g.partition] = due+len(s.due(g.files)), true
 	}
 	parts := []string{fmt.Sprintf("%d of %d partitions are to be %s, for %s new or changed since they last were",
-		len(partitions), len(p.partitions), by, run.Count(int64(due), "file"))}
+		len(partitions), len(p.partitions), by, units.Count(int64(due), "file"))}
 	if c.hot > 0 {
 		parts = append(parts, p.hotText(c))
 	}
 	if c.deferred > 0 {
 		parts = append(parts, p.deferredText())
 	}
-	r.Plan, r.Reason, r.SparkCan = p, run.Reason{Code: "unsorted", Text: strings.Join(parts, "; ")}, true
+	r.Plan, r.Reason, r.SparkCan = p, outcome.Reason{Code: "unsorted", Text: strings.Join(parts, "; ")}, true
 	r.Files, r.Bytes = c.totals()
-	r.NeedsSpark = new(run.Because("needs-sort", "%s in %s must be %s", policy.FormatSize(r.Bytes), run.Count(r.Files, "file"), by))
+	r.NeedsSpark = new(outcome.Because("needs-sort", "%s in %s must be %s", units.FormatSize(r.Bytes), units.Count(r.Files, "file"), by))
 	return withDeleteMerges(ctx, in, p, r)
 }
 

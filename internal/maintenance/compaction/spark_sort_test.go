@@ -9,9 +9,9 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"icetender/internal/lake/manifest"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/outcome"
 )
 
 var orderedSchema = iceberg.NewSchema(0,
@@ -66,11 +66,11 @@ func TestSortOrdersAreReadAsTyped(t *testing.T) {
 		if o.id != nil {
 			got += " stamped"
 		}
-		if err == nil && got != c.want || err != nil && (run.CodeOf(err) != codeBadOrder || !strings.Contains(err.Error(), c.want)) {
+		if err == nil && got != c.want || err != nil && (outcome.CodeOf(err) != codeBadOrder || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s by %q: got %s, %v; want %s", c.strategy, c.text, got, err, c.want)
 		}
 	}
-	if _, err := orderOf(settings{strategy: strategySort}, orderedTable(t)); run.CodeOf(err) != "no-sort-order" {
+	if _, err := orderOf(settings{strategy: strategySort}, orderedTable(t)); outcome.CodeOf(err) != "no-sort-order" {
 		t.Errorf("with no order anywhere: %v", err)
 	}
 	if o, err := orderOf(settings{strategy: strategySort}, orderedTable(t, 4)); err != nil || o.id != nil {
@@ -136,14 +136,14 @@ func TestSparksOutputsAreChecked(t *testing.T) {
 		return manifest.File{Path: "f", Metrics: manifest.Stats{NullCounts: map[int]int64{1: n}}.Pack()}
 	}
 	input := &manifest.Entry{File: withNulls(3)}
-	g := rewrite.Group{Spec: manifest.NewSpec(*iceberg.UnpartitionedSpec, []*iceberg.Schema{orderedSchema}, nil), Inputs: []*manifest.Entry{input}}
+	g := native.Group{Spec: manifest.NewSpec(*iceberg.UnpartitionedSpec, []*iceberg.Schema{orderedSchema}, nil), Inputs: []*manifest.Entry{input}}
 	for want, err := range map[string]error{
 		"3 nulls in column id and Spark wrote 4":  checkNulls(orderedSchema, g, []manifest.File{withNulls(2), withNulls(2)}),
 		"did not rewrite f":                       checkPlaces(g, manifest.Data, nil, g.Inputs),
 		"do not belong in their files' partition": checkPlaces(g, manifest.Data, []manifest.File{{SpecID: 1}}, nil),
 		"not the kind of file":                    checkPlaces(g, manifest.PositionDeletes, []manifest.File{{Content: manifest.PositionDeletes, Format: "PUFFIN"}}, nil),
 	} {
-		if run.CodeOf(err) != rewrite.CodeCheckFailed || !strings.Contains(err.Error(), want) {
+		if outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake/manifest"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/compaction"
-	"icetender/internal/maintenance/manifestrewrite"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/maintenance/manifests"
+	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
 )
 
 func TestSparkSuiteRewrites(t *testing.T) {
@@ -182,7 +182,7 @@ func commitsPartialProgress(t *testing.T, l *sparkLab) {
 func checksOutputs(t *testing.T, l *sparkLab) {
 	l.create(t, "checked", "", 2, 2)
 	l.sql(t, "DELETE FROM checked WHERE id = 1")
-	blind := sparkFunc(func(ctx context.Context, job chain.Job, p chain.Procedure) (string, error) {
+	blind := sparkFunc(func(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
 		var draft struct {
 			Snapshots []struct {
 				List string `json:"manifest-list"`
@@ -199,7 +199,7 @@ func checksOutputs(t *testing.T, l *sparkLab) {
 		return l.session.Rewrite(ctx, job, p)
 	})
 	result, err := l.maintain(t, blind, compaction.New(), "checked", packTwo)
-	if run.CodeOf(err) != rewrite.CodeCheckFailed || !strings.Contains(err.Error(), "wrote 20 rows where the manifests and delete files leave 19") || len(result.Snapshots) > 0 {
+	if outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), "wrote 20 rows where the manifests and delete files leave 19") || len(result.Snapshots) > 0 {
 		t.Errorf("%+v, %v", result, err)
 	}
 	l.wantNoStrays(t, "checked")
@@ -218,11 +218,11 @@ func rewritesManifests(t *testing.T, l *sparkLab) {
 			rows = "SELECT *, _row_id FROM " + table
 		}
 		entriesBefore, rowsBefore, procedures := l.sql(t, entries), l.sql(t, rows), 0
-		counting := sparkFunc(func(ctx context.Context, job chain.Job, p chain.Procedure) (string, error) {
+		counting := sparkFunc(func(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
 			procedures++
 			return l.session.Rewrite(ctx, job, p)
 		})
-		result, err := l.maintain(t, counting, manifestrewrite.New(), table, policy.Options{"min-manifests": "2"})
+		result, err := l.maintain(t, counting, manifests.New(), table, policy.Options{"min-manifests": "2"})
 		if err != nil || len(result.Snapshots) != 1 || (procedures > 0) != (version < 3) {
 			t.Fatalf("format %d, after %d of Spark's procedures: %+v, %v", version, procedures, result, err)
 		}

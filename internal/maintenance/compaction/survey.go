@@ -4,17 +4,17 @@ import (
 	"context"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/lake"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/rewrite"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
 )
 
 // survey is what main's manifests say of a table's files.
 type survey struct {
-	table      *lake.Table
-	deletes    *lake.Deletes
+	table      *table.Table
+	deletes    *table.Deletes
 	partitions []*partition
 	// dataFiles counts them all, and matching those that `where` lets through.
 	dataFiles, matching int
@@ -34,7 +34,7 @@ type partitionKey struct {
 }
 
 // newSurvey reads no data file. If only is not nil, it keeps just those partitions.
-func newSurvey(ctx context.Context, t *lake.Table, s settings, only map[partitionKey]bool) (v *survey, err error) {
+func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partitionKey]bool) (v *survey, err error) {
 	var where matcher
 	if s.where != nil {
 		if where, err = compile(s.where, t.Metadata.CurrentSchema(), false); err != nil {
@@ -49,8 +49,8 @@ func newSurvey(ctx context.Context, t *lake.Table, s settings, only map[partitio
 	byKey := map[partitionKey]*partition{}
 	var all []*partition
 	// reach is how many rows each delete file may apply to.
-	reach := map[*lake.Entry]int64{}
-	err = t.Scan(ctx, lake.DataManifests, func(e *lake.Entry) error {
+	reach := map[*table.Entry]int64{}
+	err = t.Scan(ctx, table.DataManifests, func(e *table.Entry) error {
 		v.dataFiles++
 		key := partitionKey{e.SpecID, e.Partition}
 		p := byKey[key]
@@ -103,19 +103,19 @@ func (v *survey) keep(p *partition, f file, hasDeletes bool, s settings) {
 		v.unplanned++
 	default:
 		v.planned++
-		f.Metrics = rewrite.NeededMetrics(f.Metrics)
+		f.Metrics = native.NeededMetrics(f.Metrics)
 		p.files = append(p.files, f)
 	}
 }
 
 // bites rules out a position delete that was committed before the data file was, and so cannot name it.
 // Counting those would have a rewrite's own output rewritten again.
-func bites(deletes, data *lake.Entry) bool {
+func bites(deletes, data *table.Entry) bool {
 	return deletes.Content != manifest.PositionDeletes || deletes.FileSequence == manifest.Inherit || deletes.FileSequence >= data.FileSequence
 }
 
 // estimateDeletes spreads each delete file's rows evenly over the rows that it may apply to.
-func (v *survey) estimateDeletes(p *partition, reach map[*lake.Entry]int64) {
+func (v *survey) estimateDeletes(p *partition, reach map[*table.Entry]int64) {
 	for i := range p.files {
 		f := &p.files[i]
 		if f.deleteFiles == 0 {
@@ -136,13 +136,13 @@ func (p *partition) saw(write time.Time) {
 }
 
 // writeTimes are those of the snapshots that changed rows. A rewrite does not make a partition hot.
-func writeTimes(t *lake.Table, s settings) map[int64]time.Time {
+func writeTimes(t *table.Table, s settings) map[int64]time.Time {
 	if s.quiet == 0 {
 		return nil
 	}
 	times := map[int64]time.Time{}
 	for _, snapshot := range t.Metadata.Snapshots() {
-		if snapshot.Summary == nil || snapshot.Summary.Operation != table.OpReplace {
+		if snapshot.Summary == nil || snapshot.Summary.Operation != icetable.OpReplace {
 			times[snapshot.SnapshotID] = time.UnixMilli(snapshot.TimestampMs)
 		}
 	}
@@ -150,9 +150,9 @@ func writeTimes(t *lake.Table, s settings) map[int64]time.Time {
 }
 
 // inputs are a group's data files, and every delete file that may apply to one of them.
-func (v *survey) inputs(g group) rewrite.Group {
-	out := rewrite.Group{Spec: g.partition.spec, Partition: g.partition.tuple}
-	seen := map[*lake.Entry]bool{}
+func (v *survey) inputs(g group) native.Group {
+	out := native.Group{Spec: g.partition.spec, Partition: g.partition.tuple}
+	seen := map[*table.Entry]bool{}
 	for _, f := range g.files {
 		out.Inputs = append(out.Inputs, f.Entry)
 		for _, d := range v.deletes.For(f.Entry) {

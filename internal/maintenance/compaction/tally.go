@@ -6,24 +6,24 @@ import (
 	"slices"
 	"sync"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/policy"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 // tally commits a run's groups, and keeps count of them.
 type tally struct {
 	plan     *plan
-	job      chain.Job
+	job      maintenance.Job
 	progress progress
 
 	snapshots                            []int64
 	filesIn, filesOut, bytesIn, bytesOut int64
 	bytesCopied, rowsDeleted, deletesOut int64
 	// latest is the table as of our last attempt to commit.
-	latest *lake.Table
+	latest *table.Table
 	// known are the files that the run began with or wrote.
 	known map[string]bool
 	// lost is set once a group has lost a race.
@@ -38,7 +38,7 @@ type tally struct {
 	yielded bool
 }
 
-func newTally(p *plan, job chain.Job) *tally {
+func newTally(p *plan, job maintenance.Job) *tally {
 	t := &tally{plan: p, job: job, known: map[string]bool{}}
 	t.progress.report = job.Report
 	p.removed, p.fewer = map[int64]int64{}, map[int64]int64{}
@@ -73,16 +73,16 @@ func (t *tally) commit(ctx context.Context, pass *plan, batch []finished) error 
 		if pass.gained(f) {
 			return false
 		}
-		rewrite.Remove(ctx, pass.table.Files, f.paths())
+		native.Remove(ctx, pass.table.Files, f.paths())
 		return true
 	})
-	groups := make([]lake.Group, len(batch))
+	groups := make([]table.Group, len(batch))
 	for i, f := range batch {
-		groups[i] = lake.Group{Inputs: f.inputs.Inputs, Outputs: f.Files}
+		groups[i] = table.Group{Inputs: f.inputs.Inputs, Outputs: f.Files}
 	}
 	t.progress.tell("committing", 0, 0)
 	replaced, err := pass.table.Replace(ctx, t.job, groups)
-	rewrite.Remove(ctx, pass.table.Files, replaced.Discard)
+	native.Remove(ctx, pass.table.Files, replaced.Discard)
 	if replaced.Table != nil {
 		t.latest = replaced.Table
 	}
@@ -118,7 +118,7 @@ func (p *plan) gained(f finished) bool {
 		}
 	}
 	for _, out := range f.Files {
-		if s.oversized(file{Entry: &lake.Entry{File: out}}) {
+		if s.oversized(file{Entry: &table.Entry{File: out}}) {
 			after += out.Records
 		}
 	}
@@ -140,40 +140,40 @@ func (t *tally) count(snapshot int64, f finished) {
 	t.plan.fewer[snapshot] += int64(len(f.group.files) - len(f.Files))
 }
 
-func (t *tally) result() chain.Result {
-	summary := fmt.Sprintf("rewrote %s (%s) into %d (%s)", run.Count(t.filesIn, "file"), policy.FormatSize(t.bytesIn), t.filesOut, policy.FormatSize(t.bytesOut))
+func (t *tally) result() maintenance.Result {
+	summary := fmt.Sprintf("rewrote %s (%s) into %d (%s)", units.Count(t.filesIn, "file"), units.FormatSize(t.bytesIn), t.filesOut, units.FormatSize(t.bytesOut))
 	if t.rowsDeleted > 0 {
-		summary += ", leaving out " + run.Count(t.rowsDeleted, "deleted row")
+		summary += ", leaving out " + units.Count(t.rowsDeleted, "deleted row")
 	}
-	if dropped := "dropped " + run.Count(t.deletesOut, "delete file"); len(t.plan.groups) == 0 {
+	if dropped := "dropped " + units.Count(t.deletesOut, "delete file"); len(t.plan.groups) == 0 {
 		summary = dropped
 	} else if t.deletesOut > 0 {
 		summary += ", and " + dropped
 	}
-	return chain.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
+	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
 		"filesRewritten": t.filesIn, "bytesRewritten": t.bytesIn, "filesWritten": t.filesOut, "bytesWritten": t.bytesOut,
 		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut,
 	}}
 }
 
 // finish says what was left undone. Committing nothing is never a success.
-func (t *tally) finish() (chain.Result, error) {
+func (t *tally) finish() (maintenance.Result, error) {
 	result := t.result()
-	var left run.Reason
+	var left outcome.Reason
 	switch {
 	case t.yielded:
-		left = run.Because("deadline", "the deadline came with %s still to rewrite", run.Count(t.pending, "file"))
+		left = outcome.Because("deadline", "the deadline came with %s still to rewrite", units.Count(t.pending, "file"))
 	case len(t.conflicts) > 0:
-		left = run.Because("conflict", "%s lost to other commits, the first because %s", run.Count(int64(len(t.conflicts)), "group"), t.conflicts[0])
+		left = outcome.Because("conflict", "%s lost to other commits, the first because %s", units.Count(int64(len(t.conflicts)), "group"), t.conflicts[0])
 	case t.plan.sliced && t.plan.deferred > 0:
-		left = run.Because("slice", "%s", t.plan.deferredText())
+		left = outcome.Because("slice", "%s", t.plan.deferredText())
 	case t.plan.unplanned > 0 && t.filesIn > 0:
-		left = run.Because("slice", "one run plans about %d files, and %d more wait for the next", t.plan.settings.mostPlanned, t.plan.unplanned)
+		left = outcome.Because("slice", "one run plans about %d files, and %d more wait for the next", t.plan.settings.mostPlanned, t.plan.unplanned)
 	case t.filesIn == 0 && t.lost:
-		left = run.Because("conflict", "other commits changed the files first, and left nothing to rewrite")
+		left = outcome.Because("conflict", "other commits changed the files first, and left nothing to rewrite")
 	case t.filesIn == 0:
-		return result, run.Refuse("no-gain", "rewriting %s made no fewer, so none was committed: widen the band between %s and %s",
-			run.Count(t.pending, "file"), keyMin, keyMax)
+		return result, outcome.Refuse("no-gain", "rewriting %s made no fewer, so none was committed: widen the band between %s and %s",
+			units.Count(t.pending, "file"), keyMin, keyMax)
 	default:
 		return result, nil
 	}

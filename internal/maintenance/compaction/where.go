@@ -7,9 +7,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"icetender/internal/filter"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/run"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance/compaction/filter"
+	"icetender/internal/outcome"
 )
 
 const codeBadWhere = "bad-where"
@@ -55,7 +55,7 @@ func compile(expr filter.Expr, schema *iceberg.Schema, negated bool) (matcher, e
 	}
 	value, ok := literalOf(e.Value, f.Type)
 	if !ok {
-		return nil, run.Refuse(codeBadWhere, "where compares %s, of type %s, with %q, which is not such a value", e.Column.Name(), f.Type, e.Value.Text)
+		return nil, outcome.Refuse(codeBadWhere, "where compares %s, of type %s, with %q, which is not such a value", e.Column.Name(), f.Type, e.Value.Text)
 	}
 	if negated {
 		e.Op = opposites[e.Op]
@@ -84,7 +84,7 @@ func findColumn(schema *iceberg.Schema, column filter.Column) (iceberg.NestedFie
 		f, ok = schema.FindFieldByNameCaseInsensitive(column.Name())
 	}
 	if !ok {
-		return f, run.Refuse(codeBadWhere, "where names %s, which is not one of the table's %d columns", column.Name(), schema.NumFields())
+		return f, outcome.Refuse(codeBadWhere, "where names %s, which is not one of the table's %d columns", column.Name(), schema.NumFields())
 	}
 	return f, nil
 }

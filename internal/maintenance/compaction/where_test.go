@@ -6,9 +6,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"icetender/internal/filter"
-	"icetender/internal/lake/manifest"
-	"icetender/internal/run"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance/compaction/filter"
+	"icetender/internal/outcome"
 )
 
 var whereSchema = iceberg.NewSchema(0,
@@ -53,7 +53,7 @@ func TestWhereGoesByPartitionValuesAndBounds(t *testing.T) {
 func TestAWhereThatDoesNotFitTheTableIsRefused(t *testing.T) {
 	for text, want := range map[string]string{"regoin = 'eu'": "regoin", "id = 'ten'": `"ten"`, "at > 'yesterday'": `"yesterday"`, "id = 1.5": `"1.5"`} {
 		_, err := compile(must(filter.Parse(text)), whereSchema, false)
-		if run.CodeOf(err) != codeBadWhere || !strings.Contains(err.Error(), want) {
+		if outcome.CodeOf(err) != codeBadWhere || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want a refusal that names %s", text, err, want)
 		}
 	}

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"icetender/internal/chain"
-	"icetender/internal/rewrite"
-	"icetender/internal/run"
+	"icetender/internal/engine/native"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/run"
 )
 
 const (
@@ -23,17 +23,17 @@ const (
 
 // engine writes one group's outputs, and removes them itself if it fails.
 type engine struct {
-	rewrite func(ctx context.Context, g rewrite.Group, done func(files, bytes int64)) (rewrite.Result, error)
+	rewrite func(ctx context.Context, g native.Group, done func(files, bytes int64)) (native.Result, error)
 	// parallel is how many groups it takes at once.
 	parallel int
 	// reserve, unless nil, waits until there is memory for a group.
-	reserve func(ctx context.Context, g rewrite.Group) (release func(), err error)
+	reserve func(ctx context.Context, g native.Group) (release func(), err error)
 	// keepGoing lets the other groups run and commit after one has failed.
 	keepGoing bool
 }
 
-// Work implements chain.Plan.
-func (p *plan) Work(ctx context.Context, job chain.Job) (chain.Result, error) {
+// Work implements maintenance.Plan.
+func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
 	if job.Spark != nil {
 		return p.workOnSpark(ctx, job)
 	}
@@ -42,12 +42,12 @@ func (p *plan) Work(ctx context.Context, job chain.Job) (chain.Result, error) {
 		if err != nil {
 			return engine{}, err
 		}
-		return engine{rewrite: r.Rewrite, parallel: nativeGroups, reserve: rewrite.Reserve}, nil
+		return engine{rewrite: r.Rewrite, parallel: nativeGroups, reserve: native.Reserve}, nil
 	})
 }
 
 // binPack carries out the plan, and then whatever a second run would find in the same partitions.
-func (p *plan) binPack(ctx context.Context, job chain.Job, engineFor func(*plan) (engine, error)) (chain.Result, error) {
+func (p *plan) binPack(ctx context.Context, job maintenance.Job, engineFor func(*plan) (engine, error)) (maintenance.Result, error) {
 	t := newTally(p, job)
 	if len(p.groups) == 0 {
 		err := t.commit(ctx, p, nil)
@@ -108,8 +108,8 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 // finished is a group whose outputs are written.
 type finished struct {
 	group  group
-	inputs rewrite.Group
-	rewrite.Result
+	inputs native.Group
+	native.Result
 }
 
 // carryOut rewrites the groups in parallel, and commits them in batches as they finish. After an error
@@ -153,7 +153,7 @@ func (t *tally) carryOut(ctx context.Context, p *plan, e engine) error {
 		return cmp.Or(t.commit(ctx, p, batch), failure)
 	}
 	for _, f := range batch {
-		rewrite.Remove(ctx, p.table.Files, f.paths())
+		native.Remove(ctx, p.table.Files, f.paths())
 	}
 	return cmp.Or(err, failure)
 }

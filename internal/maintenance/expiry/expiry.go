@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/ownership"
-	"icetender/internal/policy"
-	"icetender/internal/reach"
-	"icetender/internal/run"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/maintenance/ownership"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 const (
@@ -27,11 +28,11 @@ const (
 type expiry struct{ owners *ownership.Index }
 
 // New is the type.
-func New(owners *ownership.Index) chain.Type[*lake.Table] { return expiry{owners} }
+func New(owners *ownership.Index) maintenance.Type[*table.Table] { return expiry{owners} }
 
 func (expiry) Spec() policy.Spec {
 	options := []policy.Option{
-		{Key: olderThan, Kind: policy.Duration, Default: (5 * policy.Day).String(), Property: maxAgeProperty,
+		{Key: olderThan, Kind: policy.Duration, Default: (5 * units.Day).String(), Property: maxAgeProperty,
 			Doc: "A snapshot is kept for this long after it stopped being its branch's head. The table's own setting wins where it keeps more."},
 		{Key: retainLast, Kind: policy.Count, Min: 1, Default: "1", Property: minKeepProperty,
 			Doc: "Each branch keeps this many snapshots, however old. The table's own setting wins where it keeps more."},
@@ -46,12 +47,12 @@ func (expiry) Spec() policy.Spec {
 	return policy.Spec{
 		Name: "snapshot-expiry", Doc: "Removes old snapshots, and deletes the files that only they reached.",
 		Order: 30, CommitTrigger: true, Batches: true,
-		Options:  append(options, reach.CheckpointOptions()...),
+		Options:  append(options, gc.CheckpointOptions()...),
 		Conflict: func(_, _ policy.Options) string { return "with two expiries, the one that keeps less would always win" },
 	}
 }
 
-func (e expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec chain.Recommendation[*lake.Table], err error) {
+func (e expiry) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (rec maintenance.Recommendation[*table.Table], err error) {
 	p := &plan{table: in.Table, options: in.Options, now: in.Now}
 	if err := p.judge(ctx); err != nil {
 		return rec, err
@@ -73,17 +74,17 @@ func (e expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec
 	deleting := amount(int64(files), p.Bytes())
 	switch {
 	case len(v.snapshots) > 0 || len(v.refs) > 0:
-		text := fmt.Sprintf("%d of %s past retention (%s), freeing %s", len(v.snapshots), run.Count(v.total, "snapshot"), v.rule, deleting)
+		text := fmt.Sprintf("%d of %s past retention (%s), freeing %s", len(v.snapshots), units.Count(v.total, "snapshot"), v.rule, deleting)
 		if len(v.refs) > 0 {
-			text += fmt.Sprintf("; %s past max-ref-age: %s", run.Count(len(v.refs), "ref"), strings.Join(v.refs, ", "))
+			text += fmt.Sprintf("; %s past max-ref-age: %s", units.Count(len(v.refs), "ref"), strings.Join(v.refs, ", "))
 		}
-		rec.Reason = run.Because("old-snapshots", "%s", p.noted(text))
+		rec.Reason = outcome.Because("old-snapshots", "%s", p.noted(text))
 	case found.resumed > 0 && files > 0:
-		rec.Reason = run.Because("unfinished-deletes", "%s", p.noted("an earlier run left "+deleting+" to delete"))
+		rec.Reason = outcome.Because("unfinished-deletes", "%s", p.noted("an earlier run left "+deleting+" to delete"))
 	case files > 0:
-		rec.Reason = run.Because("old-metadata", "%s", p.noted("the metadata log no longer names "+deleting))
+		rec.Reason = outcome.Because("old-metadata", "%s", p.noted("the metadata log no longer names "+deleting))
 	default:
-		rec.Reason = run.Because("nothing-expired", "%s", p.noted(fmt.Sprintf("0 of %s past retention (%s)", run.Count(v.total, "snapshot"), v.rule)))
+		rec.Reason = outcome.Because("nothing-expired", "%s", p.noted(fmt.Sprintf("0 of %s past retention (%s)", units.Count(v.total, "snapshot"), v.rule)))
 		if len(ours.Notes) == 0 {
 			rec.Holds = v.holds
 		}
@@ -96,7 +97,7 @@ func (e expiry) Recommend(ctx context.Context, in chain.Input[*lake.Table]) (rec
 // amount leaves out a size of 0, since no metadata records the size of a manifest list.
 func amount(files, bytes int64) string {
 	if bytes == 0 {
-		return run.Count(files, "file")
+		return units.Count(files, "file")
 	}
-	return fmt.Sprintf("%s (%s)", run.Count(files, "file"), policy.FormatSize(bytes))
+	return fmt.Sprintf("%s (%s)", units.Count(files, "file"), units.FormatSize(bytes))
 }

@@ -10,35 +10,35 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/document"
-	"icetender/internal/reach"
-	"icetender/internal/run"
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/units"
 )
 
 // gathering collects the files that may go. Its offer is safe for concurrent use.
 type gathering struct {
-	live *reach.Set
+	live *gc.Set
 	// own is nil if files anywhere may be deleted.
-	own  reach.Folders
+	own  gc.Folders
 	seed maphash.Seed
 
 	mu    sync.Mutex
 	seen  map[uint64]struct{}
-	files []chain.File
+	files []maintenance.File
 	// doubtful counts the unreached files that are kept, since they may not be this table's alone.
 	doubtful int
 	example  string
 	resumed  int
 }
 
-func (g *gathering) offer(file chain.File) {
+func (g *gathering) offer(file maintenance.File) {
 	id := g.live.Identity(file.Path)
 	match := g.live.Match(id)
-	if match == reach.Reached {
+	if match == gc.Reached {
 		return
 	}
 	key := maphash.String(g.seed, id)
@@ -48,7 +48,7 @@ func (g *gathering) offer(file chain.File) {
 		return
 	}
 	g.seen[key] = struct{}{}
-	if match == reach.Unreached && (g.own == nil || g.own.Hold(id)) {
+	if match == gc.Unreached && (g.own == nil || g.own.Hold(id)) {
 		g.files = append(g.files, file)
 	} else if g.doubtful++; g.example == "" || file.Path < g.example {
 		g.example = file.Path
@@ -58,15 +58,15 @@ func (g *gathering) offer(file chain.File) {
 func (g *gathering) notes() (notes []string) {
 	if g.doubtful > 0 {
 		notes = append(notes, fmt.Sprintf("%s outside the table's own folders, or perhaps in use under another path, will stay, such as %s",
-			run.Count(g.doubtful, "expired file"), g.example))
+			units.Count(g.doubtful, "expired file"), g.example))
 	}
 	return notes
 }
 
 // gather fills the plan's sweep with what the expired snapshots reach, and what an earlier run left, less all that stays.
-func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]) (*gathering, error) {
-	t, folders := p.table, reach.FoldersOf(p.table.Metadata)
-	p.Live = reach.NewSet(folders)
+func (p *plan) gather(ctx context.Context, leftover iter.Seq2[maintenance.File, error]) (*gathering, error) {
+	t, folders := p.table, gc.FoldersOf(p.table.Metadata)
+	p.Live = gc.NewSet(folders)
 	g := &gathering{live: p.Live, seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
 	if !p.options.Bool(deleteOutside) {
 		g.own = folders
@@ -76,7 +76,7 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 		return g, err
 	}
 
-	var retained, expired []table.Snapshot
+	var retained, expired []icetable.Snapshot
 	for _, s := range t.Metadata.Snapshots() {
 		if p.verdict.snapshots[s.SnapshotID] {
 			expired = append(expired, s)
@@ -87,11 +87,11 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 	if err := p.Live.AddSnapshots(ctx, t, retained); err != nil {
 		return nil, err
 	}
-	lists, manifests, err := new(reach.Walker).Manifests(ctx, t, expired)
+	lists, manifests, err := new(gc.Walker).Manifests(ctx, t, expired)
 	if err != nil {
 		return nil, err
 	}
-	manifests = slices.DeleteFunc(manifests, func(m lake.Manifest) bool { return p.Live.Match(p.Live.Identity(m.Path)) == reach.Reached })
+	manifests = slices.DeleteFunc(manifests, func(m table.Manifest) bool { return p.Live.Match(p.Live.Identity(m.Path)) == gc.Reached })
 	// Appends alone free no manifest, and so no data file: then no manifest is read.
 	if p.Contents = len(manifests) > 0 || leftover != nil; p.Contents {
 		if err := p.Live.AddContents(ctx, t); err != nil {
@@ -99,22 +99,22 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 		}
 	}
 	rescued := rescuedStatistics(t, slices.Collect(maps.Keys(p.verdict.snapshots)))
-	for id, file := range reach.StatisticsFiles(t.Metadata) {
+	for id, file := range gc.StatisticsFiles(t.Metadata) {
 		if !p.verdict.snapshots[id] || slices.ContainsFunc(rescued, func(c document.Carry) bool { return c.From == id }) {
 			p.Live.Keep(file.Path)
 		}
 	}
 
-	if err := new(reach.Walker).Contents(ctx, t, manifests, g.offer); err != nil {
+	if err := new(gc.Walker).Contents(ctx, t, manifests, g.offer); err != nil {
 		return nil, err
 	}
 	for _, m := range manifests {
-		g.offer(chain.File{Path: m.Path, Size: m.Length, Kind: reach.Manifest})
+		g.offer(maintenance.File{Path: m.Path, Size: m.Length, Kind: gc.Manifest})
 	}
 	for _, list := range lists {
-		g.offer(chain.File{Path: list, Kind: reach.ManifestList})
+		g.offer(maintenance.File{Path: list, Kind: gc.ManifestList})
 	}
-	for _, file := range reach.StatisticsFiles(t.Metadata) {
+	for _, file := range gc.StatisticsFiles(t.Metadata) {
 		g.offer(file)
 	}
 	for _, file := range oldMetadata {
@@ -123,22 +123,22 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[chain.File, error]
 	if err := g.resume(t, leftover); err != nil {
 		return nil, err
 	}
-	slices.SortFunc(g.files, func(a, b chain.File) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(g.files, func(a, b maintenance.File) int { return strings.Compare(a.Path, b.Path) })
 	p.Files = g.files
 	return g, nil
 }
 
 // resume offers the files of a stored plan again.
-func (g *gathering) resume(t *lake.Table, leftover iter.Seq2[chain.File, error]) error {
+func (g *gathering) resume(t *table.Table, leftover iter.Seq2[maintenance.File, error]) error {
 	if leftover == nil {
 		return nil
 	}
-	logged, before := reach.History(t), len(g.files)
+	logged, before := gc.History(t), len(g.files)
 	for file, err := range leftover {
 		if err != nil {
 			return err
 		}
-		if file.Kind != reach.Metadata || !slices.Contains(logged, file.Path) {
+		if file.Kind != gc.Metadata || !slices.Contains(logged, file.Path) {
 			g.offer(file)
 		}
 	}

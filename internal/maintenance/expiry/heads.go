@@ -6,15 +6,15 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/catalog"
-	"icetender/internal/lake"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/table"
 )
 
 // lastAsHead is, for each snapshot that the snapshot log names, the time at which main last moved away from it.
 // After a rollback or a fast-forward that is later than any snapshot's own time.
-func lastAsHead(metadata table.Metadata) map[int64]int64 {
+func lastAsHead(metadata icetable.Metadata) map[int64]int64 {
 	times := map[int64]int64{}
 	log := slices.Collect(metadata.SnapshotLogs())
 	for i := 1; i < len(log); i++ {
@@ -26,7 +26,7 @@ func lastAsHead(metadata table.Metadata) map[int64]int64 {
 // formerHeads are the heads that the branches other than main had at the cut-off, each with a time until which it
 // is known to have been one. No log records when such a branch was dropped or reset, so they are read from the
 // version of the table that was current then, or else from the oldest that can still be read.
-func formerHeads(ctx context.Context, t *lake.Table, r rules, now int64) (map[int64]int64, error) {
+func formerHeads(ctx context.Context, t *table.Table, r rules, now int64) (map[int64]int64, error) {
 	versions := slices.Collect(t.Metadata.PreviousFiles())
 	for i, version := range versions {
 		end := t.Metadata.LastUpdatedMillis()
@@ -37,14 +37,14 @@ func formerHeads(ctx context.Context, t *lake.Table, r rules, now int64) (map[in
 			continue
 		}
 		then, err := catalog.ReadVersion(ctx, t.Files, version.MetadataFile)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, table.ErrInvalidMetadata) {
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, icetable.ErrInvalidMetadata) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
 		heads := map[int64]int64{}
 		for name, ref := range then.Metadata.Refs() {
-			if name != table.MainBranch && ref.SnapshotRefType == table.BranchRef && now-end <= or(ref.MaxSnapshotAgeMs, r.maxAge) &&
+			if name != icetable.MainBranch && ref.SnapshotRefType == icetable.BranchRef && now-end <= or(ref.MaxSnapshotAgeMs, r.maxAge) &&
 				!agedOut(then.Metadata.SnapshotByID(ref.SnapshotID), ref, r, now) {
 				heads[ref.SnapshotID] = end
 			}
@@ -55,6 +55,6 @@ func formerHeads(ctx context.Context, t *lake.Table, r rules, now int64) (map[in
 }
 
 // agedOut reports whether a ref is past the age at which its owner has said that it may go.
-func agedOut(head *table.Snapshot, ref table.SnapshotRef, r rules, now int64) bool {
+func agedOut(head *icetable.Snapshot, ref icetable.SnapshotRef, r rules, now int64) bool {
 	return now-head.TimestampMs > or(ref.MaxRefAgeMs, r.maxRefAge)
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
-	"icetender/internal/chain"
-	"icetender/internal/policy"
-	"icetender/internal/reach"
-	"icetender/internal/storage"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/policy"
 )
 
 // maxOldMetadata bounds the files that one run opens to see whose they are. Later runs take the rest.
@@ -20,8 +20,8 @@ const maxOldMetadata = 10_000
 
 // oldMetadata is the metadata files that our commit will push out of the table's log. If the policy itself asks,
 // and not just the table, it is also those that dropped out earlier.
-func (p *plan) oldMetadata(ctx context.Context) (files []chain.File, err error) {
-	history := reach.History(p.table)
+func (p *plan) oldMetadata(ctx context.Context) (files []maintenance.File, err error) {
+	history := gc.History(p.table)
 	if !p.options.Bool(removeOldMetadata) || len(history) == 0 {
 		return nil, nil
 	}
@@ -33,7 +33,7 @@ func (p *plan) oldMetadata(ctx context.Context) (files []chain.File, err error) 
 	if len(p.verdict.snapshots) > 0 || len(p.verdict.refs) > 0 {
 		logged := max(iceberg.Properties(p.table.Properties()).GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault), 1)
 		for _, path := range history[:max(len(history)-logged, 0)] {
-			files = append(files, chain.File{Path: path, Kind: reach.Metadata})
+			files = append(files, maintenance.File{Path: path, Kind: gc.Metadata})
 		}
 	}
 	return files, nil
@@ -41,9 +41,9 @@ func (p *plan) oldMetadata(ctx context.Context) (files []chain.File, err error) 
 
 // unlogged finds this table's own metadata files from before the oldest in its log. A commit in flight has a
 // higher number than that, and another table's file has another UUID.
-func (p *plan) unlogged(ctx context.Context, history []string) ([]chain.File, error) {
+func (p *plan) unlogged(ctx context.Context, history []string) ([]maintenance.File, error) {
 	t := p.table
-	oldest, numbered := reach.Version(history[0])
+	oldest, numbered := gc.Version(history[0])
 	if !numbered {
 		return nil, nil
 	}
@@ -51,32 +51,32 @@ func (p *plan) unlogged(ctx context.Context, history []string) ([]chain.File, er
 	for _, path := range history {
 		logged[storage.Identity(path)] = true
 	}
-	var files []chain.File
-	for object, err := range t.Files.List(ctx, reach.MetadataFolder(t.Metadata)) {
+	var files []maintenance.File
+	for object, err := range t.Files.List(ctx, gc.MetadataFolder(t.Metadata)) {
 		if err != nil {
 			return nil, err
 		}
-		if !reach.IsMetadataFile(object.Path) || logged[p.Live.Identity(object.Path)] {
+		if !gc.IsMetadataFile(object.Path) || logged[p.Live.Identity(object.Path)] {
 			continue
 		}
-		if version, numbered := reach.Version(object.Path); numbered && version < oldest {
-			if files = append(files, chain.File{Path: object.Path, Size: object.Size}); len(files) == maxOldMetadata {
+		if version, numbered := gc.Version(object.Path); numbered && version < oldest {
+			if files = append(files, maintenance.File{Path: object.Path, Size: object.Size}); len(files) == maxOldMetadata {
 				break
 			}
 		}
 	}
-	err := reach.Each(ctx, files, reach.InFlight, func(ctx context.Context, file *chain.File) error {
-		head, err := reach.ReadHead(ctx, t.Files, file.Path, false)
+	err := gc.Each(ctx, files, gc.InFlight, func(ctx context.Context, file *maintenance.File) error {
+		head, err := gc.ReadHead(ctx, t.Files, file.Path, false)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		if head.Valid && head.UUID == t.Metadata.TableUUID() {
-			file.Kind = reach.Metadata
+			file.Kind = gc.Metadata
 		}
 		return err
 	})
 	if len(files) == maxOldMetadata {
-		p.more = !slices.ContainsFunc(files, func(file chain.File) bool { return file.Kind == "" })
+		p.more = !slices.ContainsFunc(files, func(file maintenance.File) bool { return file.Kind == "" })
 	}
-	return slices.DeleteFunc(files, func(file chain.File) bool { return file.Kind == "" }), err
+	return slices.DeleteFunc(files, func(file maintenance.File) bool { return file.Kind == "" }), err
 }

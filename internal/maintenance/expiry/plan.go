@@ -12,20 +12,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/catalog"
-	"icetender/internal/chain"
-	"icetender/internal/lake"
-	"icetender/internal/lake/document"
-	"icetender/internal/policy"
-	"icetender/internal/reach"
-	"icetender/internal/run"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 type plan struct {
-	reach.Sweep
-	table   *lake.Table
+	gc.Sweep
+	table   *table.Table
 	options policy.Resolved
 	now     time.Time
 	verdict verdict
@@ -38,15 +39,15 @@ type plan struct {
 	// removed and dropped are the snapshots and refs of the last try at the commit, which was made on base.
 	removed []int64
 	dropped []string
-	base    *lake.Table
+	base    *table.Table
 }
 
 func (p *plan) noted(text string) string {
 	return strings.Join(append([]string{text}, p.notes...), "; ")
 }
 
-func (p *plan) decide(t *lake.Table) (verdict, error) {
-	if err := reach.CheckGC(t); err != nil {
+func (p *plan) decide(t *table.Table) (verdict, error) {
+	if err := gc.CheckGC(t); err != nil {
 		return verdict{}, err
 	}
 	r, err := rulesOf(p.options.Options, t.Properties())
@@ -56,7 +57,7 @@ func (p *plan) decide(t *lake.Table) (verdict, error) {
 	return decide(p.historyOf(t), refsOf(t.Metadata), r, p.now), nil
 }
 
-func (p *plan) historyOf(t *lake.Table) history {
+func (p *plan) historyOf(t *table.Table) history {
 	return history{t.Metadata.Snapshots(), lastAsHead(t.Metadata), p.formerHeads}
 }
 
@@ -73,17 +74,17 @@ func (p *plan) judge(ctx context.Context) (err error) {
 }
 
 // refsOf has main even where old metadata gives only a current snapshot.
-func refsOf(metadata table.Metadata) map[string]table.SnapshotRef {
+func refsOf(metadata icetable.Metadata) map[string]icetable.SnapshotRef {
 	refs := maps.Collect(metadata.Refs())
-	if _, has := refs[table.MainBranch]; !has {
+	if _, has := refs[icetable.MainBranch]; !has {
 		if current := metadata.CurrentSnapshot(); current != nil {
-			refs[table.MainBranch] = table.SnapshotRef{SnapshotID: current.SnapshotID, SnapshotRefType: table.BranchRef}
+			refs[icetable.MainBranch] = icetable.SnapshotRef{SnapshotID: current.SnapshotID, SnapshotRefType: icetable.BranchRef}
 		}
 	}
 	return refs
 }
 
-func (p *plan) Work(ctx context.Context, job chain.Job) (result chain.Result, err error) {
+func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
 	t := p.table
 	if len(p.verdict.snapshots) > 0 || len(p.verdict.refs) > 0 {
 		if t, err = t.Update(ctx, job, p.stage); err != nil {
@@ -94,28 +95,28 @@ func (p *plan) Work(ctx context.Context, job chain.Job) (result chain.Result, er
 		}
 	}
 	swept, err := p.Run(ctx, t, job)
-	result.Summary = fmt.Sprintf("expired %s and deleted %s", run.Count(len(p.removed), "snapshot"), amount(swept.Files, swept.Bytes))
+	result.Summary = fmt.Sprintf("expired %s and deleted %s", units.Count(len(p.removed), "snapshot"), amount(swept.Files, swept.Bytes))
 	if len(p.dropped) > 0 {
 		result.Summary += "; removed " + strings.Join(p.dropped, ", ")
 	}
 	if swept.Spared > 0 {
-		result.Summary += fmt.Sprintf("; kept %s that %s still reaches", run.Count(swept.Spared, "planned file"), cmp.Or(strings.Join(swept.Copies, " or "), "the table"))
+		result.Summary += fmt.Sprintf("; kept %s that %s still reaches", units.Count(swept.Spared, "planned file"), cmp.Or(strings.Join(swept.Copies, " or "), "the table"))
 	}
 	result.Figures = map[string]int64{
 		"snapshotsExpired": int64(len(p.removed)), "refsRemoved": int64(len(p.dropped)),
 		"filesDeleted": swept.Files, "bytesDeleted": swept.Bytes,
-		"dataFilesDeleted": swept.Kinds[reach.Data], "deleteFilesDeleted": swept.Kinds[reach.Deletes],
-		"manifestsDeleted": swept.Kinds[reach.Manifest], "manifestListsDeleted": swept.Kinds[reach.ManifestList],
-		"statisticsFilesDeleted": swept.Kinds[reach.Statistics], "metadataFilesDeleted": swept.Kinds[reach.Metadata],
+		"dataFilesDeleted": swept.Kinds[gc.Data], "deleteFilesDeleted": swept.Kinds[gc.Deletes],
+		"manifestsDeleted": swept.Kinds[gc.Manifest], "manifestListsDeleted": swept.Kinds[gc.ManifestList],
+		"statisticsFilesDeleted": swept.Kinds[gc.Statistics], "metadataFilesDeleted": swept.Kinds[gc.Metadata],
 	}
 	if result.Left = swept.Left; result.Left == nil && p.more {
-		result.Left = new(run.Because("more-metadata", "one run deletes up to %d old metadata files; the next run goes on", maxOldMetadata))
+		result.Left = new(outcome.Because("more-metadata", "one run deletes up to %d old metadata files; the next run goes on", maxOldMetadata))
 	}
 	return result, err
 }
 
 // stage judges the table's current version afresh, and removes what both that verdict and the plan's let go.
-func (p *plan) stage(current *lake.Table) (change lake.Change, err error) {
+func (p *plan) stage(current *table.Table) (change table.Change, err error) {
 	fresh := p.verdict
 	if current != p.table {
 		if fresh, err = p.decide(current); err != nil {
@@ -144,12 +145,12 @@ func (p *plan) stage(current *lake.Table) (change lake.Change, err error) {
 	}
 	p.removed, p.dropped, p.base = removed, dropped, current
 
-	change.Requirements = []table.Requirement{unchanged{refs: refs, properties: current.Properties()}}
+	change.Requirements = []icetable.Requirement{unchanged{refs: refs, properties: current.Properties()}}
 	for name, ref := range current.Metadata.Refs() {
-		change.Requirements = append(change.Requirements, table.AssertRefSnapshotID(name, &ref.SnapshotID))
+		change.Requirements = append(change.Requirements, icetable.AssertRefSnapshotID(name, &ref.SnapshotID))
 	}
 	change.Edit = document.Edit{RemoveRefs: dropped, RemoveSnapshots: removed, Statistics: rescuedStatistics(current, removed)}
-	change.Landed = func(t *lake.Table) bool {
+	change.Landed = func(t *table.Table) bool {
 		now := refsOf(t.Metadata)
 		return p.survivors(t) == 0 && !slices.ContainsFunc(dropped, func(name string) bool { return now[name].SnapshotID == refs[name].SnapshotID })
 	}
@@ -157,7 +158,7 @@ func (p *plan) stage(current *lake.Table) (change lake.Change, err error) {
 }
 
 // survivors counts the snapshots that the commit should have removed, and t still has.
-func (p *plan) survivors(t *lake.Table) (n int) {
+func (p *plan) survivors(t *table.Table) (n int) {
 	for _, id := range p.removed {
 		if t.Metadata.SnapshotByID(id) != nil {
 			n++
@@ -169,13 +170,13 @@ func (p *plan) survivors(t *lake.Table) (n int) {
 // unchanged requires the very refs and properties that were judged. The specification's requirements cannot
 // forbid a new ref, and removing a snapshot silently removes the refs on it.
 type unchanged struct {
-	refs       map[string]table.SnapshotRef
+	refs       map[string]icetable.SnapshotRef
 	properties map[string]string
 }
 
 func (unchanged) GetType() string { return "assert-retention-unchanged" }
 
-func (u unchanged) Validate(metadata table.Metadata) error {
+func (u unchanged) Validate(metadata icetable.Metadata) error {
 	if !reflect.DeepEqual(u.refs, refsOf(metadata)) || !maps.Equal(u.properties, metadata.Properties()) {
 		return errors.New("its branches, tags or properties have changed")
 	}
@@ -184,7 +185,7 @@ func (u unchanged) Validate(metadata table.Metadata) error {
 
 // checkNoRefLost looks at the versions that came between the one judged and our commit. A REST catalog cannot be
 // asked to refuse them, so a ref that was made in that instant on an expired snapshot is gone. Its files must stay.
-func (p *plan) checkNoRefLost(ctx context.Context, after *lake.Table) error {
+func (p *plan) checkNoRefLost(ctx context.Context, after *table.Table) error {
 	if len(p.removed) == 0 {
 		return nil
 	}
@@ -198,7 +199,7 @@ func (p *plan) checkNoRefLost(ctx context.Context, after *lake.Table) error {
 		for name, ref := range version.Metadata.Refs() {
 			known := slices.Contains(p.dropped, name) || refsOf(p.base.Metadata)[name].SnapshotID == ref.SnapshotID
 			if !known && slices.Contains(p.removed, ref.SnapshotID) && after.Metadata.SnapshotByID(ref.SnapshotID) == nil {
-				return run.Fail(run.CodeRecordsMissing, "%s %s was made on snapshot %d just as that expired, and the catalog removed both; 0 files were deleted, and %s still has them",
+				return outcome.Fail(outcome.CodeRecordsMissing, "%s %s was made on snapshot %d just as that expired, and the catalog removed both; 0 files were deleted, and %s still has them",
 					ref.SnapshotRefType, name, ref.SnapshotID, location)
 			}
 		}
@@ -207,9 +208,9 @@ func (p *plan) checkNoRefLost(ctx context.Context, after *lake.Table) error {
 }
 
 // versionsSince is the metadata files between two versions. Where the log does not name the first, times decide.
-func versionsSince(base, after *lake.Table) (locations []string) {
+func versionsSince(base, after *table.Table) (locations []string) {
 	log := slices.Collect(after.Metadata.PreviousFiles())
-	at := slices.IndexFunc(log, func(entry table.MetadataLogEntry) bool { return entry.MetadataFile == base.Location })
+	at := slices.IndexFunc(log, func(entry icetable.MetadataLogEntry) bool { return entry.MetadataFile == base.Location })
 	for _, entry := range log[at+1:] {
 		if at >= 0 || entry.TimestampMs > base.Metadata.LastUpdatedMillis() {
 			locations = append(locations, entry.MetadataFile)
@@ -218,12 +219,12 @@ func versionsSince(base, after *lake.Table) (locations []string) {
 	return locations
 }
 
-func (p *plan) Validate(ctx context.Context, after *lake.Table, _ chain.Result) error {
+func (p *plan) Validate(ctx context.Context, after *table.Table, _ maintenance.Result) error {
 	if err := p.Sweep.Validate(ctx, after); err != nil {
 		return err
 	}
 	if n := p.survivors(after); n > 0 {
-		return run.Fail("not-expired", "the catalog took the commit, but still has %d of its %d expired snapshots; their files were kept", n, len(p.removed))
+		return outcome.Fail("not-expired", "the catalog took the commit, but still has %d of its %d expired snapshots; their files were kept", n, len(p.removed))
 	}
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 
-	"icetender/internal/chain"
-	"icetender/internal/reach"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/gc"
 )
 
 // verdict is what retention lets go of.
@@ -44,7 +44,7 @@ type history struct {
 // A snapshot's age counts from when it stopped being its branch's head, since queries could start on it until then.
 func decide(h history, refs map[string]table.SnapshotRef, r rules, now time.Time) verdict {
 	snapshots := h.snapshots
-	j := &judge{rules: r, now: now.UnixMilli(), next: chain.Forever.UnixMilli(), byID: map[int64]*table.Snapshot{}, kept: map[int64]bool{}}
+	j := &judge{rules: r, now: now.UnixMilli(), next: maintenance.Forever.UnixMilli(), byID: map[int64]*table.Snapshot{}, kept: map[int64]bool{}}
 	for i := range snapshots {
 		j.byID[snapshots[i].SnapshotID] = &snapshots[i]
 	}
@@ -168,11 +168,11 @@ func (j *judge) keep(snapshots []*table.Snapshot) (more int) {
 // keepCheckpoints keeps the unbroken line from a branch's head to each writer's last commit. A job that starts
 // again gets a new id, so only each engine's latest writer is waited for without end.
 func (j *judge) keepCheckpoints(line []*table.Snapshot) (notes []string) {
-	writers, engines := map[reach.Writer]bool{}, map[string]bool{}
-	var oldest reach.Writer
+	writers, engines := map[gc.Writer]bool{}, map[string]bool{}
+	var oldest gc.Writer
 	end := -1
 	for i, s := range line {
-		for _, writer := range reach.WritersOf(s) {
+		for _, writer := range gc.WritersOf(s) {
 			if !writers[writer] && (!engines[writer.Engine] || j.within(s.TimestampMs, j.checkpointAge)) {
 				oldest, end = writer, i
 			}

@@ -12,9 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"icetender/internal/policy"
-	"icetender/internal/reach"
-	"icetender/internal/run"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
 const (
@@ -44,7 +45,7 @@ type rules struct {
 func rulesOf(options policy.Options, properties map[string]string) (rules, error) {
 	r := rules{
 		maxAge: options.Duration(olderThan).Milliseconds(), minKeep: max(options.Int(retainLast), 1), maxRefAge: forever,
-		checkpoints: options.Bool(reach.KeepCheckpoints), checkpointAge: options.Duration(reach.CheckpointMaxAge).Milliseconds(),
+		checkpoints: options.Bool(gc.KeepCheckpoints), checkpointAge: options.Duration(gc.CheckpointMaxAge).Milliseconds(),
 	}
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
 		text, pin := strings.TrimSpace(properties[key]), strings.HasPrefix(key, pinProperty)
@@ -54,7 +55,7 @@ func rulesOf(options policy.Options, properties map[string]string) (rules, error
 		n, err := strconv.ParseInt(text, 10, 64)
 		switch {
 		case err != nil || n < 0 && !pin:
-			return r, run.Refuse("bad-option", "table property %s is %q, where a whole number is expected: 0 snapshots were expired", key, text)
+			return r, outcome.Refuse("bad-option", "table property %s is %q, where a whole number is expected: 0 snapshots were expired", key, text)
 		case pin:
 			r.pinnedIDs = append(r.pinnedIDs, n)
 		case key == refAgeProperty:
@@ -99,7 +100,7 @@ func (r rules) pinsTag(name string) bool {
 func (r rules) String() string {
 	age := "for ever"
 	if r.maxAge < forever/int64(time.Millisecond) {
-		age = policy.FormatDuration(time.Duration(r.maxAge) * time.Millisecond)
+		age = units.FormatDuration(time.Duration(r.maxAge) * time.Millisecond)
 	}
 	text := fmt.Sprintf("keep %s and the last %d", age, r.minKeep)
 	if r.byTable {

@@ -1,13 +1,13 @@
 package expiry
 
 import (
-	"icetender/internal/lake"
-	"icetender/internal/lake/document"
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/table"
 )
 
 // rescuedStatistics moves the statistics of expiring snapshots to those that stay and have the same rows, as after
 // another engine's compaction.
-func rescuedStatistics(t *lake.Table, removed []int64) (carries []document.Carry) {
+func rescuedStatistics(t *table.Table, removed []int64) (carries []document.Carry) {
 	goes := map[int64]bool{}
 	for _, id := range removed {
 		goes[id] = true

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"icetender/internal/testbed"
+	"icetender/internal/testkit/testbed"
 	"icetender/localstack/emulator"
 )
 

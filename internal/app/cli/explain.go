@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"icetender/internal/control"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "explain TABLE",
+		Short: "Say which policies apply to a table, when they are due, and what came of the last trigger",
+		Args:  takes(1, 1), ValidArgsFunction: a.completeNames,
+		RunE: a.configured(func(ctx context.Context, at *place, args []string) error {
+			named, err := table(at.config, args[0])
+			if err != nil {
+				return err
+			}
+			x, err := at.Explain(ctx, at.config, named)
+			switch {
+			case errors.Is(err, control.ErrUnknownCatalog):
+				return misuse("%w", err)
+			case err != nil:
+				return err
+			case a.json:
+				return a.out.json(x)
+			}
+			a.out.printStanding(x)
+			for _, explained := range x.Types {
+				a.out.blank()
+				a.out.printType(explained)
+			}
+			return nil
+		}),
+	}
+}
+
+func (p *printer) printStanding(x control.Explanation) {
+	p.line("%s", x.Table)
+	slots, lastRun, lastTrigger := "free", "none", "none"
+	if x.Open != nil {
+		var holders []string
+		for _, step := range x.Open.Steps {
+			holders = append(holders, step.Policy)
+		}
+		slots = fmt.Sprintf("held by run %s (%s) for %s", x.Open.ID, x.Open.State, strings.Join(holders, ", "))
+	}
+	if r := x.LastRun; r != nil {
+		if lastRun = fmt.Sprintf("%s %s, %s", r.ID, r.State, moment(r.StartedAt)); r.Error != nil {
+			lastRun += ": " + *r.Error
+		}
+	}
+	if note := x.LastTrigger; note != nil {
+		lastTrigger = fmt.Sprintf("%s, %s: %s", note.Path, moment(note.At), note.Text)
+	}
+	facts := []string{"slots", slots, "last trigger", lastTrigger, "last run", lastRun}
+	if x.Failures > 0 {
+		facts = append(facts, "failures", count(x.Failures)+" in a row")
+	}
+	if x.RetryAt != nil {
+		facts = append(facts, "next try", moment(*x.RetryAt))
+	}
+	if x.Parked != nil {
+		facts = append(facts, "parked", x.Parked.Text+"; 'icetender resume TABLE' unparks it")
+	}
+	for _, problem := range x.Problems {
+		facts = append(facts, "problem", problem)
+	}
+	p.facts("  ", facts...)
+}
+
+func (p *printer) printType(x control.TypeExplained) {
+	if len(x.Policies) == 0 {
+		p.line("%s: no policy applies", x.Type)
+	}
+	for _, applied := range x.Policies {
+		p.line("%s: policy %s, attached to the %s %s", x.Type, applied.Name, x.Level, x.Pattern)
+		p.printPolicy(applied)
+	}
+	passOver := func(format string, attachments []policy.Attachment) {
+		for _, other := range attachments {
+			p.line(format, other.Policy, other.Pattern)
+		}
+	}
+	passOver("  policy %s switches the type off on %s", x.Disabled)
+	passOver("  policy %s excludes %s", x.Excluded)
+	passOver("  policy %s, on %s, is shadowed", x.Shadowed)
+}
+
+func (p *printer) printPolicy(x control.PolicyExplained) {
+	var triggers []string
+	if x.CommitTrigger {
+		triggers = append(triggers, "commits")
+	}
+	if x.TimeTrigger != "" {
+		triggers = append(triggers, x.TimeTrigger)
+	}
+	if triggers == nil {
+		triggers = []string{"only 'icetender run'"}
+	}
+	facts := []string{"triggers", strings.Join(triggers, " and "), "engine", string(x.Engine), "group", x.Group, "dryRun", unless(x.DryRun, false)}
+	if x.NextDue != nil {
+		facts = append(facts, "next due", moment(*x.NextDue))
+	}
+	for _, path := range []run.Trigger{run.OnCommit, run.OnCron} {
+		if until, cooling := x.Cooldowns[path]; cooling {
+			facts = append(facts, string(path)+" cooldown", "until "+moment(until))
+		}
+	}
+	for _, mark := range x.Marks {
+		facts = append(facts, "waiting", fmt.Sprintf("a %s trigger, since %s", mark.Path, moment(mark.Since)))
+	}
+	if x.Held != nil {
+		facts = append(facts, "held", x.Held.Text)
+	}
+	for _, option := range x.Options {
+		facts = append(facts, option.Key, fmt.Sprintf("%s (%s)", option.Value, strings.TrimSpace(string(option.Source)+" "+option.Property)))
+	}
+	p.facts("  ", facts...)
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"icetender/internal/config/importer"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var options importer.Options
+	var output string
+	var force bool
+	command := &cobra.Command{
+		Use:   "import FILE...",
+		Short: "Convert Gravitino's or Polaris's policies, or Glue's optimizer settings",
+		Long: `Convert Gravitino's or Polaris's policies, or Glue's optimizer settings, into a
+configuration on stdout. Whatever could not be carried over is named on stderr.
+A FILE of - is stdin.`,
+		Example: "  icetender import optimizers.json --catalog lake --output icetender.yaml",
+		Args:    takes(1, many),
+		RunE: does(func(_ context.Context, files []string) error {
+			inputs := make([]importer.Input, len(files))
+			for i, file := range files {
+				data, err := a.readInput(file)
+				if err != nil {
+					return misuse("%w", err)
+				}
+				inputs[i] = importer.Input{Name: file, Data: data}
+			}
+			result, err := importer.Convert(inputs, options)
+			if err != nil {
+				return misuse("%w", err)
+			}
+			if output != "" {
+				if err := create(output, result.YAML, force); err != nil {
+					return err
+				}
+			}
+			if a.json {
+				return a.out.json(map[string]any{"yaml": string(result.YAML), "policies": result.Policies, "notes": orEmpty(result.Notes)})
+			}
+			if output == "" {
+				a.out.lines("", string(result.YAML))
+			} else {
+				a.out.line("Wrote %s to %s.", counted(result.Policies, "policy"), output)
+			}
+			for _, note := range result.Notes {
+				a.err.line("note: %s", note)
+			}
+			return nil
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.From, "from", "", "the files' `format`: "+strings.Join(importer.Formats, ", ")+" (default: told from their content)")
+	flags.StringVar(&options.Catalog, "catalog", "", "the catalog's `name` in the new configuration")
+	flags.StringVar(&options.URI, "uri", "", "the REST catalog's `address`")
+	flags.StringArrayVar(&options.Attach, "attach", nil, "a `pattern` for the policies whose source names no target; may be repeated")
+	flags.StringVarP(&output, "output", "o", "", "write to this `file`, not to stdout")
+	flags.BoolVar(&force, "force", false, "overwrite the output file if it is there")
+	_ = command.RegisterFlagCompletionFunc("from", cobra.FixedCompletions(importer.Formats, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+// readInput reads just past the importer's limit, so that it can refuse.
+func (a *app) readInput(path string) ([]byte, error) {
+	from := a.stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		from = file
+	}
+	return io.ReadAll(io.LimitReader(from, importer.MaxSize+1))
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/control"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/sample"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
+)
+
+const inspectParallel = 8
+
+func (a *app) inspectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "inspect NAME...",
+		Short: "Print tables' health, and what each type would recommend",
+		Long: `Print the health of the named catalogs, namespaces or tables, and what each type would
+recommend. A type with no policy uses its defaults. Nothing is changed or stored.`,
+		Args:              takes(1, many),
+		ValidArgsFunction: a.completeNames,
+		RunE:              does(a.inspect),
+	}
+}
+
+func (a *app) inspect(ctx context.Context, names []string) error {
+	cfg, err := a.configInForce(ctx)
+	if err != nil {
+		return err
+	}
+	catalogs := &catalog.Pool{}
+	defer catalogs.Close()
+	c := &control.Control{Lister: catalogs, Runner: runner.New(catalogs, a.archiveIfAny())}
+	found, err := a.find(ctx, c, cfg, names)
+	if err != nil {
+		return err
+	}
+	inspections, failures := make([]runner.Inspection, len(found.Tables)), make([]error, len(found.Tables))
+	now := time.Now()
+	var group errgroup.Group
+	group.SetLimit(inspectParallel)
+	for i, t := range found.Tables {
+		group.Go(func() error {
+			inspections[i], failures[i] = c.Inspect(ctx, cfg, t, now)
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	var result struct {
+		Tables []runner.Inspection `json:"tables"`
+		Errors []problem           `json:"errors,omitempty"`
+	}
+	result.Tables = []runner.Inspection{}
+	code := exitOK
+	fail := func(what, message string) {
+		result.Errors, code = append(result.Errors, problem{what, message}), exitFailed
+		a.complain("%s", message)
+	}
+	for i, t := range found.Tables {
+		if failures[i] != nil {
+			delete(found.Unlisted, t.Catalog)
+			fail(t.String(), about(t, failures[i].Error()))
+			continue
+		}
+		if result.Tables = append(result.Tables, inspections[i]); !a.json {
+			a.out.printInspection(inspections[i])
+		}
+		if slices.ContainsFunc(inspections[i].Advice, func(advice runner.Advice) bool { return advice.Outcome == outcome.Failed }) {
+			code = exitFailed
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(found.Unlisted)) {
+		fail(key, found.Unlisted[key].Error())
+	}
+	if a.json {
+		if err := a.out.json(result); err != nil {
+			return err
+		}
+	}
+	return exitWith(code)
+}
+
+func (p *printer) printInspection(inspection runner.Inspection) {
+	s := inspection.Sample
+	p.line("%s  (format version %d)", inspection.Table, s.FormatVersion)
+	p.facts("  ",
+		"data", fmt.Sprintf("%s in %s: %s, %s", counted(s.DataFiles, "file"), counted(s.Partitions, "partition"), units.FormatSize(s.Bytes), counted(s.Records, "record")),
+		"small files", fmt.Sprintf("%s, for a target of %s", count(s.SmallFiles), units.FormatSize(s.TargetFileBytes)),
+		"deletes", counted(s.DeleteFiles, "file")+", "+counted(s.DeleteRecords, "record"),
+		"manifests", count(s.Manifests), "snapshots", count(s.Snapshots), "oldest snapshot", moment(s.OldestSnapshot),
+		"newest snapshot", moment(s.NewestSnapshot))
+	p.blank()
+	if s.DataFiles > 0 {
+		p.table("  ", histogram(s)...)
+		p.blank()
+	}
+	if s.Partitions > 1 && len(s.Worst) > 0 {
+		rows := [][]string{{"WORST PARTITIONS", "DATA FILES", "SMALL", "DELETE FILES", "SIZE"}}
+		for _, w := range s.Worst {
+			rows = append(rows, []string{w.Path, count(w.DataFiles), count(w.SmallFiles), count(w.DeleteFiles), units.FormatSize(w.Bytes)})
+		}
+		p.table("  ", rows...)
+		p.blank()
+	}
+	rows := [][]string{{"TYPE", "POLICY", "VERDICT", "WHY"}}
+	for _, advice := range inspection.Advice {
+		verdict := string(advice.Outcome)
+		if advice.Outcome == outcome.Planned {
+			verdict = "recommended"
+		}
+		if advice.Policy == "" {
+			advice.Policy = "(none)"
+		}
+		rows = append(rows, []string{advice.Type, advice.Policy, verdict, advice.Text})
+	}
+	p.table("  ", rows...)
+	p.blank()
+}
+
+// histogram has a row for each size class that holds a file.
+func histogram(s sample.Sample) [][]string {
+	const cells = 30
+	rows, most := [][]string{{"FILE SIZE", "FILES", ""}}, slices.Max(s.Histogram[:])
+	for i, files := range s.Histogram {
+		if files == 0 {
+			continue
+		}
+		label := "over " + units.FormatSize(sample.SizeBounds[len(sample.SizeBounds)-1])
+		if i < len(sample.SizeBounds) {
+			label = "up to " + units.FormatSize(sample.SizeBounds[i])
+		}
+		rows = append(rows, []string{label, count(files), strings.Repeat("█", int(max(1, cells*files/most)))})
+	}
+	return rows
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/control"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// How often the progress bars are drawn, and a run in another process is looked at.
+const (
+	drawEvery = 100 * time.Millisecond
+	lookEvery = time.Second
+)
+
+// fewTables is the most for which a round tells of each that needed nothing.
+const fewTables = 10
+
+// problem is a failure that no run holds: a catalog that could not be listed, a state that could not be written.
+type problem struct {
+	Name  string `json:"name"`
+	Error string `json:"error"`
+}
+
+// maintenanceRound is one pass over tables, and what has come of it so far.
+type maintenanceRound struct {
+	*app
+	// brief leaves the tables that needed nothing to the tally.
+	brief     bool
+	mu        sync.Mutex
+	open      map[string]run.Run
+	runs      []run.Run
+	problems  []problem
+	unstarted int
+}
+
+// maintain carries out the orders, several at once, and prints each run as it ends. One's failure does
+// not stop the others. Once ctx ends, open runs are cancelled and no more are started.
+func (a *app) maintain(ctx context.Context, at *place, orders []control.Order, parallel int) *maintenanceRound {
+	m := &maintenanceRound{app: a, brief: len(orders) > fewTables && !a.verbose, open: map[string]run.Run{}}
+	at.Progress = m.progressed
+	defer m.drawBars(len(orders))()
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for _, order := range orders {
+		group.Go(func() error {
+			var r *run.Run
+			var err error
+			if ctx.Err() == nil {
+				r, err = m.carryOut(ctx, at, order)
+			}
+			m.ended(order.Table, r, err)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	slices.SortFunc(m.runs, func(a, b run.Run) int { return strings.Compare(a.Table.String(), b.Table.String()) })
+	return m
+}
+
+// carryOut claims a table, and sees its run to the end.
+func (m *maintenanceRound) carryOut(ctx context.Context, at *place, order control.Order) (*run.Run, error) {
+	// A claim is never abandoned halfway: it might have landed, and nothing would release it.
+	calm := context.WithoutCancel(ctx)
+	claimed, err := at.Claim(calm, at.config, order)
+	if err != nil || claimed == nil {
+		return nil, err
+	}
+	m.seen(*claimed)
+	if at.local != nil {
+		r, err := at.Execute(ctx, *claimed)
+		return &r, err
+	}
+	r, err := follow(ctx, at, *claimed, m.seen)
+	if ctx.Err() != nil && r.State.Open() {
+		if r, err = at.Cancel(calm, r.ID); errors.Is(err, control.ErrEnded) {
+			err = nil
+		}
+	}
+	return &r, err
+}
+
+// follow reads a run that another process works, until it has ended or ctx has.
+func follow(ctx context.Context, at *place, r run.Run, seen func(run.Run)) (run.Run, error) {
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	for r.State.Open() {
+		seen(r)
+		select {
+		case <-ctx.Done():
+			return r, ctx.Err()
+		case <-ticker.C:
+		}
+		at.closeAbandoned(ctx)
+		latest, err := at.State.Run(ctx, r.ID)
+		if err != nil {
+			return r, err
+		}
+		r = latest
+	}
+	return r, nil
+}
+
+func (m *maintenanceRound) seen(r run.Run) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.open[r.Table.String()] = r
+}
+
+func (m *maintenanceRound) progressed(table name.Table, progress run.Progress) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r, open := m.open[table.String()]; open {
+		r.State, r.Progress = run.Running, &progress
+		m.open[table.String()] = r
+	}
+}
+
+// ended gets no run and no error for an order that came after the interrupt.
+func (m *maintenanceRound) ended(table name.Table, r *run.Run, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.open, table.String())
+	if r != nil {
+		m.runs = append(m.runs, *r)
+		if !m.json && hasSteps(*r) && !m.passesOver(*r) {
+			m.live.above(func() { m.out.printRun(*r) })
+		}
+	}
+	switch {
+	case err != nil:
+		m.problems = append(m.problems, problem{table.String(), err.Error()})
+		m.complain("%s: %v", table, err)
+	case r == nil:
+		m.unstarted++
+	case r.State == run.Failed:
+		logs := ""
+		if r.Logs != "" {
+			logs = "; the job's logs are at " + r.Logs
+		}
+		m.complain("%s%s", about(table, r.Error), logs)
+	}
+}
+
+func (m *maintenanceRound) passesOver(r run.Run) bool { return m.brief && verdict(r) == neededNothing }
+
+// hasSteps is false for a run that failed at its first step, whose error says all there is.
+func hasSteps(r run.Run) bool { return r.State != run.Failed || r.Steps[0].Outcome != outcome.Failed }
+
+// about names the table in a message, unless the message does.
+func about(table name.Table, message string) string {
+	if strings.Contains(message, table.String()) {
+		return message
+	}
+	return table.String() + ": " + message
+}
+
+// drawBars keeps the open runs drawn until the function that it returns is called.
+func (m *maintenanceRound) drawBars(total int) (stop func()) {
+	if !m.live.visible() {
+		return func() {}
+	}
+	stopping := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		defer m.live.clear()
+		for {
+			select {
+			case <-stopping:
+				return
+			case <-time.After(drawEvery):
+				m.live.draw(m.bars(total))
+			}
+		}
+	})
+	return func() {
+		close(stopping)
+		drawing.Wait()
+	}
+}
+
+func (m *maintenanceRound) bars(total int) (lines []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	tables := slices.Sorted(maps.Keys(m.open))
+	for _, table := range tables[:min(len(tables), maxBars)] {
+		lines = append(lines, bar(m.open[table]))
+	}
+	if total > 1 {
+		lines = append(lines, fmt.Sprintf("%s of %s finished", count(len(m.runs)), counted(total, "table")))
+	}
+	return lines
+}

@@ -1,0 +1,228 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"icetender/internal/app/aws"
+	"icetender/internal/app/local"
+	"icetender/internal/config"
+	"icetender/internal/control"
+	"icetender/internal/control/state"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+)
+
+// place is where a command's state is: a local folder or a deployed stack.
+type place struct {
+	*control.Control
+	// One of local and stack is set.
+	local    *local.Local
+	stack    *aws.Stack
+	name     string
+	catalogs *catalog.Pool
+	// config is in force here: the file's for a local state, the applied one for a stack.
+	// It is set for commands made with configured.
+	config *policy.Config
+}
+
+type action func(ctx context.Context, at *place, args []string) error
+
+// inPlace makes the action of a command that needs only the state.
+func (a *app) inPlace(do action) func(*cobra.Command, []string) error {
+	return does(func(ctx context.Context, args []string) error {
+		return a.open(ctx, func(at *place) error {
+			at.closeAbandoned(ctx)
+			return do(ctx, at, args)
+		})
+	})
+}
+
+// closeAbandoned keeps the run of a killed process from showing as open. A stack's reconcile does that there.
+func (at *place) closeAbandoned(ctx context.Context) {
+	if at.local == nil {
+		return
+	}
+	if err := at.local.CloseAbandoned(ctx); err != nil {
+		at.Log.WarnContext(ctx, "runs of stopped processes may show as open", "error", err)
+	}
+}
+
+// configured makes the action of a command that also needs the configuration in force.
+func (a *app) configured(do action) func(*cobra.Command, []string) error {
+	return does(func(ctx context.Context, args []string) error { return a.configure(ctx, args, do) })
+}
+
+func (a *app) configure(ctx context.Context, args []string, do action) error {
+	cfg, err := a.configInForce(ctx)
+	if err != nil {
+		return err
+	}
+	return a.open(ctx, func(at *place) error {
+		at.config = cfg
+		return do(ctx, at, args)
+	})
+}
+
+// open lends the state to use, and closes it after use has returned.
+func (a *app) open(ctx context.Context, use func(*place) error) (err error) {
+	at := &place{catalogs: &catalog.Pool{}}
+	if a.stackName != "" {
+		if at.stack, err = a.connect(ctx); err != nil {
+			return err
+		}
+		at.name = "stack " + at.stack.Name
+		at.Control = &control.Control{
+			State: state.New(at.stack.Store), Sender: at.stack.Sender, Archive: storage.NewArchive(at.stack.Archive()), Log: a.log(),
+			Cluster: at.stack.Cluster(), Settings: at.stack.Limits(),
+		}
+	} else {
+		if at.name, err = a.stateFolder(); err != nil {
+			return err
+		}
+		if at.local, err = local.Open(at.name, a.log()); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, at.local.Close()) }()
+		at.Control = at.local.Control
+	}
+	defer at.catalogs.Close()
+	at.Lister, at.Runner = at.catalogs, runner.New(at.catalogs, at.Archive)
+	return use(at)
+}
+
+// archiveIfAny is that of the state, for a command that only reads it and must not make one.
+func (a *app) archiveIfAny() maintenance.Archive {
+	if a.stack != nil {
+		return storage.NewArchive(a.stack.Archive())
+	}
+	folder, err := a.stateFolder()
+	if err != nil {
+		return nil
+	}
+	return local.Archive(folder)
+}
+
+func (a *app) connect(ctx context.Context) (_ *aws.Stack, err error) {
+	if a.stack == nil {
+		a.stack, err = aws.Open(ctx, a.stackName)
+	}
+	return a.stack, err
+}
+
+// stateFolder refuses to start a state in a folder that has nothing to do with icetender,
+// where a pause would stop nothing and the history would seem empty.
+func (a *app) stateFolder() (string, error) {
+	if a.stateDir != "" {
+		return a.stateDir, nil
+	}
+	folder := filepath.Join(filepath.Dir(a.configPath), ".icetender")
+	for _, path := range []string{a.configPath, folder} {
+		if _, err := os.Stat(path); err == nil {
+			return folder, nil
+		}
+	}
+	return "", misuse("there is no %s and no state beside it: give --config, --state or --stack", a.configPath)
+}
+
+// log is silent unless the command is a service or the user asks.
+func (a *app) log() *slog.Logger {
+	switch {
+	case !a.verbose:
+		return slog.New(slog.DiscardHandler)
+	case a.json:
+		return slog.New(slog.NewJSONHandler(jsonWriter{a.live}, nil))
+	}
+	return slog.New(slog.NewTextHandler(a.live, nil))
+}
+
+// readConfig reads the file.
+func (a *app) readConfig() (*policy.Config, []string, error) {
+	cfg, warnings, err := config.Load(a.configPath, runner.Specs())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, misuse("there is no %s: write one with 'icetender init', or name another with --config", a.configPath)
+	}
+	if err != nil {
+		return nil, warnings, exit{exitUsage, err}
+	}
+	return cfg, warnings, nil
+}
+
+// readForApply reads the file. With --stack it must be one that this stack can use.
+func (a *app) readForApply(ctx context.Context) (*policy.Config, []string, error) {
+	cfg, warnings, err := a.readConfig()
+	if err != nil || a.stackName == "" {
+		return cfg, warnings, err
+	}
+	if err := cfg.CheckForStack(); err != nil {
+		return nil, warnings, exit{exitUsage, err}
+	}
+	deployed, err := a.connect(ctx)
+	if err != nil {
+		return nil, warnings, err
+	}
+	if err := deployed.Check(cfg); err != nil {
+		return nil, warnings, exit{exitUsage, err}
+	}
+	return cfg, warnings, nil
+}
+
+func (a *app) configInForce(ctx context.Context) (*policy.Config, error) {
+	if a.stackName != "" {
+		deployed, err := a.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		published, err := state.New(deployed.Store).Config(ctx)
+		if errors.Is(err, state.ErrNoConfig) {
+			return nil, misuse("stack %s has no configuration yet: run 'icetender apply --stack %[1]s'", a.stackName)
+		}
+		return published.Config, err
+	}
+	cfg, warnings, err := a.readConfig()
+	if a.warnAll(warnings); err != nil {
+		return nil, err
+	}
+	// Secrets that the file spells out move to the environment, so that no task or run holds one.
+	cfg, variables := cfg.WithoutLiterals()
+	for variable, value := range variables {
+		if err := os.Setenv(variable, value); err != nil {
+			return nil, fmt.Errorf("passing on a secret from %s: %w", a.configPath, err)
+		}
+	}
+	return cfg, nil
+}
+
+// known is the configuration in force if one can be had, and otherwise an empty one. History and
+// control must work while the file is broken.
+func (a *app) known(ctx context.Context, at *place) *policy.Config {
+	if at.local != nil {
+		if cfg, _, err := a.readConfig(); err == nil {
+			return cfg
+		}
+	}
+	if cfg, err := at.Config(ctx); err == nil {
+		return cfg
+	}
+	return &policy.Config{}
+}
+
+// table reads a table's name, as its catalog spells it.
+func table(cfg *policy.Config, written string) (name.Table, error) {
+	parsed, err := name.ParseTable(written)
+	if err != nil {
+		return parsed, misuse("%w", err)
+	}
+	return cfg.Fold(parsed), nil
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"icetender/internal/app/local"
+	"icetender/internal/app/web"
+)
+
+// The variables that hold the webhook's live secrets.
+const (
+	secretVariable   = "ICETENDER_WEBHOOK_SECRET"
+	previousVariable = "ICETENDER_WEBHOOK_SECRET_PREVIOUS"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var address string
+	var options workerOptions
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the whole service in one process",
+		Long: `Run crons, polls, the webhook and the dashboard in one process, on a local state.
+The configuration is applied at the start; 'icetender apply' changes it without a restart.
+
+The webhook's secret is ` + secretVariable + `. Off loopback, the dashboard needs ` + web.TokenVariable + `.`,
+		Args: takes(0, 0),
+		RunE: does(func(ctx context.Context, args []string) error {
+			if a.stackName != "" {
+				return misuse("a stack serves itself; 'icetender ui --stack %s' shows its dashboard", a.stackName)
+			}
+			a.verbose = true
+			return a.configure(ctx, args, func(ctx context.Context, at *place, _ []string) error {
+				return a.serve(ctx, at, address, options)
+			})
+		}),
+	}
+	command.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "the `address` to listen on")
+	options.addFlags(command, 4, "the `number` of workers for commits, and as many for crons")
+	return command
+}
+
+func (a *app) serve(ctx context.Context, at *place, address string, options workerOptions) error {
+	if err := options.prepare(ctx, at); err != nil {
+		return err
+	}
+	// The port comes first: a second serve that cannot have it must not change the first one's configuration.
+	listener, err := a.listen(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	published, err := at.Applied(ctx)
+	if err == nil && len(differences(published.Config, at.config)) > 0 {
+		published, err = at.Apply(ctx, at.config, published)
+	}
+	if err != nil {
+		return err
+	}
+	if os.Getenv(secretVariable) == "" {
+		at.Log.WarnContext(ctx, "the webhook refuses every request, since "+secretVariable+" is not set")
+	}
+	at.Log.InfoContext(ctx, "serving", "address", listener.Addr().String(), "state", at.name, "configVersion", published.Version)
+	defer at.Log.InfoContext(ctx, "stopped")
+	return at.local.Serve(ctx, local.Service{
+		Listener: listener, Dashboard: dashboard(at), Workers: options.parallel,
+		Secrets: []string{os.Getenv(secretVariable), os.Getenv(previousVariable)},
+	})
+}

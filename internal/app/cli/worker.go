@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"icetender/internal/engine/spark"
+	"icetender/internal/engine/spark/submit"
+	"icetender/internal/model/units"
+)
+
+// sparkThreshold is auto's default where there is a local Spark. On the same cores Spark is
+// no faster, so only a plan that would hold a worker for very long goes to it.
+const sparkThreshold = 64 << 30
+
+// workerOptions are the flags of the commands that work runs in this process.
+type workerOptions struct {
+	parallel               int
+	sparkSubmit, nativeMax string
+}
+
+func (o *workerOptions) addFlags(command *cobra.Command, parallel int, usage string) {
+	flags := command.Flags()
+	flags.IntVar(&o.parallel, "parallel", parallel, usage)
+	flags.StringVar(&o.sparkSubmit, "spark-submit", "", "hand what needs Spark to the spark-submit at this `path` (default $"+submit.CommandVariable+")")
+	flags.StringVar(&o.nativeMax, "native-max-bytes", "", "the `size` past which engine auto hands a plan to Spark, or slices it (default "+
+		units.FormatSize(sparkThreshold)+" with Spark, no limit without)")
+}
+
+// prepare readies this process to work runs. A stack's workers have their own settings.
+func (o *workerOptions) prepare(ctx context.Context, at *place) error {
+	switch {
+	case o.parallel < 1:
+		return misuse("--parallel must be 1 or more")
+	case at.stack != nil && o.sparkSubmit+o.nativeMax != "":
+		return misuse("--spark-submit and --native-max-bytes are for local runs: a stack has its own parameters")
+	case at.stack != nil:
+		return nil
+	}
+	if err := useSpark(at, o.sparkSubmit); err != nil {
+		return err
+	}
+	if at.Cluster != nil {
+		at.Settings.NativeMaxBytes = sparkThreshold
+	}
+	if o.nativeMax != "" {
+		limit, err := units.ParseSize(o.nativeMax)
+		if err != nil {
+			return misuse("--native-max-bytes: %w", err)
+		}
+		at.Settings.NativeMaxBytes = limit
+	}
+	return at.local.Attend(ctx)
+}
+
+func useSpark(at *place, sparkSubmit string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if err := at.local.UseSpark(sparkSubmit, self, "spark-job", "--state"); err != nil {
+		return misuse("%w", err)
+	}
+	return nil
+}
+
+// sparkJobCommand is what the driver of a local Spark job starts. Its task holds all that it needs.
+func (a *app) sparkJobCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "spark-job",
+		Hidden: true,
+		Args:   takes(0, 0),
+		RunE: does(func(ctx context.Context, _ []string) error {
+			a.verbose = true
+			return spark.Run(ctx, func(ctx context.Context, job spark.Job) error {
+				return a.open(ctx, func(at *place) error { return at.Job(ctx, job.Ticket, job.ID, job.Spark) })
+			})
+		}),
+	}
+}

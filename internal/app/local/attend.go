@@ -1,0 +1,94 @@
+package local
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+)
+
+// Attend makes this process known as one that works runs, until Close or its death.
+// It first does as CloseAbandoned does.
+func (l *Local) Attend(ctx context.Context) (err error) {
+	if l.presence, err = l.openPresence(); err != nil {
+		return err
+	}
+	defer lockShared(l.presence)
+	return l.takeOver(ctx, l.presence)
+}
+
+// CloseAbandoned ends what is open or queued, if no process attends: it belonged to processes that are gone,
+// so nothing need wait for their leases. Fences keep tables safe even where the file system's locks mislead.
+func (l *Local) CloseAbandoned(ctx context.Context) error {
+	presence, err := l.openPresence()
+	if err != nil {
+		return err
+	}
+	defer presence.Close()
+	return l.takeOver(ctx, presence)
+}
+
+func (l *Local) openPresence() (*os.File, error) {
+	return os.OpenFile(filepath.Join(l.dir, "workers.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+}
+
+func (l *Local) takeOver(ctx context.Context, presence *os.File) error {
+	if !lockAlone(presence) {
+		return nil
+	}
+	tables, err := l.unfinished(ctx)
+	for _, table := range tables {
+		if err == nil {
+			err = l.abandon(ctx, table)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("taking over from stopped processes: %w", err)
+	}
+	return nil
+}
+
+// abandon ends a table's pending tasks and its lease. Its marks stay, so no trigger is lost.
+func (l *Local) abandon(ctx context.Context, table name.Table) error {
+	native := false
+	err := l.State.Update(ctx, func(tx *state.Tx) error {
+		held := tx.Ledger(table)
+		held.Expire(tx.Now().Add(ledger.PendingTTL))
+		// A Spark job is a process of its own, and may well be alive.
+		if native = held.Open != nil && held.Open.Run.Request == nil; native {
+			held.Open.Check = tx.Now()
+		}
+		return nil
+	})
+	if err != nil || !native {
+		return err
+	}
+	return l.RecoverTable(ctx, table)
+}
+
+// unfinished are the tables with an open run or a pending task.
+func (l *Local) unfinished(ctx context.Context) (tables []name.Table, err error) {
+	now, err := l.State.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for page, err := range l.State.Due(ctx, now.Add(ledger.PendingTTL)) {
+		if err != nil {
+			return nil, err
+		}
+		for _, due := range page {
+			if len(due.Pending) > 0 {
+				tables = append(tables, due.Table)
+			}
+		}
+	}
+	open, err := l.State.OpenRuns(ctx)
+	for _, r := range open {
+		tables = append(tables, r.Table)
+	}
+	return tables, err
+}

@@ -1,0 +1,39 @@
+// Package memlimit tunes the garbage collector for a process that shares its machine.
+package memlimit
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	// leastLimit holds a typical rewrite's buffers with room for garbage.
+	leastLimit = 160 << 20
+	// overhead is for stacks, the collector's own structures and fragmentation.
+	overhead = 32 << 20
+	// gcPercent spares small heaps most collections. The limit reins in larger ones.
+	gcPercent = 300
+)
+
+// FollowHeap sets a soft memory limit for the process, unless GOMEMLIMIT does.
+// The limit follows the live heap: a fixed one would have the collector thrash on a table whose
+// metadata alone is near it.
+func FollowHeap() {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	followLiveHeap(struct{}{})
+}
+
+func followLiveHeap(struct{}) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetMemoryLimit(max(leastLimit, int64(live[0].Value.Uint64())*3/2+overhead))
+	// The next collection frees this object, and so calls us again.
+	runtime.AddCleanup(new([32]byte), followLiveHeap, struct{}{})
+}

@@ -1,0 +1,81 @@
+package web
+
+import (
+	"fmt"
+	"html/template"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"icetender/internal/model/run"
+	"icetender/internal/model/units"
+)
+
+// formats are the templates' functions. Ages count back from now, which is the store's time.
+func formats(now time.Time) template.FuncMap {
+	return template.FuncMap{
+		"count": count, "short": short, "size": size, "stamp": stamp, "money": money, "changes": changes, "label": label, "amount": amount,
+		"ago": func(t time.Time) string { return humanize.RelTime(t, now, "ago", "from now") },
+		"took": func(r runView) string {
+			if r.State.Open() {
+				return took(now.Sub(r.StartedAt).Truncate(time.Second))
+			}
+			return took(r.FinishedAt.Sub(r.StartedAt))
+		},
+	}
+}
+
+func count(n int64) string { return humanize.Comma(n) }
+
+// short is a count that fits a chart.
+func short(n int64) string {
+	if n < 100_000 {
+		return count(n)
+	}
+	return strings.ReplaceAll(humanize.SIWithDigits(float64(n), 1, ""), " ", "")
+}
+
+func size(n int64) string { return units.FormatSize(n) }
+
+var capital = regexp.MustCompile(`\B[A-Z]`)
+
+// label writes the key of a step's figure, such as bytesDeleted, in words.
+func label(key string) string { return strings.ToLower(capital.ReplaceAllString(key, " $0")) }
+
+func amount(key string, n int64) string {
+	if strings.Contains(label(key), "bytes") {
+		return size(n)
+	}
+	return count(n)
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+func took(d time.Duration) string {
+	if d < time.Second {
+		return d.Round(time.Millisecond).String()
+	}
+	if d < time.Minute {
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+// money marks an estimate with ≈, and shows a cost however small.
+func money(c run.Cost) string {
+	about := ""
+	if c.Estimated {
+		about = "≈ "
+	}
+	switch {
+	case c.USD == 0:
+		return "$0"
+	case c.USD < 0.0001:
+		return "< $0.0001"
+	case c.USD < 1:
+		return fmt.Sprintf("%s$%.4f", about, c.USD)
+	}
+	return about + "$" + humanize.FormatFloat("#,###.##", c.USD)
+}

@@ -1,0 +1,74 @@
+package web
+
+import (
+	"cmp"
+
+	"icetender/internal/control/state"
+	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+)
+
+// grade sums up a table's health in a word.
+type grade string
+
+const (
+	parked     grade = "parked"
+	failing    grade = "failing"
+	refused    grade = "refused"
+	fragmented grade = "fragmented"
+	unsampled  grade = "unsampled"
+	healthy    grade = "healthy"
+)
+
+// grades are in the fleet's order, worst first.
+var grades = []grade{parked, failing, refused, fragmented, unsampled, healthy}
+
+// A table is fragmented when its fragments are at least this many, and this share of all its files.
+// A fragment is an excess file that is a delete file or has at most fragmentBytes: a sample knows only the
+// table's own target, and a table that a policy keeps at a smaller one is not unhealthy for that.
+const (
+	fragmentBytes   = 64 << 20
+	fragmentedFiles = 10
+	fragmentedShare = 0.25
+)
+
+// tableHealth is a table as the pages show it.
+type tableHealth struct {
+	state.Health
+	Name   string
+	Grade  grade
+	Excess int64
+	// Why says what is wrong, if it is more than the figures show.
+	Why string
+}
+
+func isFragmented(s *sample.Sample) bool {
+	fragments := s.DeleteFiles
+	for i, upper := range sample.SizeBounds {
+		if upper <= fragmentBytes {
+			fragments += s.Histogram[i]
+		}
+	}
+	fragments = min(fragments, s.ExcessFiles)
+	return fragments >= fragmentedFiles && float64(fragments) >= fragmentedShare*float64(s.DataFiles+s.DeleteFiles)
+}
+
+func judge(h state.Health) tableHealth {
+	t := tableHealth{Health: h, Name: h.Table.String(), Grade: healthy, Why: cmp.Or(h.Parked, h.LastRun.Trouble)}
+	if h.Sample != nil {
+		t.Excess = h.Sample.ExcessFiles
+	}
+	switch {
+	case h.Parked != "":
+		t.Grade = parked
+	case h.LastRun.State == run.Failed:
+		t.Grade = failing
+	case h.LastRun.Trouble != "":
+		t.Grade = refused
+	case h.Sample == nil:
+		t.Grade = unsampled
+	case isFragmented(h.Sample):
+		t.Grade = fragmented
+	}
+	return t
+}

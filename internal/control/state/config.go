@@ -1,0 +1,77 @@
+package state
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"icetender/internal/control/store"
+	"icetender/internal/model/policy"
+)
+
+// ErrNoConfig means that nothing has been applied yet.
+var ErrNoConfig = errors.New("no configuration has been applied; run `icetender apply`")
+
+var configKey = store.Key{Partition: "config", Sort: "config"}
+
+// Published is the configuration in force.
+type Published struct {
+	// Version counts the applies that changed something.
+	Version   int            `json:"version"`
+	AppliedAt time.Time      `json:"appliedAt"`
+	Config    *policy.Config `json:"config"`
+	// Scheduled is when each policy got its present timeTrigger, and so where its first fire counts from.
+	Scheduled map[string]time.Time `json:"scheduled,omitempty"`
+	// Changed is when each policy last changed, if it has.
+	Changed map[string]time.Time `json:"changed,omitempty"`
+}
+
+// packed is a Published as stored: one item, so that it changes atomically, and compressed to fit one.
+type packed struct {
+	Version int    `json:"version"`
+	Gzip    []byte `json:"gzip"`
+}
+
+// Config is the configuration in force, or ErrNoConfig.
+func (s *State) Config(ctx context.Context) (Published, error) {
+	var stored packed
+	var p Published
+	if _, err := get(ctx, s, configKey, &stored); err != nil {
+		return p, err
+	}
+	if stored.Version == 0 {
+		return p, ErrNoConfig
+	}
+	r, err := gzip.NewReader(bytes.NewReader(stored.Gzip))
+	if err == nil {
+		err = json.NewDecoder(r).Decode(&p)
+	}
+	if err != nil {
+		return p, fmt.Errorf("reading configuration version %d: %w", stored.Version, err)
+	}
+	return p, nil
+}
+
+// Publish puts p in force, if the version before it still is.
+func (s *State) Publish(ctx context.Context, p Published) error {
+	var body bytes.Buffer
+	w := gzip.NewWriter(&body)
+	if err := errors.Join(json.NewEncoder(w).Encode(p), w.Close()); err != nil {
+		return err
+	}
+	if limit := store.MaxBody*3/4 - 100; body.Len() > limit {
+		return fmt.Errorf("the configuration is %d bytes compressed, past the limit of %d", body.Len(), limit)
+	}
+	return s.Update(ctx, func(tx *Tx) error {
+		stored := hold(tx, configKey, packed{}, nil)
+		if stored.Version != p.Version-1 && !bytes.Equal(stored.Gzip, body.Bytes()) {
+			return fmt.Errorf("someone else applied version %d meanwhile; look at the new diff and apply again", stored.Version)
+		}
+		*stored = packed{Version: p.Version, Gzip: body.Bytes()}
+		return nil
+	})
+}

@@ -1,0 +1,53 @@
+package state
+
+import (
+	"context"
+	"time"
+
+	"icetender/internal/control/store"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+)
+
+// Health is a table's line in the fleet: its latest sample and how its last run went.
+type Health struct {
+	Table name.Table `json:"table"`
+	// Sample is nil until a run has read the table.
+	Sample    *sample.Sample `json:"sample,omitempty"`
+	SampledAt time.Time      `json:"sampledAt,omitzero"`
+	LastRun   LastRun        `json:"lastRun,omitzero"`
+	// Parked says why the table is parked, if it is.
+	Parked string `json:"parked,omitempty"`
+}
+
+// LastRun sums up a table's latest finished run.
+type LastRun struct {
+	ID         string    `json:"id"`
+	State      run.State `json:"state"`
+	FinishedAt time.Time `json:"finishedAt"`
+	// Trouble is the reason of its first step that failed or was refused.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Health is a table's. It has no Sample and no LastRun if nothing has run on the table.
+func (s *State) Health(ctx context.Context, table name.Table) (Health, error) {
+	h := Health{Table: table}
+	_, err := get(ctx, s, tableKey("health", table), &h)
+	return h, err
+}
+
+// Health is a table's, or an empty one. Emptying it takes the table out of the fleet.
+func (tx *Tx) Health(table name.Table) *Health {
+	return hold(tx, tableKey("health", table), Health{Table: table}, func(h *Health, item *store.Item) {
+		item.Expires = tx.Now()
+		if h.Sample != nil || h.LastRun.ID != "" {
+			item.Index, item.Rank, item.Expires = fleetIndex, table.String(), tx.Now().Add(idleAge)
+		}
+	})
+}
+
+// Fleet is the health of every table that has had a run, by name.
+func (s *State) Fleet(ctx context.Context) ([]Health, error) {
+	return values[Health](s.store.Lookup(ctx, store.Range{In: fleetIndex}))
+}

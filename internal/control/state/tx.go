@@ -1,0 +1,120 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"icetender/internal/control/store"
+)
+
+const maxTries = 30
+
+// Tx is one try at an Update. Records that it hands out are written back if they have changed.
+// A failed read hands out an empty record and fails the Update.
+type Tx struct {
+	ctx   context.Context
+	state *State
+	held  []*held
+	now   time.Time
+	err   error
+}
+
+type held struct {
+	item  store.Item
+	value any
+	// place sets the item's index and expiry from the value as it is to be written.
+	place func(*store.Item)
+}
+
+// Update applies change to fresh records and swaps them all at once, again and again until no other
+// writer comes between. So change must have no other effect, and must recognise its own earlier write.
+func (s *State) Update(ctx context.Context, change func(*Tx) error) error {
+	for try := 1; ; try++ {
+		tx := &Tx{ctx: ctx, state: s}
+		err := change(tx)
+		if tx.err != nil {
+			return tx.err
+		}
+		if err != nil {
+			return err
+		}
+		if err = tx.commit(); !errors.Is(err, store.ErrConflict) || try == maxTries {
+			return err
+		}
+		if err := s.Wait(ctx, try); err != nil {
+			return err
+		}
+	}
+}
+
+// Now is the store's time. Call it after a read, and it costs nothing.
+func (tx *Tx) Now() time.Time {
+	if tx.now.IsZero() && tx.err == nil {
+		tx.now, tx.err = tx.state.Now(tx.ctx)
+	}
+	return tx.now
+}
+
+// hold reads a record once per try, starting from empty.
+func hold[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *T {
+	for _, h := range tx.held {
+		if h.item.Key == key {
+			return h.value.(*T)
+		}
+	}
+	value, h := &empty, &held{}
+	if tx.err == nil {
+		h.item, tx.err = get(tx.ctx, tx.state, key, value)
+	}
+	if tx.err == nil && h.item.Version == "" {
+		h.item.Body, tx.err = Encode(value)
+	}
+	h.item.Key, h.value = key, value
+	if place != nil {
+		h.place = func(item *store.Item) { place(value, item) }
+	}
+	tx.held = append(tx.held, h)
+	return value
+}
+
+// commit writes nothing if nothing changed. Otherwise it also writes back the records that were only read:
+// they were read one after another, and a change must not rest on one that has moved since.
+func (tx *Tx) commit() error {
+	var writes []store.Write
+	changed := false
+	for _, h := range tx.held {
+		body, err := Encode(h.value)
+		if err != nil {
+			return err
+		}
+		same := bytes.Equal(body, h.item.Body)
+		if changed = changed || !same; same && h.item.Version == "" {
+			continue
+		}
+		item := store.Item{Key: h.item.Key, Version: h.item.Version, Body: body}
+		if h.place != nil {
+			h.place(&item)
+		}
+		writes = append(writes, store.Write{Item: item})
+	}
+	if !changed || tx.err != nil {
+		return tx.err
+	}
+	if err := tx.state.store.Swap(tx.ctx, writes...); err != nil {
+		return fmt.Errorf("writing %s to the state: %w", writes[0].Sort, err)
+	}
+	return nil
+}
+
+func jitter(ctx context.Context, try int) error {
+	select {
+	case <-time.After(rand.N(time.Millisecond << min(try, 8))):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,148 @@
+// Package dynamo keeps records in one DynamoDB table with one sparse, keys-only index.
+package dynamo
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"icetender/internal/control/store"
+)
+
+// The table's layout, which template.yaml repeats. All of it is a stored format.
+const (
+	format = "1"
+
+	attrPartition = "pk"
+	attrSort      = "sk"
+	attrShard     = "ix"
+	attrRank      = "rk"
+	attrVersion   = "ver"
+	attrBody      = "body"
+	attrExpires   = "expires"
+	attrFormat    = "fmt"
+
+	indexName = "ranked"
+	// shards spreads an index over partitions, each of which takes 1,000 writes a second.
+	shards = 4
+	// lead starts every sort key and rank, since DynamoDB refuses an empty one.
+	lead = "#"
+)
+
+type attributes = map[string]types.AttributeValue
+
+// Store is a store.Store. Its time is DynamoDB's.
+type Store struct {
+	client *dynamodb.Client
+	table  *string
+	clock  clock
+}
+
+// New uses a table that is laid out as in template.yaml.
+func New(cfg aws.Config, table string) *Store {
+	s := &Store{table: &table}
+	s.client = dynamodb.NewFromConfig(cfg, func(o *dynamodb.Options) {
+		o.APIOptions = append(o.APIOptions, s.watchAttempts)
+	})
+	return s
+}
+
+// Now implements store.Store.
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	if now, ok := s.clock.read(time.Now()); ok {
+		return now, nil
+	}
+	if _, err := s.Get(ctx, store.Key{Partition: "clock"}); err != nil {
+		return time.Time{}, err
+	}
+	if now, ok := s.clock.read(time.Now()); ok {
+		return now, nil
+	}
+	return time.Time{}, fmt.Errorf("reading the time of table %s: the answer has no Date header", *s.table)
+}
+
+// Get implements store.Store.
+func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
+	if err := store.CheckKey(key); err != nil {
+		return store.Item{}, err
+	}
+	out, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: s.table, Key: encodeKey(key), ConsistentRead: aws.Bool(true)})
+	if err != nil {
+		return store.Item{}, s.failed("reading", err)
+	}
+	if len(out.Item) == 0 {
+		return store.Item{Key: key}, nil
+	}
+	return decode(out.Item)
+}
+
+func (s *Store) failed(doing string, err error) error {
+	return fmt.Errorf("%s table %s: %w", doing, *s.table, err)
+}
+
+func str(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
+
+func text(a attributes, name string) string {
+	switch v := a[name].(type) {
+	case *types.AttributeValueMemberS:
+		return v.Value
+	case *types.AttributeValueMemberN:
+		return v.Value
+	}
+	return ""
+}
+
+func shardName(index string, shard uint32) string { return fmt.Sprintf("%d#%s", shard, index) }
+
+func encodeKey(key store.Key) attributes {
+	return attributes{attrPartition: str(key.Partition), attrSort: str(lead + key.Sort)}
+}
+
+func decodeKey(a attributes) store.Key {
+	return store.Key{Partition: text(a, attrPartition), Sort: strings.TrimPrefix(text(a, attrSort), lead)}
+}
+
+func encode(item store.Item, version string) attributes {
+	a := encodeKey(item.Key)
+	a[attrFormat] = &types.AttributeValueMemberN{Value: format}
+	a[attrVersion] = str(version)
+	if len(item.Body) > 0 {
+		a[attrBody] = &types.AttributeValueMemberB{Value: item.Body}
+	}
+	if item.Index != "" {
+		hash := fnv.New32a()
+		_, _ = hash.Write([]byte(item.Partition + item.Sort))
+		a[attrShard] = str(shardName(item.Index, hash.Sum32()>>16%shards))
+		a[attrRank] = str(lead + item.Rank)
+	}
+	if !item.Expires.IsZero() {
+		a[attrExpires] = &types.AttributeValueMemberN{Value: strconv.FormatInt(store.ExpirySeconds(item.Expires), 10)}
+	}
+	return a
+}
+
+func decode(a attributes) (store.Item, error) {
+	item := store.Item{Key: decodeKey(a), Version: text(a, attrVersion), Rank: strings.TrimPrefix(text(a, attrRank), lead)}
+	if got := text(a, attrFormat); got != format {
+		return store.Item{}, fmt.Errorf("record %q has format %q and this build reads format %s: upgrade icetender", item.Key, got, format)
+	}
+	_, item.Index, _ = strings.Cut(text(a, attrShard), "#")
+	if body, ok := a[attrBody].(*types.AttributeValueMemberB); ok {
+		item.Body = body.Value
+	}
+	if expires := text(a, attrExpires); expires != "" {
+		seconds, err := strconv.ParseInt(expires, 10, 64)
+		if err != nil {
+			return store.Item{}, fmt.Errorf("record %q: %w", item.Key, err)
+		}
+		item.Expires = time.Unix(seconds, 0).UTC()
+	}
+	return item, nil
+}

@@ -1,0 +1,172 @@
+package native
+
+import (
+	"github.com/apache/iceberg-go"
+
+	"icetender/internal/engine/native/parquet"
+	"icetender/internal/outcome"
+)
+
+// binding says how one file yields one column.
+type binding struct {
+	target *field
+	// chunk is the stored column to read, or -1 if there is none to read.
+	chunk   int
+	element *parquet.Element
+	leaf    parquet.Leaf
+	// defs translates definition levels. It is nil when they stay as they are.
+	defs    []byte
+	convert converter
+	// disputable is set if convert fails only for values that engines read differently.
+	disputable bool
+
+	// absent is set when the file lacks the column. It then has the value fill, or is null if that is nil,
+	// wherever its nearest stored ancestor is present. Any chunk under that ancestor says where that is.
+	absent    bool
+	fill      []byte
+	fillLevel byte
+	// ancestorRep is that ancestor's repetition level.
+	ancestorRep byte
+}
+
+// forbidden is the level of a null where the table requires a value.
+const forbidden = 0xFF
+
+// verbatim reports whether the stored pages are right as they are.
+func (b *binding) verbatim() bool { return !b.absent && b.defs == nil && b.convert == nil }
+
+// A step is a level of a stored column, and the level that means the same in the target.
+type step struct{ stored, target byte }
+
+// constants gives a field's value in every row of a file, if it is the source of an identity partition.
+type constants func(id int) (value iceberg.Literal, ok bool)
+
+func bind(file *source, target *field, mapping []iceberg.MappedField, known constants) (b binding, err error) {
+	b = binding{target: target, chunk: -1}
+	steps := make([]step, 1, 8)
+	at, parent := file.root, (*field)(nil)
+	m := matcher{idUse: file.ids, mapped: mapping != nil, mapping: mapping}
+	for depth, f := range target.path {
+		var next *node
+		if next, err = m.child(at, parent, f); err != nil {
+			return b, err
+		}
+		if next == nil {
+			return b, b.bindAbsent(at, depth, steps, known)
+		}
+		if next.kind != f.kind {
+			return b, outcome.Refuse(CodeUnreadable, "its column %s is not a %s, as the table says", f.fullName, f.Type.Type())
+		}
+		steps = append(steps, step{next.def, f.def})
+		if f.kind >= listKind {
+			steps = append(steps, step{next.def + 1, f.def + 1})
+		}
+		at, parent = next, f
+	}
+	b.chunk, b.element, b.leaf = at.chunk, at.element, leafOf(at.element, at.def, at.rep)
+	b.convert, b.disputable = converterFor(at.element, b.leaf, target), disputable(at.element, target)
+	for _, s := range steps {
+		if s.stored != s.target {
+			b.defs = translate(steps, at.def)
+			break
+		}
+	}
+	return b, nil
+}
+
+func translate(steps []step, highest byte) []byte {
+	defs := make([]byte, 256)
+	for level := range defs {
+		reached := 0
+		for reached+1 < len(steps) && int(steps[reached+1].stored) <= level {
+			reached++
+		}
+		defs[level] = steps[reached].target
+		if level > int(highest) || reached+1 < len(steps) && steps[reached+1].target == defs[level] {
+			defs[level] = forbidden
+		}
+	}
+	return defs
+}
+
+// bindAbsent binds a column whose path leaves the file at the given depth, below ancestor.
+func (b *binding) bindAbsent(ancestor *node, depth int, steps []step, known constants) (err error) {
+	b.absent, b.fillLevel = true, steps[len(steps)-1].target
+	if value, ok := known(b.target.ID); ok && value != nil {
+		b.fillLevel = b.target.def
+		b.fill, err = partitionValue(value, b.target)
+	} else {
+		err = b.bindDefault(b.target.path[depth:], ok, known)
+	}
+	if err != nil || depth == 0 {
+		return err
+	}
+	donor := ancestor
+	for len(donor.children) > 0 {
+		donor = donor.children[0]
+	}
+	b.chunk, b.leaf, b.ancestorRep = donor.chunk, leafOf(donor.element, donor.def, donor.rep), b.target.path[depth].rep
+	b.element = donor.element
+	present := steps[len(steps)-1].stored
+	b.defs = translate(steps, donor.def)
+	for level := int(present); level <= int(donor.def); level++ {
+		b.defs[level] = b.fillLevel
+	}
+	return nil
+}
+
+// bindDefault goes down the missing fields for as long as each has an initial default.
+func (b *binding) bindDefault(missing []*field, nullPartition bool, known constants) (err error) {
+	for _, f := range missing {
+		switch {
+		case f.kind == structKind && holdsConstant(f.Type, known):
+		case f.InitialDefault == nil || f.kind == primitiveKind && nullPartition:
+			if f.Required {
+				return outcome.Refuse(CodeUnreadable, "it lacks the required column %s, which has no default", f.fullName)
+			}
+			return nil
+		case f.kind == primitiveKind:
+			b.fill, err = defaultValue(f)
+		default:
+			if inner, ok := f.InitialDefault.(map[string]any); f.kind != structKind || !ok || len(inner) > 0 {
+				return outcome.Unsupported(CodeType, "the native engine cannot fill in the nested default of column %s", f.fullName)
+			}
+		}
+		b.fillLevel = f.def
+	}
+	return err
+}
+
+func holdsConstant(t iceberg.Type, known constants) bool {
+	if s, ok := t.(*iceberg.StructType); ok {
+		for _, f := range s.FieldList {
+			if value, _ := known(f.ID); value != nil || holdsConstant(f.Type, known) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// bindAll binds a data file to every column of the layout, and refuses one that engines read differently.
+func (j *job) bindAll(file *source) (err error) {
+	file.columns = make([]binding, len(j.layout.leaves))
+	for i, leaf := range j.layout.leaves {
+		if file.columns[i], err = bind(file, leaf, j.mapping, j.constant); err != nil {
+			return reading(file.path(), err)
+		}
+	}
+	return j.checkPartitionValues(file)
+}
+
+// constant implements constants for the group's partition.
+func (j *job) constant(id int) (iceberg.Literal, bool) {
+	for i, f := range j.group.Spec.Fields {
+		if f.SourceID() == id && f.Transform.Equals(iceberg.IdentityTransform{}) {
+			return j.partition[i], true
+		}
+	}
+	return nil, false
+}
+
+func noConstants(int) (iceberg.Literal, bool) { return nil, false }

@@ -1,0 +1,122 @@
+package native
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"icetender/internal/engine/native/parquet"
+	"icetender/internal/outcome"
+)
+
+// trustIn says which statistics of a stored column can be held against its values.
+func (s *source) trustIn(b *binding) parquet.Trust {
+	e := b.element
+	_, decimal := scaleOf(e)
+	_, half := e.Logical.Value.(*format.Float16Type)
+	unordered := isUnsigned(e) || half || b.leaf.Type == format.Int96 || decimal && b.leaf.Type == format.ByteArray
+	// Writers count the nulls of nested columns in different ways, and some bound values that lie under a null.
+	flat := len(b.target.path) == 1 && !b.absent
+	return parquet.Trust{Nulls: flat, Bounds: s.Ordered() && !unordered, Tight: flat}
+}
+
+// parts adds up the measures of chunks whose row groups are cut into several segments.
+type parts struct {
+	mu    sync.Mutex
+	stats map[part]parquet.Stats
+}
+
+type part struct {
+	group   *parquet.RowGroup
+	binding *binding
+}
+
+// checkDecoded holds a segment's pages of one column against the file's footer, once all of the chunk has been decoded.
+func (s *segment) checkDecoded(b *binding, decoded parquet.Stats) error {
+	meta := &s.group.Chunks[b.chunk].Meta
+	if decoded.Entries < meta.Entries {
+		s.parts.mu.Lock()
+		defer s.parts.mu.Unlock()
+		if s.parts.stats == nil {
+			s.parts.stats = map[part]parquet.Stats{}
+		}
+		decoded.Merge(b.leaf, s.parts.stats[part{s.group, b}])
+		if s.parts.stats[part{s.group, b}] = decoded; decoded.Entries < meta.Entries {
+			return nil
+		}
+	}
+	if err := meta.Check(b.leaf, decoded, s.trustIn(b)); err != nil {
+		return outcome.Fail(CodeCheckFailed, "column %s was not read as it was written: %v. Nothing was committed; the file is damaged, or its writer's statistics are wrong", b.target.fullName, err)
+	}
+	return nil
+}
+
+// footerStats are a column's statistics in one row group, in the table's type, where the footer has them all.
+func (s *segment) footerStats(b *binding) (stats parquet.Stats, known bool) {
+	if b.absent || !s.trustIn(b).Bounds {
+		return stats, false
+	}
+	stats, known = s.group.Chunks[b.chunk].Meta.Stats(b.leaf)
+	if known && stats.Min != nil && b.convert != nil {
+		var lower, upper bool
+		stats.Min, lower = b.convert(nil, stats.Min)
+		stats.Max, upper = b.convert(nil, stats.Max)
+		known = lower && upper
+	}
+	return stats, known
+}
+
+// checkPartitionValues refuses a file that stores the source of an identity partition with other values than the
+// partition's. Iceberg's Java library reads the partition's value for such a column, and PyIceberg the stored ones.
+func (j *job) checkPartitionValues(file *source) error {
+	for i := range file.columns {
+		b := &file.columns[i]
+		value, partitions := j.constant(b.target.ID)
+		if !partitions || b.absent {
+			continue
+		}
+		var want []byte
+		if value != nil {
+			var err error
+			if want, err = partitionValue(value, b.target); err != nil {
+				return err
+			}
+		}
+		for _, s := range file.segments() {
+			if err := s.checkConstant(b, want); errors.Is(err, errNotConstant) {
+				return outcome.Refuse(CodeDisputed, "%s is in the partition %s, but holds other values in its column %s. Some engines read the partition's value and others the file's, so rewrite it with the engine that is right",
+					file.path(), j.group.Spec.Path(j.group.Partition), b.target.fullName)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var errNotConstant = errors.New("the column is not constant")
+
+// checkConstant decodes the column only if its footer does not settle that every row has the value, which is nil for null.
+func (s *segment) checkConstant(b *binding, want []byte) error {
+	leaf := b.target.leaf
+	equal := func(value []byte) bool {
+		return (value == nil) == (want == nil) && (bytes.Equal(value, want) || leaf.IsNaN(value) && leaf.IsNaN(want))
+	}
+	if stats, known := s.footerStats(b); known && !leaf.Floating() && equal(stats.Min) && equal(stats.Max) && (want == nil || stats.Nulls == 0) {
+		return nil
+	}
+	var c cursor
+	c.reset(*s, b)
+	for range s.rows() {
+		value, present, err := c.advance()
+		if err != nil {
+			return err
+		}
+		if present != (want != nil) || present && !equal(append([]byte{}, value...)) {
+			return errNotConstant
+		}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package native
+
+import (
+	"context"
+
+	"github.com/parquet-go/parquet-go/format"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+)
+
+// line cuts a group's inputs into pieces, starts them, and hands them to the writer in order.
+type line struct {
+	job    *job
+	tasks  *errgroup.Group
+	pieces chan *piece
+	// room bounds the pieces that are being filled, encoded or written.
+	room *semaphore.Weighted
+	// filling collects row groups that are not worth keeping apart.
+	filling *piece
+	// A row group over cutSize is cut into parts of partSize, each of which reads past the pages before it.
+	// Small ones are merged up to mergeSize.
+	cutSize, partSize, mergeSize int64
+}
+
+// leastPiece keeps a tiny target size from making row groups that are all metadata.
+const leastPiece = 8 << 10
+
+func newLine(j *job, tasks *errgroup.Group) *line {
+	cut := max(leastPiece, min(j.writing.rowGroupBytes, rowGroupBytes, j.sizes.Target))
+	// A file can always be brought into the band by row groups that are no wider than it.
+	band := j.sizes.Max - j.sizes.Min
+	part := max(leastPiece, min(cut, j.sizes.Target/4, band/2))
+	return &line{
+		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(lineBytes),
+		cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, mergeBytes),
+	}
+}
+
+// feed leaves pieces open after an error, so that the writer does not take the group for complete.
+func (l *line) feed(ctx context.Context) error {
+	for file, err := range prefetch(ctx, l.job.table.Files, l.job.group.Inputs) {
+		if err == nil {
+			err = l.addFile(ctx, file)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := l.flush(ctx); err != nil {
+		return err
+	}
+	close(l.pieces)
+	return nil
+}
+
+func (l *line) addFile(ctx context.Context, file *source) error {
+	defer file.release()
+	j := l.job
+	if err := j.bindAll(file); err != nil {
+		return err
+	}
+	file.listed = make([]bool, len(j.layout.leaves))
+	nulls := file.entry.Metrics.Decode().NullCounts
+	for i, leaf := range j.layout.leaves {
+		// Writers count the nulls of nested columns in different ways.
+		if n, ok := nulls[leaf.ID]; ok && n >= 0 && len(leaf.path) == 1 && file.columns[i].fill == nil {
+			file.listed[i] = true
+			j.nullsListed[i] += n
+		}
+	}
+	for _, s := range file.segments() {
+		if err := l.addRowGroup(ctx, s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *line) addRowGroup(ctx context.Context, s segment) error {
+	size, rows := l.sizeOf(s), s.rows()
+	deletes := l.job.positions[s.path()] != nil || s.entry.Sequence < l.job.equality.newest
+	parts := int64(1)
+	if size > l.cutSize {
+		parts = size/l.partSize + 1
+	}
+	if deletes {
+		parts = max(parts, rows/maskRows+1)
+	}
+	parts = min(parts, rows)
+	for part := range parts {
+		s.lo, s.hi = rows*part/parts, rows*(part+1)/parts
+		// In memory there is the stored data or the encoded, the footer, and a byte for each row that may be deleted.
+		weight := size/parts + chunkBytes*int64(len(s.group.Chunks))
+		if deletes {
+			weight += s.rows()
+		}
+		var err error
+		if size/parts >= l.mergeSize/2 || size >= copyBytes && !l.job.reencode && l.job.positions[s.path()] == nil {
+			err = l.addAlone(ctx, s, weight)
+		} else {
+			err = l.addSmall(ctx, s, size/parts, weight)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sizeOf estimates what a row group takes once it is written in the table's codec.
+func (l *line) sizeOf(s segment) (size int64) {
+	codec := l.job.writing.codec.ID
+	for i := range s.group.Chunks {
+		meta := &s.group.Chunks[i].Meta
+		switch {
+		case meta.Codec == codec:
+			size += meta.StoredSize
+		case codec == format.Uncompressed:
+			size += meta.RawSize
+		default:
+			size += max(meta.StoredSize, meta.RawSize/4)
+		}
+	}
+	return max(size, 1)
+}
+
+func (l *line) addAlone(ctx context.Context, s segment, weight int64) error {
+	// However large, it leaves room for the piece that is being filled.
+	p := &piece{room: min(weight, lineBytes-mergeBytes), alone: true}
+	if err := l.room.Acquire(ctx, p.room); err != nil {
+		return err
+	}
+	p.add(s)
+	return l.start(ctx, p)
+}
+
+func (l *line) addSmall(ctx context.Context, s segment, size, weight int64) error {
+	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.weight+weight > mergeBytes) {
+		if err := l.flush(ctx); err != nil {
+			return err
+		}
+	}
+	if l.filling == nil {
+		if err := l.room.Acquire(ctx, mergeBytes); err != nil {
+			return err
+		}
+		l.filling = &piece{room: mergeBytes}
+	}
+	l.filling.add(s)
+	l.filling.size += size
+	l.filling.weight += weight
+	return nil
+}
+
+func (l *line) flush(ctx context.Context) error {
+	p := l.filling
+	if p == nil {
+		return nil
+	}
+	l.filling = nil
+	if p.weight < p.room {
+		l.room.Release(p.room - p.weight)
+		p.room = p.weight
+	}
+	return l.start(ctx, p)
+}
+
+func (l *line) start(ctx context.Context, p *piece) error {
+	p.done = make(chan struct{})
+	select {
+	case l.pieces <- p:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	l.tasks.Go(func() error {
+		err := l.job.encode(ctx, p)
+		if err == nil {
+			close(p.done)
+		}
+		return err
+	})
+	return nil
+}

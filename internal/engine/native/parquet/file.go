@@ -1,0 +1,110 @@
+package parquet
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	magic          = "PAR1"
+	encryptedMagic = "PARE"
+	// tailBytes is a guess that covers most footers, so that one request fetches them.
+	tailBytes      = 512 << 10
+	maxFooterBytes = 128 << 20
+	// A long range is fetched in several requests at once, since each is slow on object storage.
+	rangeBytes   = 8 << 20
+	rangesAtOnce = 4
+)
+
+// File is a Parquet file, in memory or behind ranged reads.
+type File struct {
+	Footer
+	size   int64
+	ranged io.ReaderAt
+	// tail is the end of the file, or all of it. It mostly holds the page indexes too.
+	tail []byte
+}
+
+// Load parses a file that is all in memory.
+func Load(data []byte) (*File, error) {
+	f := &File{size: int64(len(data)), tail: data}
+	return f, f.parse()
+}
+
+// Open reads only a file's footer.
+func Open(r io.ReaderAt, size int64) (*File, error) {
+	f := &File{size: size, ranged: r}
+	tail, err := f.Bytes(max(0, size-tailBytes), min(size, tailBytes))
+	if err != nil {
+		return nil, err
+	}
+	f.tail = tail
+	return f, f.parse()
+}
+
+func (f *File) parse() (err error) {
+	defer survive(&err)
+	if bytes.HasSuffix(f.tail, []byte(encryptedMagic)) {
+		return fmt.Errorf("encryption is %w", ErrUnsupported)
+	}
+	if len(f.tail) < 12 || !bytes.HasSuffix(f.tail, []byte(magic)) {
+		return errors.New("it does not end as a Parquet file does")
+	}
+	length := int64(binary.LittleEndian.Uint32(f.tail[len(f.tail)-8:]))
+	if length > maxFooterBytes {
+		return fmt.Errorf("a footer of %d bytes is %w", length, ErrUnsupported)
+	}
+	data, err := f.Bytes(f.size-8-length, length)
+	if err != nil {
+		return err
+	}
+	// The footer points into what it was decoded from, and parts of it outlive the file's bytes.
+	if _, err := unmarshal(bytes.Clone(data), &f.Footer); err != nil {
+		return fmt.Errorf("its footer is damaged: %w", err)
+	}
+	if f.Encryption.Value != nil {
+		return fmt.Errorf("encryption is %w", ErrUnsupported)
+	}
+	return nil
+}
+
+// Held is how much of the file is in memory.
+func (f *File) Held() int64 { return int64(len(f.tail)) }
+
+// Bytes is a range of the file. The caller must not change it.
+func (f *File) Bytes(offset, length int64) ([]byte, error) {
+	if offset < 0 || length < 0 || length > f.size-offset {
+		return nil, fmt.Errorf("its metadata names %d bytes at %d, outside its %d bytes", length, offset, f.size)
+	}
+	if start := offset - (f.size - f.Held()); start >= 0 {
+		return f.tail[start : start+length], nil
+	}
+	data := make([]byte, length)
+	var reads errgroup.Group
+	reads.SetLimit(rangesAtOnce)
+	for at := int64(0); at < length; at += rangeBytes {
+		reads.Go(func() error {
+			part := data[at:min(length, at+rangeBytes)]
+			if n, err := f.ranged.ReadAt(part, offset+at); n < len(part) {
+				return fmt.Errorf("reading %d bytes at %d: %w", len(part), offset+at, err)
+			}
+			return nil
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// survive turns a panic into an error. The decoders that we borrow index past the end of damaged input.
+func survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("it is damaged: %v", cause)
+	}
+}

@@ -1,0 +1,47 @@
+package parquet
+
+import "math"
+
+// A chunk's encoding and compression level are chosen by trying them on its first page. A trial that fails
+// is of no account: the same error comes again when the page is written.
+
+const (
+	// A dictionary of up to fewValues needs no trial.
+	fewValues = 256
+	// quickLoss is how much larger a column may get for being compressed in about half the time.
+	quickLoss = 0.06
+	// keptLoss is how much larger it may be for not being compressed at all.
+	keptLoss = 0.09
+)
+
+func (w *Writer) trySize(compress compressor, raw []byte) int {
+	w.buf.compressed, _ = compress(w.buf.compressed, raw)
+	return len(w.buf.compressed)
+}
+
+// dictionaryPays is false if it saves no bytes, or if the plain values compress better than even the indices
+// alone, as those of a rising key do.
+func (w *Writer) dictionaryPays() bool {
+	if len(w.dictionary.Data)+len(w.indices)*w.indexWidth()/8 >= w.plainBytes {
+		return false
+	}
+	if w.dictionary.Len() <= fewValues || w.packIndices() != nil {
+		return true
+	}
+	w.unindex()
+	return w.trySize(w.Codec.encode, w.buf.packed) <= w.trySize(w.Codec.encode, w.values.Data)
+}
+
+// tryShortcuts settles whether the chunk may use the quick level, which mostly suits numbers and not text,
+// and whether it may keep its inputs' pages.
+func (w *Writer) tryShortcuts() {
+	keepable := !w.indexed && !math.IsInf(w.keptBytes, 0)
+	if w.Codec.quick == nil && !keepable {
+		return
+	}
+	best := float64(w.trySize(w.Codec.encode, w.buf.raw))
+	w.chunk.keeping = keepable && w.keptBytes <= (1+keptLoss)*best
+	if w.Codec.quick != nil && float64(w.trySize(w.Codec.quick, w.buf.raw)) <= (1+quickLoss)*best {
+		w.chunk.compress = w.Codec.quick
+	}
+}

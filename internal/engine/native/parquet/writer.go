@@ -1,0 +1,137 @@
+package parquet
+
+import "bytes"
+
+// Settings say how a column is written.
+type Settings struct {
+	Leaf
+	Codec Codec
+	// Text marks byte arrays that are UTF-8, whose bounds are cut between characters.
+	Text                bool
+	PageBytes, PageRows int
+	// DictionaryBytes is the size at which a dictionary is given up. 0 is for none.
+	DictionaryBytes int
+	// Recompress forbids keeping any page as it was stored.
+	Recompress bool
+	// BloomBytes is the most that a bloom filter takes. 0 is for none.
+	BloomBytes int
+	BloomFPP   float64
+}
+
+// Writer encodes a chunk in memory, in the encodings that every reader takes: version 1 pages, with a
+// dictionary for as long as one pays and plain values after that. It keeps its buffers from one chunk to the next.
+type Writer struct {
+	Settings
+	// The open page has indices while indexed is true, and otherwise values.
+	rep, def []byte
+	indices  []int32
+	values   Values
+	rows     int
+	indexed  bool
+	// plainBytes is what the open page's indexed values would take if they were plain.
+	plainBytes int
+	// keptBytes is what the open page's entries would take in the pages that they came in, or +Inf if one cannot be kept.
+	keptBytes float64
+
+	dictionary Set
+	// remap translates the input dictionary that mapped identifies. -1 is for a value not met yet.
+	remap  []int32
+	mapped uint64
+
+	chunk chunkState
+	buf   buffers
+}
+
+// Reset starts a chunk.
+func (w *Writer) Reset(settings Settings) {
+	w.Settings, w.indexed, w.mapped = settings, settings.DictionaryBytes > 0, 0
+	w.dictionary.Reset(w.Width)
+	w.startPage()
+	w.chunk = chunkState{}
+	if w.BloomBytes > 0 {
+		w.buf.bloom.reset(w.BloomBytes)
+	}
+}
+
+func (w *Writer) startPage() {
+	w.rep, w.def, w.indices, w.rows, w.plainBytes = w.rep[:0], w.def[:0], w.indices[:0], 0, 0
+	w.values.Reset(w.Width)
+	w.keptBytes = 0
+}
+
+// Size is the bytes of the finished pages.
+func (w *Writer) Size() int64 { return w.chunk.stored }
+
+// Write appends a page's entries, whose levels must be this column's.
+func (w *Writer) Write(page *Page) error {
+	if w.chunk.keeping && w.keepable(page) {
+		return w.keep(page)
+	}
+	// A step is small enough that a page overshoots its size by little.
+	step := min(2048, max(1, w.PageBytes/8/max(1, len(page.Values.Data)/max(1, page.Values.Len()))))
+	for at, value := 0, 0; at < len(page.Def); {
+		if w.full() && (w.MaxRep == 0 || page.Rep[at] == 0) {
+			if err := w.flush(false); err != nil {
+				return err
+			}
+		}
+		end := min(len(page.Def), at+min(step, max(1, w.PageRows-w.rows)))
+		if w.MaxRep > 0 {
+			// Page indexes need pages to hold whole rows.
+			if rest := bytes.IndexByte(page.Rep[end:], 0); rest >= 0 {
+				end += rest
+			} else {
+				end = len(page.Rep)
+			}
+			w.rep = append(w.rep, page.Rep[at:end]...)
+			w.rows += count(page.Rep[at:end], 0)
+		} else {
+			w.rows += end - at
+		}
+		w.def = append(w.def, page.Def[at:end]...)
+		n := count(page.Def[at:end], w.MaxDef)
+		w.add(page, value, value+n)
+		w.keptBytes += w.keptSize(page) * float64(end-at) / float64(len(page.Def))
+		at, value = end, value+n
+	}
+	return nil
+}
+
+func (w *Writer) full() bool {
+	return w.rows >= w.PageRows || max(w.plainBytes, len(w.values.Data)) >= w.PageBytes || len(w.def) >= w.PageBytes ||
+		w.indexed && len(w.dictionary.Data) > w.DictionaryBytes
+}
+
+func (w *Writer) add(page *Page, lo, hi int) {
+	switch {
+	case lo == hi:
+	case !w.indexed && page.Dictionary == 0:
+		w.values.addRange(page.Values, lo, hi)
+	case !w.indexed:
+		w.values.gather(page.Values, page.Indices[lo:hi])
+	case page.Dictionary == 0:
+		for i := lo; i < hi; i++ {
+			w.indices = append(w.indices, w.dictionary.Insert(page.Values.At(i)))
+		}
+		w.plainBytes += page.Values.offset(hi) - page.Values.offset(lo)
+	default:
+		w.translate(page, page.Indices[lo:hi])
+	}
+}
+
+// translate goes from one dictionary to another, and hashes each value once.
+func (w *Writer) translate(page *Page, indices []int32) {
+	if w.mapped != page.Dictionary {
+		w.mapped, w.remap = page.Dictionary, Fill(w.remap, page.Values.Len(), -1)
+	}
+	at := len(w.indices)
+	w.indices = resize(w.indices, at+len(indices))
+	out, remap := w.indices[at:], w.remap
+	for i, index := range indices {
+		if remap[index] < 0 {
+			remap[index] = w.dictionary.Insert(page.Values.At(int(index)))
+		}
+		out[i] = remap[index]
+	}
+	w.plainBytes += len(indices) * len(page.Values.Data) / len(remap)
+}

@@ -1,0 +1,194 @@
+package native
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/engine/native/parquet"
+	"icetender/internal/outcome"
+)
+
+// piece is the segments that become one row group.
+type piece struct {
+	segments []segment
+	// alone marks a single segment that is large enough to stay as it is.
+	alone bool
+	// size estimates its output, and weight its memory. room is what it holds of the line's.
+	size, weight, room int64
+	// files and bytes are the share of the group's inputs that it finishes.
+	files, bytes int64
+
+	// These are set when done is closed.
+	done            chan struct{}
+	read, live      int64
+	dropped         rowDigest
+	chunks          []*parquet.Encoded
+	copied, encoded atomic.Int64
+}
+
+func (p *piece) add(s segment) {
+	s.users.Add(1)
+	p.segments = append(p.segments, s)
+	rows, size := s.entry.Records, float64(s.entry.Size)
+	p.bytes += int64(size*(float64(s.first+s.hi)/float64(rows))) - int64(size*(float64(s.first+s.lo)/float64(rows)))
+	if s.first+s.hi == rows {
+		p.files++
+	}
+}
+
+// columnsAtOnce is how many of a piece's chunks are fetched or encoded at a time.
+const columnsAtOnce = 8
+
+// markDeleted is a variable so that a test can show that a wrong mask is caught.
+var markDeleted = func(ctx context.Context, j *job, segments []segment) error {
+	for i := range segments {
+		j.positions.mark(&segments[i])
+	}
+	return j.equality.mark(ctx, segments)
+}
+
+func (j *job) encode(ctx context.Context, p *piece) error {
+	if err := markDeleted(ctx, j, p.segments); err != nil {
+		return err
+	}
+	for i := range p.segments {
+		s := &p.segments[i]
+		p.read += s.rows()
+		file := pathDigest(s.path())
+		for row, dropped := range s.dropped {
+			if dropped != 0 {
+				p.dropped.add(file, s.first+s.lo+int64(row))
+			}
+		}
+	}
+	p.live = p.read - p.dropped.rows
+	p.chunks = make([]*parquet.Encoded, len(j.layout.leaves))
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.SetLimit(columnsAtOnce)
+	for _, i := range p.largestFirst() {
+		tasks.Go(func() (err error) {
+			if j.copyable(p, i) {
+				p.chunks[i], err = j.copyColumn(p, i)
+			} else {
+				p.chunks[i], err = j.encodeColumn(ctx, p, i)
+			}
+			return err
+		})
+	}
+	err := tasks.Wait()
+	for _, s := range p.segments {
+		s.release()
+	}
+	p.segments = nil
+	return err
+}
+
+// largestFirst orders the columns so that no core is left with a long one at the end.
+func (p *piece) largestFirst() []int {
+	s := p.segments[0]
+	order, sizes := make([]int, len(s.columns)), make([]int64, len(s.columns))
+	for i, b := range s.columns {
+		order[i] = i
+		if !b.absent {
+			sizes[i] = s.group.Chunks[b.chunk].Meta.RawSize
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) })
+	return order
+}
+
+func (j *job) copyable(p *piece, i int) bool {
+	s := &p.segments[0]
+	b := &s.columns[i]
+	if j.reencode || !p.alone || p.live != s.group.Rows || !b.verbatim() || !s.Ordered() {
+		return false
+	}
+	meta := &s.group.Chunks[b.chunk].Meta
+	inherits := iceberg.IsMetadataColumn(b.target.ID) && (!meta.Statistics.Nulls.Valid || meta.Statistics.Nulls.V > 0)
+	return meta.Codec == j.writing.codec.ID && !inherits && (meta.BloomOffset > 0 || j.writing.columns[i].BloomBytes == 0)
+}
+
+func (j *job) copyColumn(p *piece, i int) (*parquet.Encoded, error) {
+	s := &p.segments[0]
+	b := &s.columns[i]
+	noNaNs := true
+	if b.leaf.Floating() {
+		n, counted := s.entry.Metrics.Decode().NaNCounts[b.target.ID]
+		noNaNs = counted && n == 0
+	}
+	chunk, err := s.Copy(&s.group.Chunks[b.chunk], b.target.leaf, noNaNs)
+	if err != nil {
+		return nil, reading(s.path(), err)
+	}
+	if b.leaf.MaxRep == 0 && chunk.Stats.Entries != p.live {
+		return nil, outcome.Fail(CodeCheckFailed, "%s has %d values of column %s in a row group of %d rows", s.path(), chunk.Stats.Entries, b.target.fullName, p.live)
+	}
+	if s.listed[i] {
+		j.nullsRead[i].Add(chunk.Stats.Nulls)
+	}
+	p.copied.Add(chunk.Meta.StoredSize)
+	return chunk, nil
+}
+
+// encoder is the buffers of one column's task.
+type encoder struct {
+	scanner scanner
+	writer  parquet.Writer
+}
+
+var idleEncoders = sync.Pool{New: func() any { return new(encoder) }}
+
+func (j *job) encodeColumn(ctx context.Context, p *piece, i int) (*parquet.Encoded, error) {
+	if err := encoders.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer encoders.Release(1)
+	e := idleEncoders.Get().(*encoder)
+	defer idleEncoders.Put(e)
+	defer e.scanner.forget()
+
+	leaf := j.layout.leaves[i]
+	settings := j.writing.columns[i]
+	settings.Recompress = j.reencode
+	e.writer.Reset(settings)
+	var nulls int64
+	for _, s := range p.segments {
+		e.scanner.reset(s, &s.columns[i])
+		for {
+			page, err := e.scanner.next()
+			if err != nil {
+				return nil, err
+			}
+			if page == nil {
+				break
+			}
+			nulls += int64(len(page.Def) - bytes.Count(page.Def, []byte{leaf.leaf.MaxDef}))
+			before := e.writer.Size()
+			if err := e.writer.Write(page); err != nil {
+				return nil, err
+			}
+			if grown := e.writer.Size() - before; grown > 0 && p.encoded.Add(grown) > encodedBytes {
+				return nil, outcome.Unsupported(CodeTooLarge, "the rows around %s grow past %d MiB in one row group", s.path(), encodedBytes>>20)
+			}
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+		}
+		if s.listed[i] {
+			j.nullsRead[i].Add(e.scanner.nulls)
+		}
+	}
+	chunk, rows, err := e.writer.Finish()
+	if err == nil && (rows != p.live || chunk.Stats.Nulls != nulls) {
+		return nil, outcome.Fail(CodeCheckFailed, "column %s was written with %d rows and %d nulls, where %d and %d were read",
+			leaf.fullName, rows, chunk.Stats.Nulls, p.live, nulls)
+	}
+	return chunk, err
+}

@@ -1,0 +1,243 @@
+// Package native turns a group of a table's Parquet files into fewer files that hold the same live rows.
+//
+// A group is cut into pieces, each of which becomes a row group. Every column of a piece is a task of its own:
+// it is copied as stored where that is right, and otherwise decoded, filtered and encoded again.
+package native
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/engine/native/parquet"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/outcome"
+)
+
+// The reason codes of this package's errors.
+const (
+	CodeMissingFile = "missing-file"
+	CodeCheckFailed = "rewrite-check-failed"
+	CodeDeletePaths = "delete-path-mismatch"
+	CodeUnreadable  = "unreadable-column"
+	CodeDisputed    = "engines-disagree"
+	CodeFormat      = "unsupported-format"
+	CodeType        = "unsupported-type"
+	CodeTooLarge    = "too-large-for-memory"
+	CodeBadProperty = "bad-table-property"
+)
+
+const (
+	parquetFormat    = "PARQUET"
+	cleanupTimeLimit = 30 * time.Second
+)
+
+// Table is what a rewrite needs to know of a table.
+type Table struct {
+	Files      storage.FS
+	Location   string
+	Properties map[string]string
+	Schema     *iceberg.Schema
+	// History is every schema that the table has had. An equality delete may use a column that is gone.
+	History []*iceberg.Schema
+	// Written has those schemas as the table's metadata spells them, by id.
+	Written map[int]json.RawMessage
+	// SortedBy are the columns of the table's sort order whose transforms keep their order.
+	SortedBy []int
+	// Lineage is whether rows keep their ids and sequence numbers, as they must from format version 3.
+	Lineage bool
+}
+
+// Group is files of one partition, with every delete file that may apply to one of them.
+type Group struct {
+	Spec            *manifest.Spec
+	Partition       manifest.Partition
+	Inputs, Deletes []*manifest.Entry
+}
+
+// Result is a group that has been written and checked.
+type Result struct {
+	Files                 []manifest.File
+	RowsRead, RowsDeleted int64
+	// BytesCopied were written without being encoded again.
+	BytesCopied int64
+}
+
+// Rewriter rewrites groups of one table. It is safe for concurrent use.
+type Rewriter struct {
+	table    Table
+	sizes    Sizes
+	reencode bool
+	layout   *layout
+	mapping  iceberg.NameMapping
+	numbers  numericDefaults
+	writing  writing
+}
+
+// New reads no file. It returns a outcome.Unsupported for a table that only Spark can rewrite.
+func New(table Table, sizes Sizes, reencode bool) (*Rewriter, error) {
+	fields := table.Schema.Fields()
+	if table.Lineage {
+		fields = append(fields, iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())
+	}
+	r, err := newReader(table, fields)
+	if err != nil {
+		return nil, err
+	}
+	r.sizes, r.reencode = sizes, reencode
+	r.writing, err = newWriting(table, r.layout)
+	return r, err
+}
+
+// newReader is the half of a Rewriter that reads the given columns.
+func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err error) {
+	r = &Rewriter{table: table}
+	if r.layout, err = newLayout(fields); err != nil {
+		return nil, err
+	}
+	if r.numbers, err = numericDefaultsOf(table.Written); err != nil {
+		return nil, err
+	}
+	r.numbers.restore(r.layout)
+	r.mapping, err = nameMapping(table.Properties)
+	return r, err
+}
+
+// Readable returns a outcome.Unsupported for a file that only Spark can read.
+func Readable(file *manifest.Entry) error {
+	switch {
+	case file.Format != parquetFormat && !file.IsVector():
+		return outcome.Unsupported(CodeFormat, "%s is %s, and the native engine reads only Parquet", file.Path, file.Format)
+	case file.KeyMetadata != "":
+		return outcome.Unsupported(CodeFormat, "%s is encrypted, and the native engine has no keys", file.Path)
+	case file.Records > math.MaxUint32:
+		return outcome.Unsupported(CodeTooLarge, "%s has %d rows, more than the native engine takes", file.Path, file.Records)
+	}
+	return nil
+}
+
+// job is one group's rewrite.
+type job struct {
+	*Rewriter
+	group Group
+	// partition has a value for each field of the group's spec.
+	partition []iceberg.Literal
+	positions positions
+	equality  *equality
+	// deleted are the rows that should be left out, and dropped those that the masks did leave out.
+	deleted, dropped rowDigest
+	// The manifests' null counts, and the nulls met in the same files, by output column.
+	nullsListed []int64
+	nullsRead   []atomic.Int64
+	result      Result
+	// created are the paths of the files begun.
+	created []string
+}
+
+// Rewrite writes a group's outputs, and calls done as inputs are finished. The caller has reserved its
+// memory. After an error it has removed what it wrote.
+func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, bytes int64)) (Result, error) {
+	columns := len(r.layout.leaves)
+	j := &job{Rewriter: r, group: group, nullsListed: make([]int64, columns), nullsRead: make([]atomic.Int64, columns)}
+	err := j.run(ctx, done)
+	if err == nil {
+		err = j.check()
+	}
+	if err != nil {
+		Remove(ctx, r.table.Files, j.created)
+		return Result{}, err
+	}
+	return j.result, nil
+}
+
+// Remove deletes outputs that no commit can name, even after ctx has ended. What it fails to delete is
+// left to orphan cleanup.
+func Remove(ctx context.Context, files storage.FS, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeLimit)
+	defer cancel()
+	_ = files.Delete(ctx, paths)
+}
+
+func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error) {
+	if j.partition, err = j.group.Spec.Values(j.group.Partition); err != nil {
+		return err
+	}
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error {
+		if err := j.loadDeletes(ctx); err != nil {
+			return err
+		}
+		line := newLine(j, tasks)
+		tasks.Go(func() error { return j.write(ctx, line, done) })
+		return line.feed(ctx)
+	})
+	return tasks.Wait()
+}
+
+func (j *job) loadDeletes(ctx context.Context) (err error) {
+	if j.positions, err = j.loadPositions(ctx); err != nil {
+		return err
+	}
+	if j.equality, err = j.newEquality(); err != nil {
+		return err
+	}
+	j.deleted, err = j.countDeleted(ctx)
+	j.result.RowsDeleted = j.deleted.rows
+	return err
+}
+
+// check is the last word before a commit.
+func (j *job) check() error {
+	var listed, written int64
+	for _, input := range j.group.Inputs {
+		listed += input.Records
+	}
+	for _, file := range j.result.Files {
+		written += file.Records
+	}
+	if r := j.result; r.RowsRead != listed || written != r.RowsRead-r.RowsDeleted {
+		return outcome.Fail(CodeCheckFailed, "the manifests list %d rows; %d were read, %d deleted and %d written, so they were not committed",
+			listed, r.RowsRead, r.RowsDeleted, written)
+	}
+	if j.dropped != j.deleted {
+		return outcome.Fail(CodeCheckFailed, "the %d rows that were left out of the group of %s are not those that its delete files name, so it was not committed",
+			j.dropped.rows, j.group.Inputs[0].Path)
+	}
+	for i, leaf := range j.layout.leaves {
+		if read := j.nullsRead[i].Load(); read != j.nullsListed[i] {
+			return outcome.Fail(CodeCheckFailed, "the manifests list %d nulls in column %s and %d were read, so the group of %s was not committed",
+				j.nullsListed[i], leaf.fullName, read, j.group.Inputs[0].Path)
+		}
+	}
+	return nil
+}
+
+// reading puts a file's name on an error, and gives it the ending that it calls for.
+func reading(path string, err error) error {
+	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
+		named := *ending
+		named.Text = path + ": " + ending.Text
+		return &named
+	}
+	switch {
+	case err == nil, errors.Is(err, context.Canceled):
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return outcome.Fail(CodeMissingFile, "the table lists %s, which does not exist: restore it, or delete it from the table", path)
+	case errors.Is(err, parquet.ErrUnsupported), errors.Is(err, storage.ErrUnsupported):
+		return outcome.Unsupported(CodeFormat, "reading %s: %v", path, err)
+	}
+	return fmt.Errorf("reading %s: %w", path, err)
+}

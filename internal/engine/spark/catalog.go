@@ -1,0 +1,179 @@
+package spark
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+
+	"icetender/internal/config/secret"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/policy"
+)
+
+// javaCatalog is a catalog as Iceberg's Java library takes it. It holds secrets.
+type javaCatalog struct {
+	Name       string            `json:"name"`
+	Properties map[string]string `json:"properties"`
+	JDBCDriver string            `json:"jdbcDriver,omitempty"`
+	// System holds the JVM's own properties, the only way to give Glue's client a key.
+	System map[string]string `json:"system,omitempty"`
+}
+
+// sameInJava matches the properties that PyIceberg and Java spell alike. None names a class to load.
+var sameInJava = regexp.MustCompile(`^(uri|warehouse|prefix|token|credential|scope|audience|resource|oauth2-server-uri|header\..+|` +
+	`rest\.signing-(name|region)|glue\.(id|endpoint)|s3\.(endpoint|path-style-access|acl|sse\.(type|key)))$`)
+
+// translate respells a catalog's resolved properties, so that Spark reaches it as the native engine does.
+func translate(config policy.Catalog, p map[string]string, secrets *secret.Resolver) (javaCatalog, error) {
+	java := javaCatalog{Name: config.Name, Properties: map[string]string{"io-impl": "org.apache.iceberg.io.ResolvingFileIO"}}
+	for key, value := range p {
+		if sameInJava.MatchString(key) {
+			java.set(key, value)
+		}
+	}
+	java.storage(p)
+	signer := "s3"
+	switch config.Kind {
+	case policy.Glue:
+		signer = "glue"
+		java.glue(p)
+	case policy.REST:
+		if java.rest(p) {
+			signer = "rest"
+		}
+	case policy.SQL:
+		if err := java.jdbc(p, secrets); err != nil {
+			return javaCatalog{}, err
+		}
+	}
+	return java, java.role(p, signer)
+}
+
+// set leaves a property that has a value alone, and sets none to nothing.
+func (j *javaCatalog) set(key, value string) {
+	if value != "" && j.Properties[key] == "" {
+		j.Properties[key] = value
+	}
+}
+
+// aws reads a service's property, or its client.* twin.
+func aws(p map[string]string, service, key string) string {
+	return cmp.Or(p[service+"."+key], p["client."+key])
+}
+
+func (j *javaCatalog) keys(p map[string]string, service string) {
+	for _, key := range []string{"access-key-id", "secret-access-key", "session-token"} {
+		j.set(service+"."+key, aws(p, service, key))
+	}
+}
+
+func (j *javaCatalog) storage(p map[string]string) {
+	j.keys(p, "s3")
+	// Java has one Region for all its clients, so S3's must be free to follow a bucket to another.
+	j.set("client.region", cmp.Or(p["glue.region"], aws(p, "s3", "region"), p["rest.signing-region"], os.Getenv("AWS_REGION")))
+	j.set("http-client.proxy-endpoint", aws(p, "s3", "proxy-uri"))
+	endpoint := cmp.Or(p["s3.endpoint"], os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"))
+	if endpoint == "" {
+		j.set("s3.cross-region-access-enabled", "true")
+		return
+	}
+	if !strings.Contains(endpoint, "://") {
+		endpoint = "https://" + endpoint
+	}
+	j.Properties["s3.endpoint"] = endpoint
+	if !strings.EqualFold(p["s3.force-virtual-addressing"], "true") {
+		j.set("s3.path-style-access", "true")
+	}
+}
+
+func (j *javaCatalog) glue(p map[string]string) {
+	j.set("catalog-impl", "org.apache.iceberg.aws.glue.GlueCatalog")
+	j.set("glue.skip-name-validation", "true")
+	if id := aws(p, "glue", "access-key-id"); id != "" {
+		j.System = map[string]string{"aws.accessKeyId": id, "aws.secretAccessKey": aws(p, "glue", "secret-access-key")}
+		if token := aws(p, "glue", "session-token"); token != "" {
+			j.System["aws.sessionToken"] = token
+		}
+	}
+}
+
+// rest reports whether requests are signed.
+func (j *javaCatalog) rest(p map[string]string) (signed bool) {
+	j.set("catalog-impl", "org.apache.iceberg.rest.RESTCatalog")
+	j.set("oauth2-server-uri", p["rest.authorization-url"])
+	if p["credential"] != "" {
+		j.set("oauth2-server-uri", strings.TrimSuffix(p["uri"], "/")+"/v1/oauth/tokens")
+		// Few servers but Iceberg's own renew a token by exchanging it.
+		j.set("token-exchange-enabled", "false")
+	}
+	j.set("header.X-Iceberg-Access-Delegation", "vended-credentials")
+	switch signed = strings.EqualFold(p["rest.sigv4-enabled"], "true"); {
+	case signed:
+		j.set("rest.auth.type", "sigv4")
+		j.set("rest.signing-region", cmp.Or(aws(p, "rest", "region"), os.Getenv("AWS_REGION")))
+		j.keys(p, "rest")
+	case p["credential"] != "" || p["token"] != "":
+		j.set("rest.auth.type", "oauth2")
+	}
+	return signed
+}
+
+func (j *javaCatalog) jdbc(p map[string]string, secrets *secret.Resolver) error {
+	j.Name = cmp.Or(p["name"], j.Name)
+	j.set("catalog-impl", "org.apache.iceberg.jdbc.JdbcCatalog")
+	j.set("jdbc.init-catalog-tables", "false")
+	j.set("warehouse", "unused") // Java wants one, for tables that it would create
+	j.set("jdbc.user", cmp.Or(p["user"], p["jdbc.user"]))
+	j.set("jdbc.password", cmp.Or(p["password"], p["jdbc.password"]))
+	uri, isJDBC := strings.CutPrefix(p["uri"], "jdbc:")
+	scheme, rest, _ := strings.Cut(uri, ":")
+	if strings.HasPrefix(strings.ToLower(scheme), "sqlite") {
+		if !isJDBC {
+			rest = strings.TrimPrefix(rest, "///")
+		}
+		path, _, _ := strings.Cut(rest, "?")
+		j.JDBCDriver, j.Properties["uri"], j.Properties["jdbc.busy_timeout"] = "org.sqlite.JDBC", "jdbc:sqlite:"+path, "30000"
+		return nil
+	}
+	address, err := url.Parse("postgresql:" + rest)
+	if err != nil {
+		// The parser's error would repeat the uri, and any password in it.
+		return errors.New("the catalog's uri does not read as postgresql://user@host:port/database")
+	}
+	password, _ := address.User.Password()
+	secrets.Hide(password)
+	j.set("jdbc.user", address.User.Username())
+	j.set("jdbc.password", password)
+	address.User = nil
+	j.JDBCDriver, j.Properties["uri"] = "org.postgresql.Driver", "jdbc:"+address.String()
+	return nil
+}
+
+// role has Java assume the role that the native engine would, for the files and for the service that signs.
+func (j *javaCatalog) role(p map[string]string, signer string) error {
+	of := func(service string) string {
+		role := aws(p, service, "role-arn")
+		if aws(p, service, "access-key-id") == "" {
+			role = cmp.Or(role, os.Getenv(storage.DataRoleEnv))
+		}
+		if role == "none" {
+			return ""
+		}
+		return role
+	}
+	role := of("s3")
+	if of(signer) != role {
+		return errors.New("a Spark job assumes one role for a catalog and its files: set client.role-arn, not one for each")
+	}
+	if role != "" {
+		j.set("client.factory", "org.apache.iceberg.aws.AssumeRoleAwsClientFactory")
+		j.set("client.assume-role.arn", role)
+		j.set("client.assume-role.region", j.Properties["client.region"])
+		j.set("client.assume-role.external-id", aws(p, "s3", "external-id"))
+		j.set("client.assume-role.session-name", cmp.Or(aws(p, "s3", "role-session-name"), "icetender"))
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package emr
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"icetender/internal/model/run"
+)
+
+const (
+	mib = 1 << 20
+	gib = 1 << 30
+
+	// bytesPerVCPU is what one vCPU rewrites in a quarter of an hour, at 6 MB/s.
+	bytesPerVCPU = 5 * gib
+	// bytesPerFile is the cost of opening a file, as Iceberg's own planning counts it.
+	bytesPerFile = 4 * mib
+	// manyFiles is where a plan's metadata outgrows the small driver.
+	manyFiles = 100_000
+	// defaultMaxVCPUs is a new account's quota.
+	defaultMaxVCPUs = 16
+
+	freeDiskGB, maxDiskGB = 20, 200
+	// maxShuffle is the largest group of files that Iceberg sorts at once.
+	maxShuffle = 100 * gib
+)
+
+// shape is a worker size that EMR Serverless offers.
+type shape struct{ cores, maxGB int }
+
+var shapes = []shape{{1, 8}, {2, 16}, {4, 30}, {8, 60}, {16, 120}}
+
+// sizing is a job's Spark settings. It starts as the jobOptions, which win over every default.
+type sizing map[string]string
+
+// bytes reads an amount of memory as Spark does: every unit is binary, and a bare number is in MiB.
+func (s sizing) bytes(key string) (float64, bool) {
+	value := strings.TrimSuffix(strings.ToLower(s[key]), "b")
+	digits := strings.TrimRight(value, "kmgt")
+	n, err := strconv.ParseFloat(digits, 64)
+	return n * map[string]float64{"k": 1 << 10, "": mib, "m": mib, "g": gib, "t": 1 << 40}[value[len(digits):]], err == nil
+}
+
+func (s sizing) count(key string, otherwise int) int {
+	if n, err := strconv.Atoi(s[key]); err == nil {
+		return n
+	}
+	return otherwise
+}
+
+func (s sizing) orDefault(key, value string) { s[key] = cmp.Or(s[key], value) }
+
+// size fits a job to its plan and to the cap. It returns the settings, and the most vCPUs that they can take.
+func size(spec run.JobSpec) (sizing, int, error) {
+	s := sizing{}
+	maps.Copy(s, spec.Task.JobOptions)
+	limit := cmp.Or(spec.MaxVCPUs, defaultMaxVCPUs)
+	wanted := int(1 + (spec.Bytes+spec.Files*bytesPerFile)/bytesPerVCPU)
+	if spec.Files == 0 && spec.Bytes == 0 {
+		// There is no plan yet. Half of the cap leaves room for another job, and idle executors are never started.
+		wanted = limit/2 - 2
+	}
+
+	driverCores, executorCores := 2, 4
+	if spec.Files > manyFiles && limit >= 8 {
+		driverCores = 4
+	}
+	if limit < 4 {
+		driverCores = 1
+	}
+	// The Go runner lives in the driver's overhead.
+	s.orDefault("spark.driver.memoryOverhead", fmt.Sprintf("%dg", 2*s.count("spark.driver.cores", driverCores)))
+	driverCores, err := s.fit("driver", driverCores, 2048)
+	if err != nil {
+		return nil, 0, err
+	}
+	for executorCores > 1 && (executorCores > limit-driverCores || executorCores > max(wanted, 2)) {
+		executorCores /= 2
+	}
+	if executorCores, err = s.fit("executor", executorCores, 3584); err != nil {
+		return nil, 0, err
+	}
+	room := (limit - driverCores) / executorCores
+	if room < 1 {
+		return nil, 0, fmt.Errorf("a driver of %d vCPUs and an executor of %d are past the cap of %d: lower the jobOptions, or raise the cap",
+			driverCores, executorCores, limit)
+	}
+
+	executors := s.allocate(max(1, (wanted+executorCores-1)/executorCores), room, spec.Bytes > 0)
+	// A sort holds its input on the executors' disks twice, less compressed than Parquet.
+	disk := 4 * min(spec.Bytes, maxShuffle) / int64(executors) / gib
+	s.orDefault("spark.emr-serverless.executor.disk", fmt.Sprintf("%dg", min(max(disk, freeDiskGB), maxDiskGB)))
+	if !slices.ContainsFunc(spec.Task.Steps, rewrites) {
+		return s, driverCores, nil
+	}
+	return s, driverCores + executors*executorCores, nil
+}
+
+// rewrites reports whether a step can start Spark. Deleting is done by the runner alone.
+func rewrites(step run.TaskStep) bool {
+	return step.Type != "snapshot-expiry" && step.Type != "orphan-cleanup"
+}
+
+// fit settles the cores and memory of the driver or the executors on a shape that EMR offers.
+func (s sizing) fit(role string, cores, mibPerCore int) (int, error) {
+	key := "spark." + role + "."
+	chosen := s[key+"cores"] != ""
+	cores = s.count(key+"cores", cores)
+	s.orDefault(key+"memory", fmt.Sprintf("%dm", cores*mibPerCore))
+
+	heap, _ := s.bytes(key + "memory")
+	overhead, set := s.bytes(key + "memoryOverhead")
+	if !set {
+		factor, _ := strconv.ParseFloat(cmp.Or(s[key+"memoryOverheadFactor"], s["spark.emr-serverless.memoryOverheadFactor"], "0.1"), 64)
+		overhead = max(heap*factor, 384*mib)
+	}
+	gb := int(math.Ceil((heap + overhead) / gib))
+	for _, offered := range shapes {
+		if gb <= offered.maxGB && (offered.cores == cores || offered.cores > cores && !chosen) {
+			s[key+"cores"] = strconv.Itoa(offered.cores)
+			return offered.cores, nil
+		}
+	}
+	return 0, fmt.Errorf("EMR Serverless has no %s of %d vCPUs and %d GB with overhead; its workers go up to "+
+		"8 GB with 1 vCPU, 16 with 2, 30 with 4, 60 with 8 and 120 with 16", role, cores, gb)
+}
+
+// allocate bounds every count of executors by the room that there is, and returns the largest.
+func (s sizing) allocate(wanted, room int, planned bool) int {
+	const instances, dynamic = "spark.executor.instances", "spark.dynamicAllocation."
+	most := min(room, s.count(dynamic+"maxExecutors", max(wanted, s.count(instances, 0), s.count(dynamic+"minExecutors", 0))))
+	if s[dynamic+"enabled"] == "false" {
+		most = min(room, max(1, s.count(instances, most)))
+		planned = true
+	}
+	initial := 1
+	if planned {
+		initial = most
+	}
+	initial = min(most, max(1, s.count(dynamic+"initialExecutors", s.count(instances, initial))))
+	least := min(most, s.count(dynamic+"minExecutors", 0))
+	for key, n := range map[string]int{
+		instances: max(initial, least), dynamic + "initialExecutors": max(initial, least),
+		dynamic + "minExecutors": least, dynamic + "maxExecutors": most,
+	} {
+		s[key] = strconv.Itoa(n)
+	}
+	return most
+}

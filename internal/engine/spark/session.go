@@ -1,0 +1,134 @@
+package spark
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"icetender/internal/config/secret"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/name"
+)
+
+const (
+	// An interrupt misses a Spark job that has not started yet, so it is repeated.
+	interruptInterval = time.Second
+	maxErrorLength    = 600
+)
+
+var errDriverGone = errors.New("the Spark driver has stopped")
+
+type request struct {
+	ID int `json:"id"`
+	maintenance.Procedure
+	// Path is the table's namespace levels and its name.
+	Path    []string    `json:"path"`
+	Catalog javaCatalog `json:"catalog"`
+}
+
+type reply struct {
+	ID           int    `json:"id"`
+	ManifestList string `json:"manifestList"`
+	Rows         int64  `json:"rows"`
+	Error        string `json:"error"`
+	Trace        string `json:"trace"`
+}
+
+// Session is a maintenance.Spark over the driver's pipe. It is safe for concurrent use.
+type Session struct {
+	secrets *secret.Resolver
+	// awaited maps a request's id to the channel for its reply.
+	awaited sync.Map
+	gone    chan struct{}
+
+	mu       sync.Mutex
+	requests *json.Encoder
+	lastID   int
+}
+
+// NewSession talks to a driver, and calls gone when that has stopped.
+func NewSession(requests io.Writer, replies io.Reader, secrets *secret.Resolver, gone func(error)) *Session {
+	s := &Session{secrets: secrets, requests: json.NewEncoder(requests), gone: make(chan struct{})}
+	go func() {
+		for decoder := json.NewDecoder(replies); ; {
+			var r reply
+			if decoder.Decode(&r) != nil {
+				gone(errDriverGone)
+				close(s.gone)
+				return
+			}
+			if waiter, ok := s.awaited.LoadAndDelete(r.ID); ok {
+				waiter.(chan reply) <- r
+			}
+		}
+	}()
+	return s
+}
+
+// Rewrite implements maintenance.Spark.
+func (s *Session) Rewrite(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure) (string, error) {
+	r, err := s.ask(ctx, job, procedure)
+	return r.ManifestList, err
+}
+
+// Count implements maintenance.Spark.
+func (s *Session) Count(ctx context.Context, job maintenance.Job, table name.Table, draft string) (int64, error) {
+	r, err := s.ask(ctx, job, maintenance.Procedure{Name: "count_rows", Table: table, Draft: draft})
+	return r.Rows, err
+}
+
+// ask interrupts all of Spark's work when ctx ends, and still waits for the reply: Spark must have stopped writing
+// before the caller clears up.
+func (s *Session) ask(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure) (reply, error) {
+	properties, err := catalog.Properties(ctx, job.Access, s.secrets)
+	if err != nil {
+		return reply{}, err
+	}
+	java, err := translate(job.Access.Catalog, properties, s.secrets)
+	if err != nil {
+		return reply{}, err
+	}
+	answer := make(chan reply, 1)
+	s.mu.Lock()
+	s.lastID++
+	s.awaited.Store(s.lastID, answer)
+	err = s.requests.Encode(request{s.lastID, procedure, procedure.Table.Parts()[1:], java})
+	s.mu.Unlock()
+	if err != nil {
+		return reply{}, fmt.Errorf("%w: %w", errDriverGone, err)
+	}
+
+	var again <-chan time.Time
+	for done := ctx.Done(); ; done, again = nil, time.After(interruptInterval) {
+		select {
+		case r := <-answer:
+			return r, s.failure(ctx, procedure, r)
+		case <-s.gone:
+			return reply{}, errDriverGone
+		case <-done:
+		case <-again:
+		}
+		s.mu.Lock()
+		_ = s.requests.Encode(map[string]bool{"interrupt": true}) // a dead driver shows in gone
+		s.mu.Unlock()
+	}
+}
+
+func (s *Session) failure(ctx context.Context, procedure maintenance.Procedure, r reply) error {
+	if r.Error == "" {
+		return nil
+	}
+	if ctx.Err() == nil {
+		slog.WarnContext(ctx, "Spark failed", "table", procedure.Table, "procedure", procedure.Name, "trace", s.secrets.Redact(r.Trace))
+	}
+	line, _, _ := strings.Cut(s.secrets.Redact(r.Error), "\n")
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("%s on Spark: %.*s", procedure.Name, maxErrorLength, line))
+}

@@ -1,0 +1,205 @@
+// Package submit runs Spark jobs on this machine, with spark-submit.
+package submit
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"icetender/infra"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+)
+
+// The variables that choose a local Spark.
+const (
+	// CommandVariable names spark-submit. Without it there is no local Spark.
+	CommandVariable = "ICETENDER_SPARK_SUBMIT"
+	// JarsVariable lists jars, or folders of them, to use in place of Packages.
+	JarsVariable = "ICETENDER_SPARK_JARS"
+)
+
+// Packages are what Spark 3.5 fetches for a job, unless JarsVariable is set.
+const Packages = "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.10.0,org.apache.iceberg:iceberg-aws-bundle:1.10.0," +
+	"org.xerial:sqlite-jdbc:3.50.3.0,org.postgresql:postgresql:42.7.7"
+
+const (
+	requestVersion = 1
+	// keepFor is how long an ended job's log stays.
+	keepFor = 30 * 24 * time.Hour
+)
+
+// Settings say where jobs run.
+type Settings struct {
+	// Dir gets a folder for each job.
+	Dir string
+	// Runner is the command that the driver starts, in the working directory of the process that submits.
+	Runner []string
+	// SparkSubmit takes the place of CommandVariable.
+	SparkSubmit string
+	// Ended, unless nil, is called when a job that this process started has ended.
+	Ended func(jobID, jobName string)
+}
+
+// Cluster is a control.Cluster of one machine.
+type Cluster struct {
+	settings Settings
+}
+
+// Find returns the local Spark that the user has named, or nil.
+func Find(settings Settings) (*Cluster, error) {
+	command := cmp.Or(settings.SparkSubmit, os.Getenv(CommandVariable))
+	if command == "" {
+		return nil, nil
+	}
+	found, err := exec.LookPath(command)
+	if err != nil {
+		return nil, fmt.Errorf("finding spark-submit: %w", err)
+	}
+	if settings.SparkSubmit, err = filepath.Abs(found); err != nil {
+		return nil, err
+	}
+	if settings.Dir, err = filepath.Abs(settings.Dir); err != nil {
+		return nil, err
+	}
+	return &Cluster{settings}, nil
+}
+
+type request struct {
+	Version int           `json:"version"`
+	Command []string      `json:"command"`
+	Timeout time.Duration `json:"timeout"`
+}
+
+// Unreachable implements control.Cluster. A local job reaches whatever this process does.
+func (*Cluster) Unreachable(policy.Catalog) string { return "" }
+
+// Prepare implements control.Cluster.
+func (c *Cluster) Prepare(_ context.Context, spec run.JobSpec) (run.Request, error) {
+	cores := min(runtime.NumCPU(), cmp.Or(spec.MaxVCPUs, runtime.NumCPU()))
+	command := []string{c.settings.SparkSubmit, "--master", fmt.Sprintf("local[%d]", cores)}
+	jars, err := localJars()
+	if err != nil {
+		return run.Request{}, fmt.Errorf("%w: %s: %w", run.ErrRejected, JarsVariable, err)
+	}
+	if jars == nil {
+		command = append(command, "--packages", Packages)
+	} else {
+		command = append(command, "--jars", strings.Join(jars, ","))
+	}
+	// In local mode the driver does the executors' work, so it needs their memory.
+	conf := policy.MergeJobOptions(spec.Task.JobOptions, map[string]string{
+		"spark.driver.memory": cmp.Or(spec.Task.JobOptions["spark.executor.memory"], spec.Task.JobOptions["spark.driver.memory"], "4g"),
+	})
+	maps.Copy(conf, Loopback)
+	for _, key := range slices.Sorted(maps.Keys(conf)) {
+		command = append(command, "--conf", key+"="+conf[key])
+	}
+	command = append(command, c.process(spec.Token).file("driver.py"))
+	command = append(command, infra.DriverArguments(spec.Ticket.Run, spec.Ticket.Attempt, c.settings.Runner...)...)
+	body, err := json.Marshal(request{requestVersion, command, spec.Timeout})
+	return run.Request{Token: spec.Token, VCPUs: cores, Body: body}, err
+}
+
+// Loopback is the configuration that keeps a local Spark from listening to other machines.
+var Loopback = map[string]string{
+	"spark.driver.bindAddress": "127.0.0.1",
+	"spark.driver.host":        "127.0.0.1",
+	"spark.ui.enabled":         "false",
+}
+
+func localJars() (jars []string, err error) {
+	for _, path := range filepath.SplitList(os.Getenv(JarsVariable)) {
+		if path, err = filepath.Abs(path); err != nil {
+			return nil, err
+		}
+		found := []string{path}
+		if info, err := os.Stat(path); err != nil {
+			return nil, err
+		} else if info.IsDir() {
+			if found, _ = filepath.Glob(filepath.Join(path, "*.jar")); found == nil {
+				return nil, fmt.Errorf("%s holds no jar", path)
+			}
+		}
+		jars = append(jars, found...)
+	}
+	return jars, nil
+}
+
+// A job's id is its token, so a second Submit finds the first job.
+func (c *Cluster) process(jobID string) Process {
+	return Process(filepath.Join(c.settings.Dir, filepath.Base(jobID)))
+}
+
+// Submit implements control.Cluster.
+func (c *Cluster) Submit(_ context.Context, stored run.Request) (string, error) {
+	var r request
+	if err := json.Unmarshal(stored.Body, &r); err != nil || r.Version != requestVersion {
+		return "", fmt.Errorf("%w: another version of icetender prepared it", run.ErrRejected)
+	}
+	id, p := stored.Token, c.process(stored.Token)
+	if _, err := os.Stat(p.Log()); err == nil {
+		return id, nil
+	}
+	c.prune()
+	if err := os.MkdirAll(string(p), 0o700); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(p.file("driver.py"), infra.Driver, 0o600); err != nil {
+		return "", err
+	}
+	if r.Timeout > 0 {
+		if err := os.WriteFile(p.file("deadline"), []byte(time.Now().Add(r.Timeout).Format(time.RFC3339Nano)), 0o600); err != nil {
+			return "", err
+		}
+	}
+	env := append(os.Environ(), infra.JobIDVariable+"="+id, infra.TimeoutVariable+"="+r.Timeout.String())
+	return id, p.Start("", r.Command, env, func() {
+		if c.settings.Ended != nil {
+			c.settings.Ended(id, id)
+		}
+	})
+}
+
+func (c *Cluster) prune() {
+	entries, _ := os.ReadDir(c.settings.Dir)
+	for _, entry := range entries {
+		p := c.process(entry.Name())
+		if status, err := os.Stat(p.Log()); err == nil && time.Since(status.ModTime()) > keepFor {
+			if running, err := p.Running(); err == nil && !running {
+				_ = os.RemoveAll(string(p)) // the next submit tries again
+			}
+		}
+	}
+}
+
+// Status implements control.Cluster. It also stops a job that is past its timeout.
+func (c *Cluster) Status(_ context.Context, jobID string) (run.JobStatus, error) {
+	p := c.process(jobID)
+	running, err := p.Running()
+	if err != nil {
+		return run.JobStatus{}, err
+	}
+	if !running {
+		return run.JobStatus{Ended: true, Error: p.Failure(), Logs: p.Log()}, nil
+	}
+	text, _ := os.ReadFile(p.file("deadline"))
+	if deadline, unset := time.Parse(time.RFC3339Nano, string(text)); unset == nil && time.Now().After(deadline) {
+		err = p.Stop("the job ran past its timeout")
+	}
+	return run.JobStatus{Logs: p.Log()}, err
+}
+
+// Cancel implements control.Cluster.
+func (c *Cluster) Cancel(_ context.Context, jobID string) error {
+	return c.process(jobID).Stop("the job was cancelled")
+}

@@ -1,0 +1,102 @@
+package submit_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"icetender/internal/engine/spark/submit"
+	"icetender/internal/model/run"
+	"icetender/internal/testkit/testbed"
+)
+
+// start submits one job twice, with a shell script for spark-submit. It returns a cluster that has not seen the job.
+func start(t *testing.T, script string, timeout time.Duration) (other *submit.Cluster, id string, ended chan string) {
+	t.Helper()
+	settings := submit.Settings{Dir: t.TempDir(), SparkSubmit: filepath.Join(t.TempDir(), "spark submit"), Runner: []string{"runner"}}
+	if err := os.WriteFile(settings.SparkSubmit, []byte("#!/bin/sh\n"+script), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	other, err := submit.Find(settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ended = make(chan string, 2)
+	settings.Ended = func(id, _ string) { ended <- id }
+	cluster, _ := submit.Find(settings)
+	request, err := cluster.Prepare(t.Context(), run.JobSpec{Ticket: run.Ticket{Run: "r-1", Attempt: 2}, Token: "token", Timeout: timeout})
+	for range 2 {
+		if err == nil {
+			id, err = cluster.Submit(t.Context(), request)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = other.Cancel(t.Context(), id) })
+	return other, id, ended
+}
+
+func ending(t *testing.T, cluster *submit.Cluster, id string) (status run.JobStatus) {
+	t.Helper()
+	testbed.Eventually(t, "the job to end", func() bool {
+		var err error
+		if status, err = cluster.Status(t.Context(), id); err != nil {
+			t.Fatal(err)
+		}
+		return status.Ended
+	})
+	return status
+}
+
+func TestJobRunsOnceAndLeavesNothingBehind(t *testing.T) {
+	cluster, id, ended := start(t, `echo "$ICETENDER_SPARK_JOB_ID $*"; sleep 1000 &`, 0)
+	if got := <-ended; got != id {
+		t.Errorf("%q ended, want %q", got, id)
+	}
+	status, err := cluster.Status(t.Context(), id)
+	log, _ := os.ReadFile(status.Logs)
+	if err != nil || !status.Ended || status.Error != "" {
+		t.Errorf("status is %+v, %v", status, err)
+	}
+	if strings.Count(string(log), "\n") != 1 || !strings.HasPrefix(string(log), id) || !strings.HasSuffix(string(log), "driver.py r-1 2 runner\n") {
+		t.Errorf("the log is %q", log)
+	}
+}
+
+func TestEndingsAreExplained(t *testing.T) {
+	for want, c := range map[string]struct {
+		script  string
+		timeout time.Duration
+		cancel  bool
+	}{
+		"status 3: java.io.IOException: disk full": {script: "echo 'java.io.IOException: disk full'; echo '  at Main'; exit 3"},
+		"status 1: JAVA_HOME is not set":           {script: "echo JAVA_HOME is not set; exit 1"},
+		"was killed":                               {script: "kill -KILL 0"},
+		"past its timeout":                         {script: "sleep 1000", timeout: time.Nanosecond},
+		"cancelled":                                {script: "sleep 1000", cancel: true},
+	} {
+		cluster, id, _ := start(t, c.script, c.timeout)
+		if c.cancel {
+			if err := cluster.Cancel(t.Context(), id); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if status := ending(t, cluster, id); !strings.HasSuffix(status.Error, want) {
+			t.Errorf("the error is %q, want %q", status.Error, want)
+		}
+	}
+}
+
+func TestThereIsNoLocalSparkUnlessOneIsNamed(t *testing.T) {
+	t.Setenv(submit.CommandVariable, "")
+	if cluster, err := submit.Find(submit.Settings{}); cluster != nil || err != nil {
+		t.Errorf("got %v, %v", cluster, err)
+	}
+	t.Setenv(submit.CommandVariable, filepath.Join(t.TempDir(), "missing"))
+	if _, err := submit.Find(submit.Settings{}); err == nil {
+		t.Error("a missing spark-submit was accepted")
+	}
+}

@@ -1,0 +1,179 @@
+// Package catalog finds, loads and commits to tables in Glue, REST and SQL catalogs.
+//
+// A Glue or SQL catalog only holds a pointer to a metadata file. That file is edited here, as a document, and the
+// pointer is swapped. A REST catalog is sent the same edit as updates.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"maps"
+	"regexp"
+
+	"github.com/apache/iceberg-go/table"
+
+	"icetender/internal/config/secret"
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+)
+
+// ErrConflict says that the table moved before a commit. It is no proof that the commit did not
+// land: a request that was sent twice conflicts with itself.
+var ErrConflict = errors.New("the table changed during the commit")
+
+// Loaded is a table at one metadata version.
+type Loaded struct {
+	Name name.Table
+	// Metadata is for reading. Whatever is written back comes from Document, which is the same version as it was stored.
+	Metadata table.Metadata
+	Document *document.Document
+	// Location is the metadata file's.
+	Location string
+	// Files holds whatever credentials the catalog vended for this table.
+	Files storage.FS
+}
+
+// backend is one kind of catalog. Its errors are worded by Catalog.
+type backend interface {
+	locate(ctx context.Context, t name.Table) (string, error)
+	// load may return known as it is, when that is still current.
+	load(ctx context.Context, t name.Table, known Loaded) (Loaded, error)
+	commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error)
+	// list stops without an error when yield returns false.
+	list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error
+	namespaces(ctx context.Context, parent []string) ([][]string, error)
+	residents(ctx context.Context, namespace []string) ([]Resident, error)
+	close() error
+}
+
+// Catalog is an open catalog. It is safe for concurrent use.
+type Catalog struct {
+	name    string
+	backend backend
+	secrets *secret.Resolver
+}
+
+// setup is what a backend is built from.
+type setup struct {
+	name       string
+	properties map[string]string
+	secrets    *secret.Resolver
+	files      *storage.Files
+	wrap       func(storage.FS) storage.FS
+}
+
+// Open resolves the catalog's secrets and connects to it.
+func Open(ctx context.Context, access policy.Access, secrets *secret.Resolver) (*Catalog, error) {
+	properties, err := Properties(ctx, access, secrets)
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, access.Catalog, properties, secrets, nil)
+}
+
+var secretKey = regexp.MustCompile(`(?i)secret|token$|credential|password|authorization$|api-?key`)
+
+// Properties is the catalog's properties and its auth profile's, which win, with references resolved.
+// The result holds secrets; secrets.Redact masks them.
+func Properties(ctx context.Context, access policy.Access, secrets *secret.Resolver) (map[string]string, error) {
+	merged := map[string]string{}
+	maps.Copy(merged, access.Catalog.Properties)
+	maps.Copy(merged, access.Auth)
+	properties, err := secrets.ResolveAll(ctx, merged)
+	if err != nil {
+		return nil, (&Catalog{name: access.Catalog.Name, secrets: secrets}).word(ctx, "", failure{CodeSecret, err})
+	}
+	for key, value := range properties {
+		if secretKey.MatchString(key) {
+			secrets.Hide(value)
+		}
+	}
+	return properties, nil
+}
+
+func open(ctx context.Context, config policy.Catalog, properties map[string]string, secrets *secret.Resolver, wrap func(storage.FS) storage.FS) (*Catalog, error) {
+	if wrap == nil {
+		wrap = func(files storage.FS) storage.FS { return files }
+	}
+	s := setup{name: config.Name, properties: properties, secrets: secrets, files: storage.New(properties), wrap: wrap}
+	c := &Catalog{name: config.Name, secrets: secrets}
+	var err error
+	switch config.Kind {
+	case policy.Glue:
+		c.backend, err = openGlue(ctx, s)
+	case policy.REST:
+		c.backend, err = openREST(ctx, s)
+	case policy.SQL:
+		c.backend, err = openSQL(ctx, s)
+	default:
+		err = fmt.Errorf("its type is %q: write glue, rest or sql", config.Kind)
+	}
+	if err != nil {
+		return nil, c.word(ctx, "", err)
+	}
+	return c, nil
+}
+
+// Close releases the catalog's connections.
+func (c *Catalog) Close() error { return c.backend.close() }
+
+// Locate is the table's current metadata location, in one call to the catalog.
+func (c *Catalog) Locate(ctx context.Context, t name.Table) (string, error) {
+	location, err := c.backend.locate(ctx, t)
+	return location, c.word(ctx, t.String(), err)
+}
+
+// Load reads the table's current metadata.
+func (c *Catalog) Load(ctx context.Context, t name.Table) (Loaded, error) {
+	return c.Refresh(ctx, Loaded{Name: t})
+}
+
+// Refresh is Load, but spares reading the metadata file again if the table has not moved.
+func (c *Catalog) Refresh(ctx context.Context, known Loaded) (Loaded, error) {
+	loaded, err := c.backend.load(ctx, known.Name, known)
+	return loaded, c.word(ctx, known.Name.String(), err)
+}
+
+// Commit applies an edit to the table, in one try.
+//
+// On Glue and SQL it fails with ErrConflict unless the table is still exactly at base. A REST
+// server checks the specification's requirements and applies the edit to what it has then;
+// requirements of any other type are checked against a fresh load, just before the request.
+// The table's UUID is always required. After any error the commit may still have landed.
+// Commit never deletes a file.
+func (c *Catalog) Commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error) {
+	loaded, err := c.backend.commit(ctx, base, requirements, edit)
+	return loaded, c.word(ctx, base.Name.String(), err)
+}
+
+// Tables lists the Iceberg tables in a namespace and those below it, after a cursor that an earlier
+// listing gave. A nil namespace is the whole catalog. A missing namespace is empty.
+func (c *Catalog) Tables(ctx context.Context, namespace []string, cursor string) iter.Seq2[name.Listed, error] {
+	return func(yield func(name.Listed, error) bool) {
+		err := c.backend.list(ctx, namespace, cursor, func(listed name.Listed) bool {
+			listed.Table.Catalog = c.name
+			if err := listed.Table.Check(); err != nil {
+				slog.WarnContext(ctx, "skipping a table that cannot be named", "catalog", c.name, "error", err)
+				return true
+			}
+			return yield(listed, nil)
+		})
+		if err != nil {
+			yield(name.Listed{}, c.word(ctx, "", err))
+		}
+	}
+}
+
+func check(requirements []table.Requirement, metadata table.Metadata) error {
+	for _, requirement := range requirements {
+		if err := requirement.Validate(metadata); err != nil {
+			return fmt.Errorf("%w: %w", ErrConflict, err)
+		}
+	}
+	return nil
+}

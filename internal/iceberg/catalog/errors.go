@@ -1,0 +1,91 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"icetender/internal/outcome"
+)
+
+// Reason codes of this package, beside outcome.CodeUnreachable, outcome.CodeTableMissing and outcome.CodeNotIceberg.
+const (
+	CodeDenied   = "access-denied"
+	CodeSecret   = "secret-unresolved"
+	CodeMetadata = "metadata-unreadable"
+	// CodeRejected is a commit that the catalog, or the metadata's own rules, would not take.
+	CodeRejected = "commit-rejected"
+	// CodeUnaddressable is a name that a REST catalog's paths cannot tell from another.
+	CodeUnaddressable = "unaddressable-name"
+)
+
+// failure is a backend's error with its reason code. Any other error means that the catalog is unreachable.
+type failure struct {
+	code  string
+	cause error
+}
+
+func (f failure) Error() string { return f.cause.Error() }
+
+func (f failure) Unwrap() error { return f.cause }
+
+func failf(code, format string, args ...any) error {
+	return failure{code, fmt.Errorf(format, args...)}
+}
+
+var errMissing = failf(outcome.CodeTableMissing, "check its name, or whether it was dropped or renamed")
+
+// maxCause keeps a server's error page from becoming the message.
+const maxCause = 500
+
+// word turns a backend's error into one line without secrets. The table is "" for the whole catalog.
+func (c *Catalog) word(ctx context.Context, table string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	cause := strings.Join(strings.Fields(c.secrets.Redact(err.Error())), " ")
+	if len(cause) > maxCause {
+		cause = strings.ToValidUTF8(cause[:maxCause], "") + "…"
+	}
+	if errors.Is(err, ErrConflict) {
+		return fmt.Errorf("%s: %w%s", table, ErrConflict, strings.TrimPrefix(cause, ErrConflict.Error()))
+	}
+	known, _ := errors.AsType[failure](err)
+	var worded error
+	switch known.code {
+	case outcome.CodeTableMissing:
+		worded = outcome.Fail(known.code, "table %s does not exist: %s", table, cause)
+	case outcome.CodeNotIceberg:
+		worded = outcome.Fail(known.code, "%s is not an Iceberg table: %s", table, cause)
+	case outcome.CodeResourceLink:
+		worded = outcome.Refuse(known.code, "%s is a resource link to %s: maintain that table under its own name", table, cause)
+	case CodeUnaddressable:
+		worded = outcome.Refuse(known.code, "catalog %s cannot be asked for %s, because %s: rename it", c.name, cmp.Or(table, "a namespace"), cause)
+	case CodeMetadata:
+		worded = outcome.Fail(known.code, "cannot read the metadata of %s: %s", table, cause)
+	case CodeRejected:
+		worded = outcome.Fail(known.code, "cannot commit to %s: %s", table, cause)
+	case CodeDenied:
+		worded = outcome.Fail(known.code, "catalog %s refused access: %s; check the credentials and what they are granted", c.name, cause)
+	case CodeSecret:
+		worded = outcome.Fail(known.code, "catalog %s: %s", c.name, cause)
+	default:
+		worded = outcome.Fail(outcome.CodeUnreachable, "cannot reach catalog %s: %s", c.name, cause)
+	}
+	return caused{worded, err}
+}
+
+// caused lets errors.Is see the backend's error, whose text may hold a secret, without exposing it.
+type caused struct {
+	error
+	cause error
+}
+
+func (c caused) Unwrap() error { return c.error }
+
+func (c caused) Is(target error) bool { return errors.Is(c.cause, target) }

@@ -1,0 +1,92 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+	"github.com/klauspost/compress/zstd"
+
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/outcome"
+)
+
+// ReadVersion reads a metadata file, plain or compressed, in one request. The version that it returns has no name.
+func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded, error) {
+	data, err := files.Read(ctx, location)
+	if err != nil {
+		return Loaded{}, failure{CodeMetadata, err}
+	}
+	if data, err = decompress(data); err != nil {
+		return Loaded{}, failf(CodeMetadata, "%s: %w", location, unparsable{err})
+	}
+	metadata, err := table.ParseMetadataBytes(data)
+	switch {
+	case err == nil:
+		return Loaded{Metadata: metadata, Document: document.New(data), Location: location, Files: files}, nil
+	case !bytes.Contains(data, []byte(`"format-version"`)) && !strings.Contains(location, ".metadata.json"),
+		bytes.Contains(data, []byte(`"view-uuid"`)):
+		return Loaded{}, failf(outcome.CodeNotIceberg, "%s is not a table's metadata file", location)
+	default:
+		return Loaded{}, failf(CodeMetadata, "%s: %w", location, unparsable{err})
+	}
+}
+
+// unparsable is table.ErrInvalidMetadata, which only some of the parser's errors are by themselves.
+type unparsable struct{ error }
+
+func (unparsable) Is(target error) bool { return target == table.ErrInvalidMetadata }
+
+func decompress(data []byte) ([]byte, error) {
+	switch {
+	case bytes.HasPrefix(data, []byte("\x1f\x8b")):
+		r, err := gzip.NewReader(bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		return io.ReadAll(r)
+	case bytes.HasPrefix(data, []byte("\x28\xb5\x2f\xfd")):
+		return zstd.DecodeTo(nil, data)
+	}
+	return data, nil
+}
+
+var metadataVersion = regexp.MustCompile(`/v?(\d{1,9})[-.][^/]*$`)
+
+// WriteMetadata stores the JSON of some metadata in a new file, numbered after the previous one, and returns its
+// location. The location is joined as text: iceberg-go's own would percent-encode it.
+func WriteMetadata(ctx context.Context, files storage.FS, metadata table.Metadata, data []byte, previous string) (string, error) {
+	properties, suffix := metadata.Properties(), ""
+	switch codec := properties[table.MetadataCompressionKey]; strings.ToLower(codec) {
+	case "", table.MetadataCompressionCodecNone:
+	case table.MetadataCompressionCodecGzip:
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		if _, err := w.Write(data); errors.Join(err, w.Close()) != nil {
+			return "", errors.New("compressing the metadata failed")
+		}
+		data, suffix = packed.Bytes(), ".gz"
+	case table.MetadataCompressionCodecZstd:
+		data, suffix = zstd.EncodeTo(nil, data), ".zstd"
+	default:
+		return "", fmt.Errorf("the table's %s is %q, which is not none, gzip or zstd", table.MetadataCompressionKey, codec)
+	}
+	version := 0
+	if match := metadataVersion.FindStringSubmatch(previous); match != nil {
+		version, _ = strconv.Atoi(match[1])
+		version++
+	}
+	folder := cmp.Or(properties[table.WriteMetadataPathKey], strings.TrimRight(metadata.Location(), "/")+"/metadata")
+	location := fmt.Sprintf("%s/%05d-%s%s.metadata.json", strings.TrimRight(folder, "/"), version, uuid.New(), suffix)
+	return location, files.Write(ctx, location, data)
+}

@@ -1,0 +1,86 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/name"
+)
+
+// pointer is a table's metadata location as a catalog held it at one moment.
+type pointer struct {
+	location string
+	// swap moves the pointer, or fails with ErrConflict if anyone else has since it was read.
+	swap func(ctx context.Context, to string) error
+}
+
+// pointerStore is a catalog that holds only pointers, and leaves the metadata to its clients.
+type pointerStore interface {
+	read(ctx context.Context, t name.Table) (pointer, error)
+	list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error
+	namespaces(ctx context.Context, parent []string) ([][]string, error)
+	residents(ctx context.Context, namespace []string) ([]Resident, error)
+	close() error
+}
+
+// clientSide makes a backend of a pointerStore.
+type clientSide struct {
+	pointerStore
+	files storage.FS
+}
+
+func (c clientSide) locate(ctx context.Context, t name.Table) (string, error) {
+	current, err := c.read(ctx, t)
+	return current.location, err
+}
+
+func (c clientSide) load(ctx context.Context, t name.Table, known Loaded) (Loaded, error) {
+	current, err := c.read(ctx, t)
+	if err != nil {
+		return Loaded{}, err
+	}
+	if current.location == known.Location {
+		return known, nil
+	}
+	loaded, err := ReadVersion(ctx, c.files, current.location)
+	loaded.Name = t
+	return loaded, err
+}
+
+func (c clientSide) commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error) {
+	if err := check(requirements, base.Metadata); err != nil {
+		return Loaded{}, err
+	}
+	logLength := base.Metadata.Properties().GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault)
+	edited, err := base.Document.Apply(edit, document.Origin{Location: base.Location, LogLength: logLength}, time.Now())
+	if err != nil {
+		return Loaded{}, failure{CodeRejected, err}
+	}
+	next := Loaded{Name: base.Name, Document: edited, Files: base.Files}
+	if next.Metadata, err = table.ParseMetadataBytes(edited.Text()); err != nil {
+		return Loaded{}, failure{CodeRejected, err}
+	}
+	// Looking first spares a metadata file that could never be used.
+	current, err := c.read(ctx, base.Name)
+	if err != nil {
+		return Loaded{}, err
+	}
+	if current.location != base.Location {
+		return Loaded{}, fmt.Errorf("%w: it is now at %s", ErrConflict, current.location)
+	}
+	if next.Location, err = WriteMetadata(ctx, base.Files, next.Metadata, edited.Text(), base.Location); err != nil {
+		return Loaded{}, failure{CodeRejected, err}
+	}
+	if err := current.swap(ctx, next.Location); err != nil {
+		// The reply may have been lost, or a retry may have met its own first attempt.
+		if now, unread := c.read(ctx, base.Name); unread != nil || now.location != next.Location {
+			return Loaded{}, err
+		}
+	}
+	return next, nil
+}

@@ -1,0 +1,91 @@
+package catalog
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+
+	"icetender/internal/config/secret"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+)
+
+// Pool keeps catalogs open between tasks. It is a control.Lister. The zero value is ready.
+type Pool struct {
+	// Secrets is the pool's own resolver when nil.
+	Secrets *secret.Resolver
+	// WrapFiles, if set, stands between every table and its files.
+	WrapFiles func(storage.FS) storage.FS
+
+	own     secret.Resolver
+	entries sync.Map
+}
+
+type entry struct {
+	mu      sync.Mutex
+	catalog *Catalog
+}
+
+// NewPool resolves secrets with the given resolver.
+func NewPool(secrets *secret.Resolver) *Pool { return &Pool{Secrets: secrets} }
+
+// Open gives the catalog for an access. A failure is not kept, and a rotated secret opens the catalog anew.
+func (p *Pool) Open(ctx context.Context, access policy.Access) (*Catalog, error) {
+	secrets := p.Secrets
+	if secrets == nil {
+		secrets = &p.own
+	}
+	properties, err := Properties(ctx, access, secrets)
+	if err != nil {
+		return nil, err
+	}
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", access.Catalog.Name, access.Catalog.Kind, properties))
+	held, _ := p.entries.LoadOrStore(key, &entry{})
+	e := held.(*entry)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.catalog == nil {
+		e.catalog, err = open(ctx, access.Catalog, properties, secrets, p.WrapFiles)
+	}
+	return e.catalog, err
+}
+
+// Tables implements control.Lister.
+func (p *Pool) Tables(ctx context.Context, access policy.Access, namespace []string, cursor string) iter.Seq2[name.Listed, error] {
+	return func(yield func(name.Listed, error) bool) {
+		c, err := p.Open(ctx, access)
+		if err != nil {
+			yield(name.Listed{}, err)
+			return
+		}
+		c.Tables(ctx, namespace, cursor)(yield)
+	}
+}
+
+// Locate implements control.Lister.
+func (p *Pool) Locate(ctx context.Context, access policy.Access, t name.Table) (string, error) {
+	c, err := p.Open(ctx, access)
+	if err != nil {
+		return "", err
+	}
+	return c.Locate(ctx, t)
+}
+
+// Close closes every catalog.
+func (p *Pool) Close() (err error) {
+	p.entries.Range(func(key, held any) bool {
+		p.entries.Delete(key)
+		e := held.(*entry)
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if e.catalog != nil {
+			err = errors.Join(err, e.catalog.Close())
+		}
+		return true
+	})
+	return err
+}

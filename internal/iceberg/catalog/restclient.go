@@ -1,0 +1,231 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"icetender/internal/model/version"
+)
+
+// restClient makes the few calls of Iceberg's REST protocol that maintenance needs. It spells every path itself
+// and hands back metadata as the server sent it, neither of which iceberg-go's client allows.
+type restClient struct {
+	setup
+	http *http.Client
+
+	mu      sync.Mutex
+	current *restSession
+}
+
+// restSession is the client's properties with the server's configuration, and one sign-in.
+type restSession struct {
+	properties map[string]string
+	// server is the server's own defaults and overrides.
+	server map[string]string
+	// base is the address under which namespaces are.
+	base string
+	auth *restAuth
+}
+
+// refusal is a server's answer other than 200.
+type refusal struct {
+	status        int
+	Type, Message string
+}
+
+func (r *refusal) Error() string {
+	if r.Type == "" && r.Message == "" {
+		return fmt.Sprintf("%d %s", r.status, http.StatusText(r.status))
+	}
+	return strings.TrimPrefix(r.Type+": "+r.Message, ": ")
+}
+
+// statusOf is 0 unless err is a refusal.
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused.status
+	}
+	return 0
+}
+
+// statusExpired is the specification's answer to a token that has lapsed.
+const statusExpired = 419
+
+// session is the one in use. If that is the stale one, it signs in and reads the server's configuration anew.
+func (c *restClient) session(ctx context.Context, stale *restSession) (*restSession, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == stale {
+		fresh, err := c.connect(ctx)
+		if statusOf(err) != 0 && !denied(err) {
+			return nil, fmt.Errorf("asking for its configuration: %s; check its uri and warehouse", err.Error())
+		} else if err != nil {
+			return nil, err
+		}
+		c.current = fresh
+	}
+	return c.current, nil
+}
+
+func (c *restClient) connect(ctx context.Context) (*restSession, error) {
+	first, err := c.newSession(ctx, c.properties, nil)
+	if err != nil {
+		return nil, err
+	}
+	address, _ := url.JoinPath(c.properties["uri"], "v1/config") // newSession has parsed it
+	if warehouse := c.properties["warehouse"]; warehouse != "" {
+		address += "?" + url.Values{"warehouse": {warehouse}}.Encode()
+	}
+	var answer struct{ Defaults, Overrides map[string]string }
+	if err := c.send(ctx, first, address, nil, &answer); err != nil {
+		return nil, err
+	}
+	s, err := c.newSession(ctx, layered(answer.Defaults, c.properties, answer.Overrides), first.auth)
+	if err == nil {
+		s.server = layered(answer.Defaults, answer.Overrides)
+	}
+	return s, err
+}
+
+// layered merges properties. The later ones win.
+func layered(layers ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	return merged
+}
+
+func (c *restClient) newSession(ctx context.Context, properties map[string]string, earlier *restAuth) (*restSession, error) {
+	address, err := url.Parse(properties["uri"])
+	if err != nil || address.Host == "" || !strings.HasPrefix(address.Scheme, "http") {
+		return nil, errors.New("its uri must be a URL that starts with https:// or http://")
+	}
+	address = address.JoinPath("v1")
+	auth, err := newRESTAuth(ctx, c, properties, address.JoinPath("oauth/tokens").String(), earlier)
+	return &restSession{properties: properties, base: address.JoinPath(properties["prefix"]).String(), auth: auth}, err
+}
+
+// separator parts the levels of a namespace, as a path spells it and as it reads.
+func (s *restSession) separator() (escaped, plain string) {
+	escaped = cmp.Or(s.properties["namespace-separator"], "%1F")
+	plain, err := url.QueryUnescape(escaped)
+	if err != nil {
+		plain = escaped
+	}
+	return escaped, plain
+}
+
+// escape leaves nothing for a server to interpret. Java's decode a path as they do a form, where + is a space.
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// path addresses the tables of a namespace, or one of them. It fails for a name that would lead somewhere else.
+func (s *restSession) path(namespace []string, table ...string) (string, error) {
+	escaped, plain := s.separator()
+	levels := make([]string, len(namespace))
+	for i, level := range namespace {
+		if strings.Contains(level, plain) || strings.Contains(level, "\x1f") {
+			return "", failf(CodeUnaddressable, "the namespace %q holds the character that parts levels", level)
+		}
+		levels[i] = escape(level)
+	}
+	segments := []string{"namespaces", strings.Join(levels, escaped), "tables"}
+	for _, name := range table {
+		segments = append(segments, escape(name))
+	}
+	for _, segment := range segments {
+		if segment == "" || segment == "." || segment == ".." {
+			return "", failf(CodeUnaddressable, "a URL cannot hold the name %q", segment)
+		}
+	}
+	return "/" + strings.Join(segments, "/"), nil
+}
+
+// call sends a GET, or with a body a POST, to a path under the session's base. It repeats the request once under
+// a new token, since a server that restarts may forget the ones it issued.
+func (c *restClient) call(ctx context.Context, path func(*restSession) (string, error), body []byte, into any) (s *restSession, err error) {
+	for range 2 {
+		if s, err = c.session(ctx, s); err != nil {
+			return nil, err
+		}
+		var address string
+		if address, err = path(s); err != nil {
+			return nil, err
+		}
+		err = c.send(ctx, s, s.base+address, body, into)
+		if status := statusOf(err); status != http.StatusUnauthorized && status != statusExpired {
+			break
+		}
+	}
+	return s, err
+}
+
+// send repeats a read that was throttled. It never repeats a commit: only the caller can find out whether one landed.
+func (c *restClient) send(ctx context.Context, s *restSession, address string, body []byte, into any) error {
+	for attempt := 1; ; attempt++ {
+		err := c.exchange(ctx, s, address, body, into)
+		status := statusOf(err)
+		if body != nil || attempt == readAttempts || status != http.StatusTooManyRequests && status < http.StatusBadGateway {
+			return err
+		}
+		select {
+		case <-time.After(backoff(attempt)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (c *restClient) exchange(ctx context.Context, s *restSession, address string, body []byte, into any) error {
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "icetender/"+version.String())
+	request.Header.Set("X-Iceberg-Access-Delegation", "vended-credentials")
+	if err := s.auth.authorize(request, body); err != nil {
+		return err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return withoutAddress(err)
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusOK {
+		// Gateways put the message at the top, and an answer that is not JSON has only its status.
+		refused := &refusal{status: response.StatusCode}
+		_, _ = json.Unmarshal(answer, refused), json.Unmarshal(answer, &struct{ Error *refusal }{refused})
+		return refused
+	}
+	if err := json.Unmarshal(answer, into); err != nil {
+		return fmt.Errorf("its answer is not what Iceberg's REST protocol has: %w", err)
+	}
+	return nil
+}
+
+func withoutAddress(err error) error {
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return request.Err
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"icetender/internal/model/name"
+)
+
+func (r restBackend) list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error {
+	after, err := parseCursor(cursor)
+	if err == nil {
+		_, err = r.walk(ctx, namespace, after, yield)
+	}
+	return err
+}
+
+// walk goes depth first, in the order of names. Servers promise no order, so it holds one namespace's names to sort them.
+func (r restBackend) walk(ctx context.Context, namespace []string, after position, yield func(name.Listed) bool) (more bool, err error) {
+	order := slices.Compare(namespace, after.Namespace)
+	if order < 0 && !below(after.Namespace, namespace) {
+		return true, nil
+	}
+	if order >= 0 {
+		tables, err := r.residents(ctx, namespace)
+		if err != nil {
+			return false, err
+		}
+		for _, t := range tables {
+			listed := name.Listed{Table: t.Name, Cursor: position{Namespace: namespace, Table: t.Name.Name}.String()}
+			if (order > 0 || t.Name.Name > after.Table) && !yield(listed) {
+				return false, nil
+			}
+		}
+	}
+	children, err := r.namespaces(ctx, namespace)
+	if err != nil {
+		return false, err
+	}
+	for _, child := range children {
+		if more, err := r.walk(ctx, child, after, yield); err != nil || !more {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func below(namespace, parent []string) bool {
+	return len(namespace) > len(parent) && slices.Equal(namespace[:len(parent)], parent)
+}
+
+// restPage is one answer to either kind of listing.
+type restPage struct {
+	Namespaces  [][]string
+	Identifiers []struct{ Name string }
+	Next        string `json:"next-page-token"`
+}
+
+// pages asks for the whole listing, and follows the pages of a server that cuts it all the same. Iceberg's own
+// server pages by offset, and so would skip a table if another were dropped between two pages.
+func (r restBackend) pages(ctx context.Context, path func(*restSession) (string, error)) (all restPage, err error) {
+	for seen := map[string]bool{}; !seen[all.Next]; {
+		seen[all.Next] = true
+		var page restPage
+		_, err := r.call(ctx, func(s *restSession) (string, error) {
+			address, err := path(s)
+			if all.Next == "" {
+				return address, err
+			} else if strings.Contains(address, "?") {
+				return address + "&pageToken=" + escape(all.Next), err
+			}
+			return address + "?pageToken=" + escape(all.Next), err
+		}, nil, &page)
+		if err != nil {
+			return all, err
+		}
+		all = restPage{append(all.Namespaces, page.Namespaces...), append(all.Identifiers, page.Identifiers...), page.Next}
+	}
+	if all.Next != "" {
+		return all, errors.New("its listing goes round in a circle")
+	}
+	return all, nil
+}
+
+func (r restBackend) residents(ctx context.Context, namespace []string) (tables []Resident, err error) {
+	if len(namespace) == 0 {
+		return nil, nil
+	}
+	all, err := r.pages(ctx, func(s *restSession) (string, error) { return s.path(namespace) })
+	if statusOf(err) == http.StatusNotFound {
+		return nil, nil
+	} else if err != nil {
+		return nil, restError(err)
+	}
+	var names []string
+	for _, id := range all.Identifiers {
+		names = append(names, id.Name)
+	}
+	slices.Sort(names)
+	for _, n := range slices.Compact(names) {
+		tables = append(tables, Resident{Name: name.Table{Namespace: namespace, Name: n}, Iceberg: true})
+	}
+	return tables, nil
+}
+
+func (r restBackend) namespaces(ctx context.Context, parent []string) ([][]string, error) {
+	all, err := r.pages(ctx, func(s *restSession) (string, error) {
+		if len(parent) == 0 {
+			return "/namespaces", nil
+		}
+		_, separator := s.separator()
+		return "/namespaces?parent=" + escape(strings.Join(parent, separator)), nil
+	})
+	switch status := statusOf(err); {
+	case len(parent) > 0 && (status == http.StatusNotFound || status == http.StatusBadRequest):
+		// Servers with one level of namespace refuse a parent, or ignore it.
+		return nil, nil
+	case denied(err):
+		return nil, failure{CodeDenied, err}
+	case err != nil:
+		return nil, err
+	}
+	children := slices.DeleteFunc(all.Namespaces, func(child []string) bool { return !below(child, parent) })
+	slices.SortFunc(children, slices.Compare)
+	return slices.CompactFunc(children, slices.Equal), nil
+}

@@ -1,0 +1,172 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"icetender/internal/model/name"
+	"icetender/internal/outcome"
+)
+
+const sqlPage = 1000
+
+// sqlStore works on the iceberg_tables table that PyIceberg and Java's JDBC catalog share.
+// It creates nothing, and writes only a row's two locations.
+type sqlStore struct {
+	db *sql.DB
+	// name is the catalog_name of this catalog's rows.
+	name string
+	// kind is the SQL for a row's type. Older databases have no column for it.
+	kind string
+}
+
+func openSQL(ctx context.Context, s setup) (backend, error) {
+	db, err := openDatabase(s)
+	if err != nil {
+		return nil, err
+	}
+	store := &sqlStore{db: db, name: cmp.Or(s.properties["name"], s.name), kind: "'TABLE'"}
+	columns, err := store.columns(ctx)
+	if err != nil {
+		_ = db.Close()
+		return nil, sqlError(err)
+	}
+	if slices.Contains(columns, "iceberg_type") {
+		store.kind = "COALESCE(iceberg_type, 'TABLE')"
+	}
+	return clientSide{store, s.wrap(s.files)}, nil
+}
+
+func (s *sqlStore) columns(ctx context.Context) ([]string, error) {
+	rows, err := s.db.QueryContext(ctx, "SELECT * FROM iceberg_tables WHERE 1 = 0")
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	return rows.Columns()
+}
+
+func (s *sqlStore) close() error { return s.db.Close() }
+
+// namespaceKey joins the levels with dots, so no row can stand for a level that has one.
+func namespaceKey(namespace []string) (key string, possible bool) {
+	return strings.Join(namespace, "."), !strings.Contains(strings.Join(namespace, ""), ".")
+}
+
+func (s *sqlStore) read(ctx context.Context, t name.Table) (pointer, error) {
+	namespace, possible := namespaceKey(t.Namespace)
+	if !possible {
+		return pointer{}, failf(outcome.CodeTableMissing, "in a SQL catalog a dot always parts namespaces, so leave out the backticks")
+	}
+	const row = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3"
+	var location, kind string
+	err := s.db.QueryRowContext(ctx, "SELECT COALESCE(metadata_location, ''), "+s.kind+" FROM iceberg_tables WHERE "+row,
+		s.name, namespace, t.Name).Scan(&location, &kind)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		if err := s.checkName(ctx); err != nil {
+			return pointer{}, err
+		}
+		return pointer{}, errMissing
+	case err != nil:
+		return pointer{}, sqlError(err)
+	case kind != "TABLE":
+		return pointer{}, failf(outcome.CodeNotIceberg, "the catalog lists it as a %s", strings.ToLower(kind))
+	case location == "":
+		return pointer{}, failf(outcome.CodeNotIceberg, "its row has no metadata location")
+	}
+	return pointer{location: location, swap: func(ctx context.Context, to string) error {
+		result, err := s.db.ExecContext(ctx,
+			"UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5 WHERE "+row+" AND metadata_location = $5",
+			s.name, namespace, t.Name, to, location)
+		if err != nil {
+			return sqlError(err)
+		}
+		changed, err := result.RowsAffected()
+		if err == nil && changed == 0 {
+			return ErrConflict
+		}
+		return err
+	}}, nil
+}
+
+// checkName explains finding nothing, when the database knows other catalogs but not this one.
+func (s *sqlStore) checkName(ctx context.Context) error {
+	var other string
+	err := s.db.QueryRowContext(ctx, `SELECT catalog_name FROM iceberg_tables
+		WHERE NOT EXISTS (SELECT 1 FROM iceberg_tables WHERE catalog_name = $1)
+		AND NOT EXISTS (SELECT 1 FROM iceberg_namespace_properties WHERE catalog_name = $1) LIMIT 1`, s.name).Scan(&other)
+	if err != nil {
+		return nil //nolint:nilerr // With no hint to give, the caller's own answer stands.
+	}
+	return fmt.Errorf("its database has nothing under the catalog name %q, but has tables under %q: set the catalog's name property", s.name, other)
+}
+
+func (s *sqlStore) list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error {
+	after, err := parseCursor(cursor)
+	within, possible := namespaceKey(namespace)
+	if err != nil || !possible {
+		return err
+	}
+	for {
+		page, err := s.page(ctx, within, after)
+		if err != nil {
+			return sqlError(err)
+		}
+		if len(page) == 0 && after.Table == "" {
+			return s.checkName(ctx)
+		}
+		for _, listed := range page {
+			after = position{Namespace: listed.Table.Namespace, Table: listed.Table.Name}
+			if listed.Cursor = after.String(); !yield(listed) {
+				return nil
+			}
+		}
+		if len(page) < sqlPage {
+			return nil
+		}
+	}
+}
+
+func (s *sqlStore) namespaces(context.Context, []string) ([][]string, error) { return nil, nil }
+
+func (s *sqlStore) residents(ctx context.Context, namespace []string) (residents []Resident, err error) {
+	err = s.list(ctx, namespace, "", func(listed name.Listed) bool {
+		residents = append(residents, Resident{Name: listed.Table, Iceberg: true, MetadataLocation: listed.MetadataLocation})
+		return true
+	})
+	return residents, err
+}
+
+// page is read whole, so that no query stays open, holding SQLite's lock, while the caller works.
+func (s *sqlStore) page(ctx context.Context, within string, after position) ([]name.Listed, error) {
+	query := "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = $1" +
+		" AND (table_namespace, table_name) > ($2, $3) AND metadata_location <> '' AND " + s.kind + " = 'TABLE'"
+	args := []any{s.name, strings.Join(after.Namespace, "."), after.Table}
+	if within != "" {
+		query += fmt.Sprintf(" AND substr(table_namespace || '.', 1, %d) = $4", utf8.RuneCountInString(within)+1)
+		args = append(args, within+".")
+	}
+	rows, err := s.db.QueryContext(ctx, fmt.Sprintf("%s ORDER BY table_namespace, table_name LIMIT %d", query, sqlPage), args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var page []name.Listed
+	for rows.Next() {
+		var listed name.Listed
+		var namespace string
+		if err := rows.Scan(&namespace, &listed.Table.Name, &listed.MetadataLocation); err != nil {
+			return nil, err
+		}
+		listed.Table.Namespace = strings.Split(namespace, ".")
+		page = append(page, listed)
+	}
+	return page, rows.Err()
+}

@@ -1,0 +1,71 @@
+package storage
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+)
+
+// Archive is a maintenance.Archive in a folder on disk or on S3.
+type Archive struct {
+	files  FS
+	folder string
+}
+
+// NewArchive keeps files under a folder's path or an s3:// prefix. On S3 it uses the process's own
+// credentials, never the data role: the bucket is the stack's.
+func NewArchive(folder string) *Archive {
+	return &Archive{files: New(map[string]string{"s3.role-arn": noRole}), folder: asFolder(folder)}
+}
+
+func (a *Archive) path(key string) (string, error) {
+	if !fs.ValidPath(key) {
+		return "", fmt.Errorf("%q is not a key within the archive", key)
+	}
+	return a.folder + key, nil
+}
+
+// Put stores all of body under key, or nothing.
+func (a *Archive) Put(ctx context.Context, key string, body io.Reader) error {
+	path, err := a.path(key)
+	if err != nil {
+		return err
+	}
+	w, err := a.files.Create(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := io.Copy(w, body); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// Open fails with fs.ErrNotExist for a key that is not there.
+func (a *Archive) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	path, err := a.path(key)
+	if err != nil {
+		return nil, err
+	}
+	file, err := a.files.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	buffered := bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), int(min(file.Size(), partSize/4)))
+	return struct {
+		io.Reader
+		io.Closer
+	}{buffered, file}, nil
+}
+
+// Remove takes a missing key as removed.
+func (a *Archive) Remove(ctx context.Context, key string) error {
+	path, err := a.path(key)
+	if err != nil {
+		return err
+	}
+	return a.files.Delete(ctx, []string{path})
+}

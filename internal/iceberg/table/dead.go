@@ -1,0 +1,92 @@
+package table
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"icetender/internal/iceberg/manifest"
+)
+
+// DeadDeletes are the delete files of main's head that apply to no data file.
+func (t *Table) DeadDeletes(ctx context.Context) ([]*Entry, error) {
+	return t.deadWithout(ctx, nil, nil, &pathReader{files: t.Files})
+}
+
+// deadWithout finds the deletes that apply to nothing once the gone data files are replaced by the added ones,
+// which are new, so that no position delete names them.
+func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added []*Entry, reader *pathReader) ([]*Entry, error) {
+	d, err := t.Deletes(ctx)
+	if err != nil || len(d.all) == 0 {
+		return nil, err
+	}
+	// oldest are the least sequence numbers of the data files that stay.
+	oldest, oldestOfAll := map[scope]int64{}, int64(math.MaxInt64)
+	stays := func(e *Entry) {
+		if n, known := oldest[scopeOf(&e.File)]; !known || e.Sequence < n {
+			oldest[scopeOf(&e.File)] = e.Sequence
+		}
+		oldestOfAll = min(oldestOfAll, e.Sequence)
+	}
+	for _, e := range added {
+		stays(e)
+	}
+	// A position delete is matched if metadata lets it apply to a file that stays, and likely if that file is
+	// no younger than it. It is shaken if it may have applied to one that goes.
+	matched, likely, shaken := map[*Entry]bool{}, map[*Entry]bool{}, map[*Entry]bool{}
+	err = t.Scan(ctx, DataManifests, func(e *Entry) error {
+		goes := gone != nil && gone(e)
+		if !goes {
+			stays(e)
+		}
+		for _, p := range d.positionsFor(e) {
+			if goes {
+				shaken[p] = true
+			} else if matched[p] = true; p.FileSequence == manifest.Inherit || p.FileSequence >= e.FileSequence {
+				likely[p] = true
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	doubtful := slices.DeleteFunc(slices.Clone(d.all), func(p *Entry) bool {
+		return !matched[p] || !d.shared(p) || likely[p] && !shaken[p]
+	})
+	if err := t.confirm(ctx, d, doubtful, gone, matched, reader); err != nil {
+		return nil, err
+	}
+	global := map[*Entry]bool{}
+	for _, e := range d.global {
+		global[e] = true
+	}
+	return slices.DeleteFunc(slices.Clone(d.all), func(e *Entry) bool {
+		if e.Content == manifest.PositionDeletes {
+			return matched[e]
+		}
+		n, known := oldest[scopeOf(&e.File)]
+		return global[e] && oldestOfAll < e.Sequence || known && n < e.Sequence
+	}), nil
+}
+
+// confirm reads the doubtful position deletes, and leaves matched only those that name a file that stays.
+func (t *Table) confirm(ctx context.Context, d *Deletes, doubtful []*Entry, gone func(*Entry) bool, matched map[*Entry]bool, reader *pathReader) error {
+	if len(doubtful) == 0 {
+		return nil
+	}
+	if err := reader.load(ctx, doubtful); err != nil {
+		return err
+	}
+	for _, p := range doubtful {
+		matched[p] = false
+	}
+	return t.Scan(ctx, DataManifests, func(e *Entry) error {
+		if gone == nil || !gone(e) {
+			for _, p := range d.positionsFor(e) {
+				matched[p] = matched[p] || reader.mayName(p, e.Path)
+			}
+		}
+		return nil
+	})
+}

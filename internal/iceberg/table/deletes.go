@@ -1,0 +1,178 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/outcome"
+)
+
+// pathField is the id of a position delete file's column of paths.
+const pathField = 2147483546
+
+// Deletes says which of a snapshot's delete files apply to which data file. It does not change once made.
+type Deletes struct {
+	all []*Entry
+	// targeted are the vectors and position deletes that name one file, by that file's bare path.
+	targeted map[string][]*Entry
+	// The rest are in the order of their sequence numbers.
+	positions map[scope][]*Entry
+	equality  map[scope][]*Entry
+	global    []*Entry
+	// paths bound the paths in each of positions, where its writer recorded them.
+	paths map[*Entry]pathRange
+}
+
+// Deletes indexes the delete files of main's head.
+func (t *Table) Deletes(ctx context.Context) (*Deletes, error) {
+	return t.deletes.get(func() (*Deletes, error) {
+		list, err := t.Manifests(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return t.indexDeletes(ctx, list)
+	})
+}
+
+func (t *Table) indexDeletes(ctx context.Context, list []Manifest) (*Deletes, error) {
+	d := &Deletes{
+		targeted: map[string][]*Entry{}, paths: map[*Entry]pathRange{},
+		positions: map[scope][]*Entry{}, equality: map[scope][]*Entry{},
+	}
+	err := t.ScanManifests(ctx, where(list, func(m *Manifest) bool { return m.Kind == DeleteManifests }), func(e *Entry) error {
+		d.all = append(d.all, e)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(d.all, func(a, b *Entry) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	for _, e := range d.all {
+		spec, err := t.Spec(e.SpecID)
+		if err != nil {
+			return nil, err
+		}
+		switch key := scopeOf(&e.File); {
+		case e.Content == manifest.PositionDeletes:
+			if err := d.addPositions(e); err != nil {
+				return nil, err
+			}
+		case spec.Unpartitioned():
+			d.global = append(d.global, e)
+		default:
+			d.equality[key] = append(d.equality[key], e)
+		}
+	}
+	return d, nil
+}
+
+func (d *Deletes) addPositions(e *Entry) error {
+	target := e.ReferencedDataFile
+	if target == "" && e.IsVector() {
+		return outcome.Fail(CodeUnreadable, "a deletion vector in %s names no data file", e.Path)
+	}
+	if target == "" {
+		stats := e.Metrics.Decode()
+		r := pathRange{string(stats.Lower[pathField]), string(stats.Upper[pathField])}
+		if r.lower == "" || r.lower != r.upper {
+			key := scopeOf(&e.File)
+			d.positions[key], d.paths[e] = append(d.positions[key], e), r
+			return nil
+		}
+		target = r.lower
+	}
+	key := bare(target)
+	if e.IsVector() && slices.ContainsFunc(d.targeted[key], isVectorOf(target)) {
+		return outcome.Refuse(CodeTwoVectors, "%s has two deletion vectors, which Iceberg does not allow", target)
+	}
+	d.targeted[key] = append(d.targeted[key], e)
+	return nil
+}
+
+func isVectorOf(path string) func(*Entry) bool {
+	return func(e *Entry) bool { return e.IsVector() && e.ReferencedDataFile == path }
+}
+
+// All are the delete files and vectors, oldest first.
+func (d *Deletes) All() []*Entry { return d.all }
+
+// For are the deletes that may apply to a data file, as far as metadata tells. Position deletes that spell its
+// path with another scheme or host are among them, since engines disagree on those.
+func (d *Deletes) For(data *Entry) []*Entry {
+	if len(d.all) == 0 {
+		return nil
+	}
+	// An equality delete spares the rows of its own commit. A position delete does not.
+	later := data.Sequence + 1
+	return slices.Concat(d.positionsFor(data), from(d.equality[scopeOf(&data.File)], later), from(d.global, later))
+}
+
+func (d *Deletes) positionsFor(data *Entry) []*Entry {
+	targeted := from(d.targeted[bare(data.Path)], data.Sequence)
+	// A vector holds all earlier position deletes of its file.
+	if i := slices.IndexFunc(targeted, isVectorOf(data.Path)); i >= 0 {
+		return targeted[i : i+1 : i+1]
+	}
+	found := slices.Clip(targeted)
+	for _, e := range from(d.positions[scopeOf(&data.File)], data.Sequence) {
+		if d.paths[e].mayHold(data.Path) {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// shared reports whether e is a position delete file whose data files only its rows tell.
+func (d *Deletes) shared(e *Entry) bool {
+	_, is := d.paths[e]
+	return is
+}
+
+// from is those of the sorted entries whose sequence number is at least the given one.
+func from(sorted []*Entry, sequence int64) []*Entry {
+	i, _ := slices.BinarySearchFunc(sorted, sequence, func(e *Entry, n int64) int { return cmp.Compare(e.Sequence, n) })
+	return sorted[i:]
+}
+
+// pathRange has empty bounds where they are not known.
+type pathRange struct{ lower, upper string }
+
+func (r pathRange) mayHold(path string) bool {
+	if r.lower == "" || r.upper == "" || r.lower <= path && path <= r.upper {
+		return true
+	}
+	lower, upper, path := bare(r.lower), bare(r.upper), bare(path)
+	oneHost := lower != "" && strings.TrimSuffix(r.lower, lower) == strings.TrimSuffix(r.upper, upper)
+	return !oneHost || lower <= path && path <= upper
+}
+
+// bare is a path without its scheme and host.
+func bare(path string) string {
+	i := strings.IndexAny(path, ":/")
+	if i < 0 || path[i] != ':' {
+		return path
+	}
+	rest, hasHost := strings.CutPrefix(path[i+1:], "//")
+	if !hasHost {
+		return rest
+	}
+	if i = strings.IndexByte(rest, '/'); i < 0 {
+		return ""
+	}
+	return rest[i:]
+}
+
+// identity tells entries apart: the vectors in one Puffin file share its path, and a file may be added again,
+// or to two partitions.
+type identity struct {
+	path             string
+	offset, sequence int64
+	scope
+}
+
+func identityOf(e *Entry) identity {
+	return identity{e.Path, e.ContentOffset, e.Sequence, scopeOf(&e.File)}
+}

@@ -1,0 +1,252 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/semaphore"
+
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/outcome"
+)
+
+type (
+	// Entry is a file in a manifest.
+	Entry = manifest.Entry
+	// Manifest is one row of a manifest list.
+	Manifest = manifest.Manifest
+)
+
+// The kinds of manifest.
+const (
+	DataManifests   = manifest.DataManifests
+	DeleteManifests = manifest.DeleteManifests
+)
+
+// Manifests are those of main's head. The slice is shared, and must not be changed.
+func (t *Table) Manifests(ctx context.Context) ([]Manifest, error) {
+	return t.manifests.get(func() ([]Manifest, error) {
+		list, err := t.ManifestsOf(ctx, t.head)
+		if err == nil {
+			err = t.checkHead(ctx)
+		}
+		return list, err
+	})
+}
+
+// ManifestsOf reads any snapshot's manifest list, and checks that it is whole. A nil snapshot has none.
+func (t *Table) ManifestsOf(ctx context.Context, s *table.Snapshot) (list []Manifest, err error) {
+	err = t.WalkManifests(ctx, s, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) })
+	if err == nil {
+		err = t.CheckList(ctx, s)
+	}
+	return list, err
+}
+
+// WalkManifests yields the manifests of a snapshot whose paths are wanted, and allocates nothing for the rest.
+// The path given to want lasts only until it returns. Only CheckList tells whether they were all.
+func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(path []byte) bool, yield func(Manifest)) error {
+	if s == nil {
+		return nil
+	}
+	if s.ManifestList != "" {
+		data, err := t.Files.Read(ctx, s.ManifestList)
+		if err != nil {
+			return reading(s.ManifestList, err)
+		}
+		tally, err := manifest.WalkList(data, s.SnapshotID, want, yield)
+		if err == nil && !tally.Uncounted {
+			t.catalog.tallies.Store(s.ManifestList, tally)
+		}
+		return t.decoding(s.ManifestList, err)
+	}
+	if s.ManifestLocations == nil {
+		return outcome.Fail(CodeUnreadable, "snapshot %d names neither a manifest list nor manifests", s.SnapshotID)
+	}
+	// The oldest format 1 snapshots name their manifests themselves.
+	for _, path := range s.ManifestLocations {
+		if !want([]byte(path)) {
+			continue
+		}
+		data, err := t.readManifest(ctx, path)
+		if err != nil {
+			return err
+		}
+		m := *manifest.Unlisted(DataManifests)
+		m.Path, m.Length, m.SnapshotID = path, int64(len(data)), s.SnapshotID
+		if m.SpecID, err = manifest.SpecID(data); err != nil {
+			return t.decoding(path, err)
+		}
+		yield(m)
+	}
+	return nil
+}
+
+// Scan yields the live files of main's head that are of one kind, as ScanManifests does.
+func (t *Table) Scan(ctx context.Context, kind manifest.Kind, yield func(*Entry) error) error {
+	list, err := t.Manifests(ctx)
+	if err != nil {
+		return err
+	}
+	return t.ScanManifests(ctx, where(list, func(m *Manifest) bool { return m.Kind == kind }), yield)
+}
+
+// Up to readAhead manifests, of readAheadBytes in all, are read at once. Each is decoded at most batchesAhead
+// batches ahead of the caller.
+const (
+	readAhead      = 32
+	readAheadBytes = 32 << 20
+	batchEntries   = 256
+	batchesAhead   = 4
+)
+
+// ScanManifests yields the live entries of some manifests: in order, one at a time, and the caller's to keep.
+// It reads ahead in parallel, within a bound on memory. After an error, what it yielded is not the whole.
+func (t *Table) ScanManifests(ctx context.Context, list []Manifest, yield func(*Entry) error) error {
+	type read struct {
+		batches chan []*Entry
+		err     error
+		weight  int64
+	}
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	room, reads := semaphore.NewWeighted(readAheadBytes), make(chan *read, readAhead)
+	readers.Go(func() {
+		defer close(reads)
+		for i := range list {
+			r := &read{weight: min(max(list[i].Length, readAheadBytes/readAhead), readAheadBytes), batches: make(chan []*Entry, batchesAhead)}
+			if room.Acquire(ctx, r.weight) != nil {
+				return
+			}
+			readers.Go(func() {
+				defer close(r.batches)
+				r.err = t.sendLive(ctx, &list[i], r.batches)
+			})
+			reads <- r
+		}
+	})
+	for r := range reads {
+		for batch := range r.batches {
+			for _, e := range batch {
+				if err := yield(e); err != nil {
+					return err
+				}
+			}
+		}
+		if r.err != nil {
+			return r.err
+		}
+		room.Release(r.weight)
+	}
+	return ctx.Err()
+}
+
+func (t *Table) sendLive(ctx context.Context, m *Manifest, batches chan<- []*Entry) error {
+	var batch []*Entry
+	send := func() {
+		select {
+		case batches <- batch:
+		case <-ctx.Done():
+		}
+		batch = nil
+	}
+	err := t.Entries(ctx, m, func(e *Entry) {
+		if e.Status == manifest.Deleted {
+			return
+		}
+		if batch = append(batch, e); len(batch) == batchEntries {
+			send()
+		}
+	})
+	send()
+	return cmp.Or(err, ctx.Err())
+}
+
+// Entries yields every entry of one manifest, deleted ones too. If the table no longer has the manifest's
+// partition spec, their partitions are empty.
+func (t *Table) Entries(ctx context.Context, m *Manifest, yield func(*Entry)) error {
+	data, err := t.readManifest(ctx, m.Path)
+	if err != nil {
+		return err
+	}
+	spec := t.specs()[m.SpecID]
+	if spec == nil {
+		spec = &manifest.Spec{ID: m.SpecID}
+	}
+	return t.decoding(m.Path, manifest.Read(data, m, spec, yield))
+}
+
+func where(list []Manifest, keep func(*Manifest) bool) []Manifest {
+	return slices.DeleteFunc(slices.Clone(list), func(m Manifest) bool { return !keep(&m) })
+}
+
+// cacheBytes bounds the manifests that a run keeps. Sampling, planning, committing and validating all read the
+// same ones from first to last, so keeping those that came first beats evicting.
+const cacheBytes = 32 << 20
+
+type cache struct {
+	mu    sync.Mutex
+	files map[string][]byte
+	size  int
+}
+
+func (t *Table) readManifest(ctx context.Context, path string) ([]byte, error) {
+	c := &t.catalog.cache
+	c.mu.Lock()
+	data, kept := c.files[path]
+	c.mu.Unlock()
+	if kept {
+		return data, nil
+	}
+	data, err := t.Files.Read(ctx, path)
+	if err != nil {
+		return nil, reading(path, err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.files == nil {
+		c.files = map[string][]byte{}
+	}
+	if c.size+cap(data) <= cacheBytes {
+		c.files[path], c.size = data, c.size+cap(data)
+	}
+	return data, nil
+}
+
+// missing is an ending that is also fs.ErrNotExist.
+type missing struct{ error }
+
+func (m missing) Unwrap() []error { return []error{m.error, fs.ErrNotExist} }
+
+func reading(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return missing{outcome.Fail(CodeMissingFile, "the table needs %s, which does not exist: restore it, or roll the table back", path)}
+	}
+	return fmt.Errorf("reading %s: %w", path, err)
+}
+
+func (t *Table) decoding(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if encrypted := t.checkPlain(); encrypted != nil {
+		return encrypted
+	}
+	return outcome.Fail(CodeUnreadable, "cannot read %s: %v", path, err)
+}
+
+// checkPlain refuses an encrypted table, whose snapshots would lose their key ids in our metadata files.
+func (t *Table) checkPlain() error {
+	if t.Properties()["encryption.key-id"] != "" || len(slices.Collect(t.Metadata.EncryptionKeys())) > 0 {
+		return outcome.Refuse(CodeEncrypted, "%s is encrypted, and icetender has no keys", t.Name)
+	}
+	return nil
+}

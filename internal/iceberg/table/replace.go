@@ -1,0 +1,221 @@
+package table
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance"
+)
+
+// Group is files of one version of a table, and the new files that hold the same live rows. Both are data files,
+// or both are position deletes. A group is committed whole or not at all.
+type Group struct {
+	Inputs  []*Entry
+	Outputs []manifest.File
+}
+
+// Replaced is what became of some groups. It holds even when there is an error.
+type Replaced struct {
+	// Table is the newest version seen.
+	Table *Table
+	// SnapshotID is 0 unless a commit is known to have landed. It has all groups but the Conflicts.
+	SnapshotID         int64
+	DeleteFilesRemoved int
+	// Conflicts says, by index, why a group lost to another writer.
+	Conflicts map[int]string
+	// Discard are the outputs that no commit names or ever can. Only these may be removed.
+	Discard []string
+}
+
+// Replace commits groups that were planned on t, in one snapshot on top of whatever main is by then, and drops
+// the delete files that no longer apply. A group that conflicts with another writer's commit is left out.
+//
+// New data files take t's sequence number, so that later equality deletes still apply to their rows.
+func (t *Table) Replace(ctx context.Context, job maintenance.Job, groups []Group) (Replaced, error) {
+	r := &replacement{
+		committer: newCommitter(t, job), base: t, groups: groups,
+		reader: &pathReader{files: t.Files}, stagings: map[*revision]*staging{}, adopted: map[int]int64{},
+	}
+	err := r.commit(ctx, func(current *Table) (*revision, error) { return r.revise(ctx, current) })
+
+	result, outcome := Replaced{Table: r.latest}, r.last
+	if r.landed != nil {
+		outcome = r.stagings[r.landed.revision]
+		result.SnapshotID, result.DeleteFilesRemoved = r.id, int(r.landed.summary["removed-delete-files"])
+	} else if err == nil && len(r.adopted) > 0 {
+		result.SnapshotID = slices.Max(slices.Collect(maps.Values(r.adopted)))
+	}
+	if outcome != nil {
+		result.Conflicts = outcome.conflicts
+	}
+	// Until the table has been looked at, it is not known that an earlier call did not commit the outputs.
+	var outputs []string
+	for i, g := range groups {
+		if _, adopted := r.adopted[i]; !adopted && r.looked {
+			outputs = append(outputs, g.paths()...)
+		}
+	}
+	ours := map[string]bool{}
+	for _, path := range outputs {
+		ours[path] = true
+	}
+	var litter []string
+	for _, path := range r.unnamed(append(outputs, r.written...)) {
+		if ours[path] {
+			result.Discard = append(result.Discard, path)
+		} else {
+			litter = append(litter, path)
+		}
+	}
+	t.remove(ctx, litter)
+	return result, err
+}
+
+func (g Group) paths() (paths []string) {
+	for _, f := range g.Outputs {
+		paths = append(paths, f.Path)
+	}
+	return paths
+}
+
+// replacement is one call of Replace.
+type replacement struct {
+	*committer
+	base   *Table
+	groups []Group
+	reader *pathReader
+	// looked is set once the table has been searched for the outputs. adopted has the groups that were found
+	// there, and the snapshots that added them.
+	looked  bool
+	adopted map[int]int64
+
+	last     *staging
+	stagings map[*revision]*staging
+	// written are the manifests of all stagings.
+	written []string
+}
+
+// staging is the groups as checked against one version of the table.
+type staging struct {
+	on        *Table
+	conflicts map[int]string
+	// revision is nil if there is nothing to commit.
+	revision *revision
+}
+
+func (r *replacement) revise(ctx context.Context, current *Table) (*revision, error) {
+	if r.last != nil {
+		if holds, err := r.stillHolds(ctx, current); err != nil {
+			return nil, err
+		} else if holds {
+			r.last.on = current
+			return r.last.revision, nil
+		}
+	}
+	found, err := r.find(ctx, current)
+	if err != nil {
+		return nil, err
+	}
+	s := &staging{on: current}
+	if s.conflicts, err = r.conflicts(ctx, current, found); err != nil {
+		return nil, err
+	}
+	if s.revision, err = r.stage(ctx, s, found); err != nil {
+		return nil, err
+	}
+	r.last, r.stagings[s.revision] = s, s
+	return s.revision, nil
+}
+
+// stage writes the manifests for the groups that have no conflict.
+func (r *replacement) stage(ctx context.Context, s *staging, found map[identity][]*Entry) (*revision, error) {
+	t := s.on
+	rev := &revision{dropped: map[string]bool{}, summary: counters{}}
+	gone := map[identity]bool{}
+	var added, addedData []*Entry
+	for i, g := range r.groups {
+		if !r.open(i, s.conflicts) {
+			continue
+		}
+		for _, input := range g.Inputs {
+			gone[identityOf(input)] = true
+			for _, e := range found[identityOf(input)] {
+				rev.dropped[e.Manifest] = true
+			}
+		}
+		for _, f := range g.Outputs {
+			e := &Entry{File: f, Sequence: r.sequence(g)}
+			if added = append(added, e); f.Content == manifest.Data {
+				addedData = append(addedData, e)
+			}
+		}
+		rev.files = append(rev.files, g.paths()...)
+	}
+	if len(gone) == 0 && len(r.groups) > 0 {
+		return nil, nil
+	}
+	goes := func(e *Entry) bool { return rev.dropped[e.Manifest] && gone[identityOf(e)] }
+	dead, err := t.deadWithout(ctx, goes, addedData, r.reader)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range dead {
+		gone[identityOf(e)], rev.dropped[e.Manifest] = true, true
+	}
+	if len(gone) == 0 {
+		return nil, nil
+	}
+	return rev, r.write(ctx, t, rev, added, goes)
+}
+
+// open reports whether a group is still to be committed.
+func (r *replacement) open(group int, conflicts map[int]string) bool {
+	_, adopted := r.adopted[group]
+	return !adopted && conflicts[group] == ""
+}
+
+// sequence is the data sequence number of a group's outputs.
+func (r *replacement) sequence(g Group) (n int64) {
+	for _, input := range g.Inputs {
+		if n = max(n, input.Sequence); input.Content == manifest.Data {
+			n = max(n, r.base.head.SequenceNumber)
+		}
+	}
+	return n
+}
+
+// write fills in the revision. Other writers find their own conflicts by its deleted entries.
+func (r *replacement) write(ctx context.Context, t *Table, rev *revision, added []*Entry, goes func(*Entry) bool) error {
+	list, err := t.Manifests(ctx)
+	if err != nil {
+		return err
+	}
+	w, changed := t.NewWriter(r.id), map[scope]bool{}
+	defer func() { r.written, rev.files = append(r.written, w.paths...), append(rev.files, w.paths...) }()
+	add := func(status manifest.Status, e *Entry) error {
+		if status != manifest.Existing {
+			rev.summary.count(status, &e.File)
+			changed[scopeOf(&e.File)] = true
+		}
+		return w.Add(ctx, status, e)
+	}
+	for _, e := range added {
+		if err := add(manifest.Added, e); err != nil {
+			return err
+		}
+	}
+	err = t.ScanManifests(ctx, where(list, func(m *Manifest) bool { return rev.dropped[m.Path] }), func(e *Entry) error {
+		if goes(e) {
+			return add(manifest.Deleted, e)
+		}
+		return add(manifest.Existing, e)
+	})
+	if err != nil {
+		return err
+	}
+	rev.summary["changed-partition-count"], rev.summary["manifests-replaced"] = int64(len(changed)), int64(len(rev.dropped))
+	rev.added, err = w.Finish(ctx)
+	return err
+}

@@ -1,0 +1,112 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/model/sample"
+)
+
+// scope is one partition of one spec.
+type scope struct {
+	spec      int
+	partition manifest.Partition
+}
+
+func scopeOf(f *manifest.File) scope { return scope{f.SpecID, f.Partition} }
+
+// Sample implements maintenance.Table. Its memory grows with the partitions, not with the files.
+func (t *Table) Sample(ctx context.Context) (sample.Sample, error) {
+	return t.sample.get(func() (sample.Sample, error) { return t.measure(ctx) })
+}
+
+func (t *Table) measure(ctx context.Context) (sample.Sample, error) {
+	s := sample.Sample{Version: t.Version(), FormatVersion: t.Metadata.Version()}
+	s.TargetFileBytes = t.size(table.WriteTargetFileSizeBytesKey, table.WriteTargetFileSizeBytesDefault)
+	for _, snapshot := range t.Metadata.Snapshots() {
+		at := time.UnixMilli(snapshot.TimestampMs).UTC()
+		if s.Snapshots++; s.Snapshots == 1 || at.Before(s.OldestSnapshot) {
+			s.OldestSnapshot = at
+		}
+		if at.After(s.NewestSnapshot) {
+			s.NewestSnapshot = at
+		}
+	}
+	list, err := t.Manifests(ctx)
+	if err != nil {
+		return s, err
+	}
+	s.Manifests = int64(len(list))
+	partitions := map[scope]*sample.Partition{}
+	err = t.ScanManifests(ctx, list, func(e *Entry) error {
+		p := partitions[scopeOf(&e.File)]
+		if p == nil {
+			if _, err := t.Spec(e.SpecID); err != nil {
+				return err
+			}
+			p = &sample.Partition{}
+			partitions[scopeOf(&e.File)] = p
+		}
+		if e.Content != manifest.Data {
+			p.DeleteFiles++
+			s.DeleteRecords += e.Records
+			return nil
+		}
+		p.DataFiles++
+		p.Bytes += e.Size
+		if e.Size < s.TargetFileBytes/4*3 {
+			p.SmallFiles++
+		}
+		s.Records += e.Records
+		bucket, _ := slices.BinarySearch(sample.SizeBounds[:], e.Size)
+		s.Histogram[bucket]++
+		return nil
+	})
+	if err != nil {
+		return s, err
+	}
+	t.summarize(&s, partitions)
+	return s, nil
+}
+
+func (t *Table) summarize(s *sample.Sample, partitions map[scope]*sample.Partition) {
+	excess := map[scope]int64{}
+	for key, p := range partitions {
+		s.DataFiles += p.DataFiles
+		s.DeleteFiles += p.DeleteFiles
+		s.SmallFiles += p.SmallFiles
+		s.Bytes += p.Bytes
+		var fewest int64
+		if p.DataFiles > 0 {
+			s.Partitions++
+			fewest = (p.Bytes-1)/s.TargetFileBytes + 1
+		}
+		if n := max(0, p.DataFiles-fewest) + p.DeleteFiles; n > 0 {
+			excess[key] = n
+			s.ExcessFiles += n
+		}
+	}
+	worst := slices.SortedFunc(maps.Keys(excess), func(a, b scope) int {
+		return cmp.Or(cmp.Compare(excess[b], excess[a]), cmp.Compare(a.spec, b.spec), cmp.Compare(a.partition, b.partition))
+	})
+	for _, key := range worst[:min(len(worst), sample.MaxWorst)] {
+		p := partitions[key]
+		p.Path = t.specs()[key.spec].Path(key.partition)
+		s.Worst = append(s.Worst, *p)
+	}
+}
+
+// size reads a table property that is a positive number of bytes.
+func (t *Table) size(key string, otherwise int64) int64 {
+	if n, err := strconv.ParseInt(t.Properties()[key], 10, 64); err == nil && n > 0 {
+		return n
+	}
+	return otherwise
+}

@@ -1,0 +1,163 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance"
+	"icetender/internal/outcome"
+)
+
+// revision is what one snapshot changes in its parent's manifest list.
+type revision struct {
+	added []Manifest
+	// dropped are paths of the parent's manifests.
+	dropped map[string]bool
+	summary counters
+	// files are those that the snapshot names and its parent does not, but for its list.
+	files []string
+}
+
+// proposal is one try at committing a revision.
+type proposal struct {
+	*revision
+	list   string
+	parent int64
+	// sent is set once the catalog may have seen it.
+	sent bool
+}
+
+// committer adds one replace snapshot to main, and keeps track of the files that its tries name.
+type committer struct {
+	id        int64
+	job       maintenance.Job
+	proposals []*proposal
+	// latest is the newest version seen, and landed the proposal that it has, if any.
+	latest *Table
+	landed *proposal
+}
+
+func newCommitter(t *Table, job maintenance.Job) *committer {
+	return &committer{id: NewSnapshotID(), job: job, latest: t}
+}
+
+// commit tries what revise makes of each version of the table. A nil revision is nothing to commit.
+func (c *committer) commit(ctx context.Context, revise func(current *Table) (*revision, error)) (err error) {
+	job := c.job
+	job.Fence = func(ctx context.Context) error {
+		err := c.job.Fence(ctx)
+		c.proposals[len(c.proposals)-1].sent = err == nil
+		return err
+	}
+	c.latest, err = c.latest.Update(ctx, job, func(current *Table) (Change, error) {
+		r, err := revise(current)
+		if r == nil || err != nil {
+			return Change{}, err
+		}
+		return c.propose(ctx, current, r)
+	})
+	if s := c.latest.Metadata.SnapshotByID(c.id); s != nil {
+		i := slices.IndexFunc(c.proposals, func(p *proposal) bool { return p.list == s.ManifestList })
+		if i < 0 {
+			return fmt.Errorf("the catalog has given snapshot %d the manifest list %s, which was not sent", c.id, s.ManifestList)
+		}
+		c.landed = c.proposals[i]
+	}
+	return err
+}
+
+func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change, error) {
+	if why, until := t.Unpublished(c.job.Now); !until.IsZero() {
+		return Change{}, &outcome.Ending{Outcome: outcome.Skipped, Reason: why}
+	}
+	list, err := t.carried(ctx, r)
+	if err != nil {
+		return Change{}, err
+	}
+	m := t.Metadata
+	p := &proposal{revision: r, parent: t.head.SnapshotID, list: t.MetadataPath(fmt.Sprintf("snap-%d-%d-%s.avro", c.id, len(c.proposals), uuid.New()))}
+	s := &table.Snapshot{
+		SnapshotID: c.id, ParentSnapshotID: &p.parent, ManifestList: p.list, SchemaID: new(m.CurrentSchema().ID),
+		// A slow clock must not put the table's history out of order.
+		TimestampMs: max(time.Now().UnixMilli(), m.LastUpdatedMillis(), t.head.TimestampMs),
+		Summary:     &table.Summary{Operation: table.OpReplace, Properties: r.summary.properties(t.head, list, len(r.added))},
+	}
+	maps.Copy(s.Summary.Properties, c.job.Summary)
+	header := manifest.ListHeader{Version: m.Version(), SnapshotID: c.id, ParentID: &p.parent, FirstRowID: m.NextRowID()}
+	if m.Version() > 1 {
+		s.SequenceNumber = m.LastSequenceNumber() + 1
+		header.Sequence = s.SequenceNumber
+	}
+	data, rowIDs := manifest.WriteList(header, list)
+	if m.Version() > 2 {
+		s.FirstRowID, s.AddedRows = &header.FirstRowID, &rowIDs
+	}
+	c.proposals = append(c.proposals, p)
+	if err := t.Files.Write(ctx, p.list, data); err != nil {
+		return Change{}, fmt.Errorf("writing %s: %w", p.list, err)
+	}
+	return Change{
+		Requirements: t.branchesAtHead(),
+		Edit:         document.Edit{Snapshot: s, Statistics: t.InheritedStatistics(s)},
+		Landed:       func(next *Table) bool { return next.Metadata.SnapshotByID(c.id) != nil },
+	}, nil
+}
+
+// carried is the revision's manifests, and those of the parent's that stay and list a live file.
+func (t *Table) carried(ctx context.Context, r *revision) ([]Manifest, error) {
+	parent, err := t.Manifests(ctx)
+	if err != nil {
+		return nil, err
+	}
+	list := slices.Concat(r.added, where(parent, func(m *Manifest) bool { return !r.dropped[m.Path] && !m.Empty() }))
+	for i := range list {
+		if err := t.count(ctx, &list[i]); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		return *p
+	}
+	return v
+}
+
+// unnamed returns those of the given files, and of the proposals' lists, that no commit names or ever can.
+func (c *committer) unnamed(files []string) []string {
+	named := map[string]bool{}
+	for _, p := range c.proposals {
+		files = append(files, p.list)
+		if p == c.landed || p.sent && !c.beaten(p) {
+			named[p.list] = true
+			for _, path := range p.files {
+				named[path] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(files, func(path string) bool { return named[path] })
+}
+
+// beaten reports proof that p has not landed and cannot: another snapshot has its place on main. That ours is
+// absent proves nothing, as a request may still be on its way, and a snapshot that landed may have expired.
+func (c *committer) beaten(p *proposal) bool {
+	if c.landed != nil {
+		return p != c.landed
+	}
+	for s := range c.latest.Ancestry(c.latest.head) {
+		if s.ParentSnapshotID != nil && *s.ParentSnapshotID == p.parent {
+			return s.SnapshotID != c.id
+		}
+	}
+	return false
+}

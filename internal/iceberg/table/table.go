@@ -1,0 +1,205 @@
+// Package table reads an Iceberg table's manifests, and commits maintenance to it.
+//
+// A Table is one immutable version. Every commit is checked here against the catalog's newest version, on
+// every try, and an error is never taken as proof that a commit did not land.
+package table
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/name"
+	"icetender/internal/model/sample"
+	"icetender/internal/outcome"
+)
+
+// The reason codes of this package's errors.
+const (
+	CodeMissingFile = "missing-file"
+	CodeUnreadable  = "manifest-unreadable"
+	CodeUnwritable  = "unwritable-spec"
+	CodeEncrypted   = "encrypted-table"
+	CodeTwoVectors  = "two-deletion-vectors"
+	CodeReplaced    = "table-replaced"
+	CodeConflict    = "conflict"
+)
+
+// Source is where tables are loaded from and committed to. A *catalog.Catalog is one.
+type Source interface {
+	Locate(ctx context.Context, t name.Table) (string, error)
+	Refresh(ctx context.Context, known catalog.Loaded) (catalog.Loaded, error)
+	Commit(ctx context.Context, base catalog.Loaded, requirements []table.Requirement, edit document.Edit) (catalog.Loaded, error)
+	Namespaces(ctx context.Context, parent []string) ([][]string, error)
+	Residents(ctx context.Context, namespace []string) ([]catalog.Resident, error)
+}
+
+// Catalog is a maintenance.Catalog. It keeps the manifests that its tables read, so it is made anew for each run.
+type Catalog struct {
+	source Source
+	cache  cache
+	// These are keyed by path: the manifest.Tally of each list that was read, the lists that were found whole, and
+	// the counts of manifests whose lists had none.
+	tallies, whole, counts sync.Map
+}
+
+// NewCatalog loads tables from source.
+func NewCatalog(source Source) *Catalog { return &Catalog{source: source} }
+
+// Locate implements maintenance.Catalog.
+func (c *Catalog) Locate(ctx context.Context, t name.Table) (string, error) {
+	return c.source.Locate(ctx, t)
+}
+
+// Load implements maintenance.Catalog.
+func (c *Catalog) Load(ctx context.Context, t name.Table) (*Table, error) {
+	loaded, err := c.source.Refresh(ctx, catalog.Loaded{Name: t})
+	if err != nil {
+		return nil, err
+	}
+	return c.table(loaded), nil
+}
+
+func (c *Catalog) table(loaded catalog.Loaded) *Table {
+	t := &Table{Loaded: loaded, catalog: c, head: loaded.Metadata.CurrentSnapshot()}
+	t.specs = sync.OnceValue(t.typeSpecs)
+	return t
+}
+
+// Table is one version of a table. It reads nothing until asked, and is safe for concurrent use.
+type Table struct {
+	catalog.Loaded
+	catalog *Catalog
+	// head is main's snapshot, or nil.
+	head *table.Snapshot
+
+	specs     func() map[int]*manifest.Spec
+	manifests lazy[[]Manifest]
+	deletes   lazy[*Deletes]
+	sample    lazy[sample.Sample]
+}
+
+// lazy keeps the first value that is made without an error.
+type lazy[T any] struct {
+	mu    sync.Mutex
+	value *T
+}
+
+func (l *lazy[T]) get(produce func() (T, error)) (T, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.value == nil {
+		value, err := produce()
+		if err != nil {
+			return value, err
+		}
+		l.value = &value
+	}
+	return *l.value, nil
+}
+
+// Source is the catalog that the table came from.
+func (t *Table) Source() Source { return t.catalog.source }
+
+// Version implements maintenance.Table.
+func (t *Table) Version() sample.Version {
+	v := sample.Version{UUID: t.Metadata.TableUUID().String(), MetadataLocation: t.Location}
+	if t.head != nil {
+		v.SnapshotID = t.head.SnapshotID
+	}
+	return v
+}
+
+// Properties implements maintenance.Table.
+func (t *Table) Properties() map[string]string { return t.Metadata.Properties() }
+
+// OnlyOursSince implements maintenance.Table.
+func (t *Table) OnlyOursSince(snapshotID int64) bool {
+	if t.Version().SnapshotID == snapshotID {
+		return true
+	}
+	for s := range t.Ancestry(t.head) {
+		if s.Summary == nil || s.Summary.Properties[maintenance.SummaryRun] == "" {
+			return false
+		}
+		if s.ParentSnapshotID != nil && *s.ParentSnapshotID == snapshotID {
+			return true
+		}
+	}
+	return false
+}
+
+// Ancestry yields a snapshot, and its parents as far back as they are retained. A nil snapshot has none.
+func (t *Table) Ancestry(s *table.Snapshot) iter.Seq[*table.Snapshot] {
+	return func(yield func(*table.Snapshot) bool) {
+		seen := map[int64]bool{}
+		for s := s; s != nil && !seen[s.SnapshotID] && yield(s); s = t.parentOf(s) {
+			seen[s.SnapshotID] = true
+		}
+	}
+}
+
+// parentOf is nil if the snapshot had no parent, or if that has expired.
+func (t *Table) parentOf(s *table.Snapshot) *table.Snapshot {
+	if s.ParentSnapshotID == nil {
+		return nil
+	}
+	return t.Metadata.SnapshotByID(*s.ParentSnapshotID)
+}
+
+// Reload is the catalog's current version of the table, which is t itself if that has not moved.
+// It fails if the name now belongs to another table.
+func (t *Table) Reload(ctx context.Context) (*Table, error) {
+	loaded, err := t.catalog.source.Refresh(ctx, t.Loaded)
+	if err != nil {
+		return nil, err
+	}
+	if was, is := t.Metadata.TableUUID(), loaded.Metadata.TableUUID(); was != is {
+		return nil, outcome.Fail(CodeReplaced, "%s was dropped and created again during the run: its UUID was %s and is %s", t.Name, was, is)
+	}
+	if loaded.Location == t.Location && loaded.Location != "" {
+		return t, nil
+	}
+	return t.catalog.table(loaded), nil
+}
+
+// ReadVersion is the table as some metadata file has it, which need not be one of its own.
+func (t *Table) ReadVersion(ctx context.Context, location string) (*Table, error) {
+	loaded, err := catalog.ReadVersion(ctx, t.Files, location)
+	if err != nil {
+		return nil, err
+	}
+	loaded.Name = t.Name
+	return t.catalog.table(loaded), nil
+}
+
+// Spec is one of the table's partition specs, with its types.
+func (t *Table) Spec(id int) (*manifest.Spec, error) {
+	if spec := t.specs()[id]; spec != nil {
+		return spec, nil
+	}
+	return nil, fmt.Errorf("a manifest has partition spec %d, which the table's metadata lacks", id)
+}
+
+func (t *Table) typeSpecs() map[int]*manifest.Spec {
+	// The newest schema that has a column gives its widest type.
+	schemas := t.Metadata.Schemas()
+	slices.SortFunc(schemas, func(a, b *iceberg.Schema) int { return b.ID - a.ID })
+	schemas = slices.Insert(schemas, 0, t.Metadata.CurrentSchema())
+	// Where the document cannot be taken apart, no spec is writable.
+	written, _ := t.Document.Schemas()
+	specs := map[int]*manifest.Spec{}
+	for _, spec := range t.Metadata.PartitionSpecs() {
+		specs[spec.ID()] = manifest.NewSpec(spec, schemas, written)
+	}
+	return specs
+}

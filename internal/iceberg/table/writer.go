@@ -1,0 +1,121 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/outcome"
+)
+
+// DefaultManifestBytes is Iceberg's target size of a manifest.
+const DefaultManifestBytes = 8 << 20
+
+// MetadataPath is where a metadata file of the given name belongs.
+func (t *Table) MetadataPath(file string) string {
+	folder := cmp.Or(t.Properties()[table.WriteMetadataPathKey], strings.TrimRight(t.Metadata.Location(), "/")+"/metadata")
+	return strings.TrimRight(folder, "/") + "/" + file
+}
+
+// NewSnapshotID draws an id for a snapshot.
+func NewSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64-1) }
+
+// Writer writes entries into manifests of a target size, apart for each kind and partition spec.
+type Writer struct {
+	// Target is the size at which a manifest is closed. It starts as the table's.
+	Target int64
+
+	table      *Table
+	snapshotID int64
+	open       map[shelf]*manifest.Writer
+	written    []Manifest
+	// paths are those of every write that was begun.
+	paths []string
+}
+
+// shelf is the entries that may share a manifest. Deleted ones are kept apart, so that the next commit sheds them.
+type shelf struct {
+	kind    manifest.Kind
+	spec    int
+	deleted bool
+}
+
+// NewWriter writes manifests for the snapshot with the given id.
+func (t *Table) NewWriter(snapshotID int64) *Writer {
+	return &Writer{
+		Target: t.size(table.ManifestTargetSizeBytesKey, DefaultManifestBytes),
+		table:  t, snapshotID: snapshotID, open: map[shelf]*manifest.Writer{},
+	}
+}
+
+// Add appends an entry.
+func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) error {
+	key := shelf{DataManifests, e.SpecID, status == manifest.Deleted}
+	if e.Content != manifest.Data {
+		key.kind = DeleteManifests
+	}
+	out := w.open[key]
+	if out == nil {
+		spec, err := w.table.Spec(e.SpecID)
+		if err != nil {
+			return err
+		}
+		block := int(min(max(w.Target/8, 1<<10), 256<<10))
+		if out, err = manifest.NewWriter(w.table.Metadata.Version(), spec, key.kind, w.snapshotID, block); err != nil {
+			return outcome.Refuse(CodeUnwritable, "%v", err)
+		}
+		w.open[key] = out
+	}
+	if err := out.Add(status, e); err != nil {
+		return outcome.Refuse(CodeUnwritable, "%v", err)
+	}
+	// A wide table's header may be larger than the target.
+	if out.Size() < w.Target || out.Size()-out.HeaderSize() < w.Target-w.Target/2 {
+		return nil
+	}
+	return w.close(ctx, key)
+}
+
+func (w *Writer) close(ctx context.Context, key shelf) error {
+	data, m := w.open[key].Finish(w.table.MetadataPath(fmt.Sprintf("%s-m%d.avro", uuid.New(), len(w.paths))))
+	delete(w.open, key)
+	w.paths = append(w.paths, m.Path)
+	if err := w.table.Files.Write(ctx, m.Path, data); err != nil {
+		return fmt.Errorf("writing %s: %w", m.Path, err)
+	}
+	w.written = append(w.written, m)
+	return nil
+}
+
+// Finish closes the open manifests, and returns all that have been written. More may be added afterwards.
+func (w *Writer) Finish(ctx context.Context) ([]Manifest, error) {
+	for _, key := range slices.SortedFunc(maps.Keys(w.open), func(a, b shelf) int {
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.spec, b.spec))
+	}) {
+		if err := w.close(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	return w.written, nil
+}
+
+// Discard removes what was written. No commit may have been given it.
+func (w *Writer) Discard(ctx context.Context) { w.table.remove(ctx, w.paths) }
+
+// remove deletes files that no commit can name. What it fails to delete is left to orphan cleanup.
+func (t *Table) remove(ctx context.Context, paths []string) {
+	if len(paths) > 0 {
+		ctx, cancel := grace(ctx)
+		defer cancel()
+		_ = t.Files.Delete(ctx, paths)
+	}
+}

@@ -1,0 +1,224 @@
+package gc
+
+import (
+	"context"
+	"hash/maphash"
+	"path"
+	"strings"
+	"sync"
+
+	icetable "github.com/apache/iceberg-go/table"
+
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+)
+
+// Match is what a Set knows of a file.
+type Match int
+
+// The matches. Only an Unreached file may be deleted.
+const (
+	Unreached Match = iota
+	Reached
+	// Namesake has the name of a reached file that lies elsewhere or is oddly spelled, and may be that file.
+	Namesake
+	// Elsewhere has the whole path of a reached file, under another scheme, host or bucket.
+	Elsewhere
+)
+
+type marks uint8
+
+const (
+	isFile marks = 1 << iota
+	isName
+	isTail
+	// isDue is on a file that a listing of the set's folders must show, until Tick has seen it.
+	isDue
+)
+
+// Set is the files that must be kept. It holds a hash of each, some 20 bytes, so a collision can only keep a file.
+// Files are added from many goroutines, but its methods that take a table are called one at a time.
+type Set struct {
+	folders Folders
+	ids     storage.Identities
+	seed    maphash.Seed
+	walker  Walker
+	unread  []table.Manifest
+
+	mu     sync.RWMutex
+	hashes map[uint64]marks
+	due    int
+	// side is the metadata and statistics files. Commits let go of these, so Follow replaces them.
+	side map[uint64]marks
+	at   *table.Table
+}
+
+// NewSet is empty. Paths in the given folders are taken to mean what they say; any other may be an alias.
+func NewSet(folders Folders) *Set {
+	return &Set{folders: folders, seed: maphash.MakeSeed(), hashes: map[uint64]marks{}}
+}
+
+// Identity is storage.Identity, with each folder resolved once.
+func (s *Set) Identity(path string) string { return s.ids.Of(path) }
+
+func (s *Set) hash(text string) uint64 { return maphash.String(s.seed, text) }
+
+// tail is a path without its scheme and its host or bucket.
+func tail(id string) string {
+	if _, rest, found := strings.Cut(id, "://"); found {
+		return rest[max(strings.IndexByte(rest, '/'), 0):]
+	}
+	return id
+}
+
+// odd reports whether some file systems would read another path than the one written.
+func odd(id string) bool {
+	rest := tail(id)
+	return strings.Contains(rest, "//") || strings.Contains(rest, "/./") || strings.Contains(rest, "/../")
+}
+
+func (s *Set) mark(hashes map[uint64]marks, id string) {
+	hashes[s.hash(id)] |= isFile
+	inside := s.folders.Hold(id)
+	if !inside {
+		hashes[s.hash(tail(id))] |= isTail
+	}
+	if !inside || odd(id) {
+		hashes[s.hash(path.Base(id))] |= isName
+	}
+}
+
+// Keep adds a file that need not exist.
+func (s *Set) Keep(path string) {
+	id := s.Identity(path)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mark(s.hashes, id)
+}
+
+// Need adds a file that must exist.
+func (s *Set) Need(path string) {
+	id := s.Identity(path)
+	key := s.hash(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.hashes[key]&isFile == 0 && s.folders.Hold(id) {
+		s.hashes[key] |= isDue
+		s.due++
+	}
+	s.mark(s.hashes, id)
+}
+
+// Match looks up a file by its identity.
+func (s *Set) Match(id string) Match {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	has := func(text string, mark marks) bool {
+		key := s.hash(text)
+		return (s.hashes[key]|s.side[key])&mark != 0
+	}
+	switch {
+	case has(id, isFile):
+		return Reached
+	case s.hashes[s.hash(tail(id))]&isTail != 0:
+		return Elsewhere
+	case has(path.Base(id), isName), odd(id) && has(strings.TrimSuffix(id, tail(id))+path.Clean(tail(id)), isFile):
+		return Namesake
+	}
+	return Unreached
+}
+
+// Tick notes that a listing showed the file with this identity.
+func (s *Set) Tick(id string) {
+	key := s.hash(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if held := s.hashes[key]; held&isDue != 0 {
+		s.hashes[key] = held &^ isDue
+		s.due--
+	}
+}
+
+// Unticked is how many needed files in the set's folders no listing has shown.
+func (s *Set) Unticked() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.due
+}
+
+// IsUnticked reports whether path is one of them.
+func (s *Set) IsUnticked(path string) bool {
+	key := s.hash(s.Identity(path))
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.hashes[key]&isDue != 0
+}
+
+// AddSnapshots adds the snapshots' manifest lists and manifests, but not yet the files in those.
+func (s *Set) AddSnapshots(ctx context.Context, t *table.Table, snapshots []icetable.Snapshot) error {
+	lists, manifests, err := s.walker.Manifests(ctx, t, snapshots)
+	if err != nil {
+		return err
+	}
+	for _, list := range lists {
+		s.Need(list)
+	}
+	for i := range manifests {
+		s.Need(manifests[i].Path)
+	}
+	s.unread = append(s.unread, manifests...)
+	return nil
+}
+
+// AddContents adds the data and delete files of every manifest in the set. Until it is called, Match knows none of them.
+func (s *Set) AddContents(ctx context.Context, t *table.Table) error {
+	if err := s.walker.Contents(ctx, t, s.unread, func(file maintenance.File) { s.Need(file.Path) }); err != nil {
+		return err
+	}
+	s.unread = nil
+	return nil
+}
+
+// Follow adds what a version of the set's own table reaches, reading only what is new. With contents false it
+// leaves out data and delete files.
+func (s *Set) Follow(ctx context.Context, t *table.Table, contents bool) error {
+	if s.at == t {
+		return nil
+	}
+	if err := s.AddSnapshots(ctx, t, t.Metadata.Snapshots()); err != nil {
+		return err
+	}
+	if contents {
+		if err := s.AddContents(ctx, t); err != nil {
+			return err
+		}
+	}
+	side := map[uint64]marks{}
+	for _, path := range sideFiles(t) {
+		s.mark(side, s.Identity(path))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.side, s.at = side, t
+	return nil
+}
+
+// AddTable adds everything that another table reaches, and the files in every manifest so far.
+func (s *Set) AddTable(ctx context.Context, other *table.Table) error {
+	for _, path := range sideFiles(other) {
+		s.Keep(path)
+	}
+	if err := s.AddSnapshots(ctx, other, other.Metadata.Snapshots()); err != nil {
+		return err
+	}
+	return s.AddContents(ctx, other)
+}
+
+func sideFiles(t *table.Table) []string {
+	paths := History(t)
+	for _, file := range StatisticsFiles(t.Metadata) {
+		paths = append(paths, file.Path)
+	}
+	return paths
+}

@@ -1,0 +1,135 @@
+// Package manifests merges a table's small manifests, splits its huge ones, and clusters their entries by
+// partition, so that a query plans from few of them.
+package manifests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
+)
+
+const (
+	keyMinManifests = "min-manifests"
+	keyTarget       = "target-manifest-size-bytes"
+	// maxPasses bounds the plans of one run, when other writers keep replacing the same manifests.
+	maxPasses = 3
+)
+
+// Type is manifest-rewrite, as the chain registers it.
+type Type struct{}
+
+// New returns the type.
+func New() maintenance.Type[*table.Table] { return Type{} }
+
+// Spec implements maintenance.Type.
+func (Type) Spec() policy.Spec {
+	return policy.Spec{
+		Name: "manifest-rewrite", Order: 20, CommitTrigger: true,
+		Doc: "Merges small manifests, and clusters their entries by partition.",
+		Options: []policy.Option{
+			{Key: keyMinManifests, Kind: policy.Count, Default: "5", Min: 1, Doc: "How many small or overlapping manifests make a rewrite worthwhile."},
+			{Key: keyTarget, Kind: policy.Size, Default: fmt.Sprint(table.DefaultManifestBytes), Min: 1, Property: "commit.manifest.target-size-bytes", Doc: "The size of a new manifest."},
+		},
+	}
+}
+
+// Recommend implements maintenance.Type. It reads only the manifest list.
+func (Type) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (r maintenance.Recommendation[*table.Table], err error) {
+	s := settings{minManifests: max(2, int(in.Options.Int(keyMinManifests))), target: in.Options.Int(keyTarget)}
+	p, err := newPlan(ctx, in.Table, s)
+	if err != nil {
+		return r, err
+	}
+	if r.Reason = p.reason; len(p.picked) == 0 {
+		r.Holds = maintenance.Forever
+		return r, nil
+	}
+	if why, until := in.Table.Unpublished(in.Now); !until.IsZero() {
+		return maintenance.Postpone[*table.Table](why, until), nil
+	}
+	r.Plan, r.Files, r.SparkCan = p, int64(len(p.picked)), p.sparkCan()
+	for _, m := range p.picked {
+		r.Bytes += m.Length
+	}
+	return r, nil
+}
+
+// plan is the manifests to rewrite in one version of a table.
+type plan struct {
+	table    *table.Table
+	settings settings
+	choice
+}
+
+func newPlan(ctx context.Context, t *table.Table, s settings) (*plan, error) {
+	list, err := t.Manifests(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, err := s.choose(list, t.Spec)
+	return &plan{t, s, c}, err
+}
+
+// Work implements maintenance.Plan.
+func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
+	for pass, n := p, 1; ; n++ {
+		fresh, err := pass.writeOn(ctx, job)
+		if err != nil {
+			return maintenance.Result{}, err
+		}
+		latest, id, err := pass.table.ReplaceManifests(ctx, job, pass.picked, fresh)
+		if id != 0 {
+			return pass.result(id, fresh), err
+		}
+		if outcome.CodeOf(err) != table.CodeConflict {
+			return maintenance.Result{}, err
+		}
+		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(table.CodeConflict, "%v, so %d manifests were left as they are", err, len(pass.picked)))}
+		if n == maxPasses || job.Yield() {
+			return lost, nil
+		}
+		if pass, err = newPlan(ctx, latest, p.settings); err != nil {
+			return maintenance.Result{}, err
+		}
+		if len(pass.picked) == 0 {
+			return maintenance.Result{Summary: "rewrote 0 manifests, as another writer merged them first"}, nil
+		}
+	}
+}
+
+func (p *plan) result(snapshotID int64, fresh []table.Manifest) maintenance.Result {
+	figures := map[string]int64{"manifestsRewritten": int64(len(p.picked)), "manifestsWritten": int64(len(fresh))}
+	for _, m := range p.picked {
+		figures["bytesRewritten"] += m.Length
+	}
+	for _, m := range fresh {
+		figures["bytesWritten"] += m.Length
+	}
+	return maintenance.Result{
+		Summary: fmt.Sprintf("rewrote %d manifests (%s) into %d (%s)",
+			len(p.picked), units.FormatSize(figures["bytesRewritten"]), len(fresh), units.FormatSize(figures["bytesWritten"])),
+		Snapshots: []int64{snapshotID}, Figures: figures,
+	}
+}
+
+// Validate implements maintenance.Plan: each of our snapshots lists exactly its parent's files.
+func (p *plan) Validate(ctx context.Context, after *table.Table, result maintenance.Result) error {
+	for _, id := range result.Snapshots {
+		was, is, err := after.Compare(ctx, id)
+		switch {
+		case errors.Is(err, table.ErrExpired):
+		case err != nil:
+			return err
+		case was != is:
+			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d lists %d records in %d rewritten entries where its parent lists %d in %d, or not the same files: roll the table back to its parent",
+				id, is.Records, is.DataFiles+is.DeleteFiles, was.Records, was.DataFiles+was.DeleteFiles)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package orphans
+
+import (
+	"context"
+	"sync"
+
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
+)
+
+// checkComplete refuses if the listing lacks files that the table needs. Either the two spell paths differently,
+// and the live files look like orphans, or the table is damaged and an orphan may be the only good copy.
+func (s *survey) checkComplete(ctx context.Context) error {
+	missing := s.live.Unticked()
+	if missing == 0 {
+		return nil
+	}
+	example, err := s.firstUnlisted(ctx)
+	if err != nil {
+		return err
+	}
+	return outcome.Refuse(codeMismatch, "a listing of %s lacks %s that %s needs, such as %s, so its %s may not be orphans: 0 files were deleted",
+		s.folder, units.Count(missing, "file"), s.table.Name, example, units.Count(len(s.orphans), "unreferenced file"))
+}
+
+// firstUnlisted reads the manifests again, since only hashes of their paths were kept.
+func (s *survey) firstUnlisted(ctx context.Context) (first string, err error) {
+	var mu sync.Mutex
+	look := func(path string) {
+		if s.live.IsUnticked(path) {
+			mu.Lock()
+			defer mu.Unlock()
+			if first == "" || path < first {
+				first = path
+			}
+		}
+	}
+	lists, manifests, err := new(gc.Walker).Manifests(ctx, s.table, s.table.Metadata.Snapshots())
+	if err != nil {
+		return "", err
+	}
+	for _, path := range lists {
+		look(path)
+	}
+	for _, m := range manifests {
+		look(m.Path)
+	}
+	err = new(gc.Walker).Contents(ctx, s.table, manifests, func(file maintenance.File) { look(file.Path) })
+	return first, err
+}
+
+// checkRatio counts only the table's own files, so that a large neighbour cannot make a wrong plan look small.
+func (s *survey) checkRatio() error {
+	files, limit := s.listed-s.hidden-s.nested, s.options.Float(maxDeleteRatio)
+	if share := float64(len(s.orphans)) / float64(files); files > ratioFloor && share > limit {
+		return outcome.Refuse("too-many-orphans", "%d of %d files (%.1f%%) look like orphans, such as %s, which is past the %s of %g: 0 files were deleted. If that is right, raise it, and see the list with a dry run first",
+			len(s.orphans), files, 100*share, s.orphans[0].Path, maxDeleteRatio, limit)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"context"
+	"errors"
+
+	"icetender/internal/maintenance"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+	"icetender/internal/outcome"
+)
+
+// Inspection is a table's health, and what each type would do about it.
+type Inspection struct {
+	Table  name.Table    `json:"table"`
+	Sample sample.Sample `json:"sample"`
+	Advice []Advice      `json:"recommendations"`
+}
+
+// Advice is one type's recommendation.
+type Advice struct {
+	Type string `json:"type"`
+	// Policy is empty where no policy of the type applies, and the defaults were used.
+	Policy string `json:"policy"`
+	// Outcome is planned, not-needed, refused or failed.
+	Outcome outcome.Outcome `json:"outcome"`
+	outcome.Reason
+	Files int64 `json:"files"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Inspect recommends for each of the steps, and with its defaults for each type that has none. It stores nothing.
+// Its time is that at which the pass began.
+func (r *Runner[T]) Inspect(ctx context.Context, pass maintenance.Pass, table name.Table, steps []run.TaskStep) (Inspection, error) {
+	catalog, err := r.Open(ctx, pass.Access)
+	if err != nil {
+		return Inspection{}, err
+	}
+	loaded, err := catalog.Load(ctx, table)
+	if err != nil {
+		return Inspection{}, err
+	}
+	health, err := loaded.Sample(ctx)
+	if err != nil {
+		return Inspection{}, err
+	}
+	inspection := Inspection{Table: table, Sample: health}
+	pass.Advice = true
+	in := maintenance.Input[T]{Table: loaded, Sample: health, Path: run.Manual, Pass: pass, Now: pass.Began}
+	for _, kind := range r.Types {
+		before := len(inspection.Advice)
+		for _, step := range steps {
+			if step.Type == kind.Spec().Name {
+				inspection.Advice = append(inspection.Advice, advise(ctx, kind, step, in))
+			}
+		}
+		if len(inspection.Advice) == before {
+			inspection.Advice = append(inspection.Advice, advise(ctx, kind, run.TaskStep{}, in))
+		}
+	}
+	return inspection, ctx.Err()
+}
+
+func advise[T maintenance.Table](ctx context.Context, kind maintenance.Type[T], step run.TaskStep, in maintenance.Input[T]) Advice {
+	advice := Advice{Type: kind.Spec().Name, Policy: step.Policy}
+	var err error
+	if in.Options, err = kind.Spec().Resolve(step.Options, in.Table.Properties()); err != nil {
+		advice.Outcome, advice.Reason = outcome.Refused, outcome.Because("bad-option", "%v", err)
+		return advice
+	}
+	if in.Engine = policy.Native; step.Engine == policy.Spark {
+		in.Engine = policy.Spark
+	}
+	rec, err := kind.Recommend(ctx, in)
+	defer rec.Close()
+	advice.Outcome, advice.Reason, advice.Files, advice.Bytes = outcome.Planned, rec.Reason, rec.Files, rec.Bytes
+	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
+		advice.Outcome, advice.Reason = ending.Outcome, ending.Reason
+	} else if err != nil {
+		advice.Outcome, advice.Reason = outcome.Failed, outcome.Because("error", "%v", err)
+	} else if rec.Plan == nil {
+		advice.Outcome = outcome.NotNeeded
+	}
+	return advice
+}
+
+// Properties are a table's own.
+func (r *Runner[T]) Properties(ctx context.Context, access policy.Access, table name.Table) (map[string]string, error) {
+	catalog, err := r.Open(ctx, access)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := catalog.Load(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	return loaded.Properties(), nil
+}
+
+// Specs describe the runner's types.
+func (r *Runner[T]) Specs() []policy.Spec {
+	specs := make([]policy.Spec, len(r.Types))
+	for i, kind := range r.Types {
+		specs[i] = kind.Spec()
+	}
+	return specs
+}

@@ -1,0 +1,26 @@
+package runner
+
+import (
+	"context"
+
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/maintenance/ownership"
+	"icetender/internal/model/policy"
+)
+
+// New makes a runner that reaches catalogs through the pool, which stays the caller's to close.
+func New(catalogs *catalog.Pool, archive maintenance.Archive) *Runner[*table.Table] {
+	return &Runner[*table.Table]{
+		Types:   Types(ownership.NewIndex(catalogs, archive)),
+		Archive: archive,
+		Open: func(ctx context.Context, access policy.Access) (maintenance.Catalog[*table.Table], error) {
+			opened, err := catalogs.Open(ctx, access)
+			if err != nil {
+				return nil, err
+			}
+			return table.NewCatalog(opened), nil
+		},
+	}
+}

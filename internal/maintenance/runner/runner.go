@@ -1,0 +1,128 @@
+// Package runner executes a task's steps in order in one job. Each step samples the table, checks that the table
+// has not moved, asks its type for a recommendation, carries that out, and validates the result.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"icetender/internal/maintenance"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// Runner executes runs with the types that it is given.
+type Runner[T maintenance.Table] struct {
+	Types []maintenance.Type[T]
+	// Open reaches a catalog. It is called for every run, so it should keep its connections.
+	Open    func(ctx context.Context, access policy.Access) (maintenance.Catalog[T], error)
+	Archive maintenance.Archive
+}
+
+// Assignment is one run, and what its job can do for it.
+type Assignment struct {
+	Run     run.Run
+	Journal Journal
+	Engines Engines
+	// Yield reports that the job's deadline is near.
+	Yield func() bool
+	// Others and Turn are as in Pass.
+	Others func(ctx context.Context) ([]policy.Access, error)
+	Turn   func(ctx context.Context, work string) (release func(), err error)
+}
+
+// Handover is the error with which Run asks for its pending steps to go on in a Spark job.
+type Handover struct {
+	// Files and Bytes are the size of the plan that needs Spark.
+	Files, Bytes int64
+}
+
+func (*Handover) Error() string { return "the run goes on in a Spark job" }
+
+// ErrYield is the error with which Run leaves steps pending because the deadline is near.
+var ErrYield = errors.New("the job's deadline is near")
+
+// Run executes the run's pending steps in order, and stops after one that fails. How each step ended is in the
+// journal; the error is a *Handover, ErrYield, or what kept the chain from going on, such as a cancel.
+func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
+	p := &pass[T]{runner: r, Assignment: a, uuid: a.Run.UUID}
+	for i, recorded := range a.Run.Steps {
+		if recorded.Outcome != outcome.Pending {
+			continue
+		}
+		if a.Yield() {
+			return ErrYield
+		}
+		s := &step[T]{pass: p, index: i, planned: a.Run.Task.Steps[i], Entry: Entry{Step: recorded}}
+		if err := s.run(ctx); err != nil || s.Step.Outcome == outcome.Failed {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Runner[T]) find(typeName string) (maintenance.Type[T], error) {
+	i := slices.IndexFunc(r.Types, func(t maintenance.Type[T]) bool { return t.Spec().Name == typeName })
+	if i < 0 {
+		return nil, outcome.Refuse("unknown-type", "this build of icetender has no type %q", typeName)
+	}
+	return r.Types[i], nil
+}
+
+// pass is what one run's steps share.
+type pass[T maintenance.Table] struct {
+	runner *Runner[T]
+	Assignment
+	catalog maintenance.Catalog[T]
+	// uuid pins the table from its first load on.
+	uuid string
+	// table is the version last loaded, if loaded is set.
+	table  T
+	loaded bool
+	// location is the table's as last seen since the marks were taken, or "" once it may have moved.
+	location string
+}
+
+// locate asks the catalog where the table's metadata is.
+func (p *pass[T]) locate(ctx context.Context) (err error) {
+	p.location, err = p.catalog.Locate(ctx, p.Run.Table)
+	return err
+}
+
+// current brings table up to date, reading its metadata again only if it has moved.
+func (p *pass[T]) current(ctx context.Context) error {
+	if p.loaded && p.location == "" {
+		if err := p.locate(ctx); err != nil {
+			return err
+		}
+	}
+	if p.loaded && p.table.Version().MetadataLocation == p.location {
+		return nil
+	}
+	return p.load(ctx)
+}
+
+func (p *pass[T]) load(ctx context.Context) error {
+	table, err := p.catalog.Load(ctx, p.Run.Table)
+	if err != nil {
+		return err
+	}
+	version := table.Version()
+	if p.uuid != "" && p.uuid != version.UUID {
+		return outcome.Fail("table-replaced", "%s was dropped and created again during the run: its UUID was %s and is %s", p.Run.Table, p.uuid, version.UUID)
+	}
+	p.table, p.loaded, p.uuid, p.location = table, true, version.UUID, version.MetadataLocation
+	return nil
+}
+
+func (p *pass[T]) connect(ctx context.Context) (err error) {
+	if p.catalog == nil {
+		if p.catalog, err = p.runner.Open(ctx, p.Run.Task.Access); err != nil {
+			return fmt.Errorf("opening catalog %s: %w", p.Run.Table.Catalog, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"icetender/internal/maintenance"
+	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+	"icetender/internal/outcome"
+)
+
+// maxDrifts is how many samples in a row may drift before a policy goes on regardless, so that a
+// table which is always being written is not starved.
+const maxDrifts = 3
+
+// maxReason keeps a run within a store's item, whatever an error holds.
+const maxReason = 2000
+
+// step is one policy's turn.
+type step[T maintenance.Table] struct {
+	*pass[T]
+	Entry
+	index   int
+	planned run.TaskStep
+	now     time.Time
+}
+
+// run takes the step to its end and stores it. An error stops the chain.
+func (s *step[T]) run(ctx context.Context) error {
+	turn, err := s.Journal.Begin(ctx, s.index)
+	if _, paused := errors.AsType[*outcome.Ending](err); err != nil && !paused {
+		return err
+	}
+	s.Memory, s.now = turn.Memory.Under(s.planned.Fingerprint), turn.Now
+	if turn.Marked {
+		s.location = ""
+	}
+	if err == nil {
+		err = s.decide(ctx)
+	}
+
+	// What was done must be stored even when the job is being stopped.
+	stopped := context.Cause(ctx)
+	ctx = context.WithoutCancel(ctx)
+	ending, isEnding := errors.AsType[*outcome.Ending](err)
+	_, isHandover := errors.AsType[*Handover](err)
+	switch {
+	case err == nil:
+	case errors.Is(err, run.ErrStale):
+		return err
+	case isEnding && (stopped == nil || ending.Code == outcome.CodeRecordsMissing):
+		s.end(ending.Outcome, ending.Reason)
+	case stopped != nil:
+		return errors.Join(stopped, s.Journal.Record(ctx, s.index, s.Entry))
+	case isHandover || errors.Is(err, run.ErrCancelled):
+		if unrecorded := s.Journal.Record(ctx, s.index, s.Entry); unrecorded != nil {
+			return unrecorded
+		}
+		return err
+	default:
+		s.end(outcome.Failed, outcome.Because("error", "%s of %s: %v", s.planned.Type, s.Run.Table, err))
+	}
+	return s.Journal.End(ctx, s.index, s.Entry)
+}
+
+func (s *step[T]) end(outcome outcome.Outcome, why outcome.Reason) {
+	why.Text = strings.ReplaceAll(why.Text, "\n", "; ")
+	if len(why.Text) > maxReason {
+		why.Text = strings.ToValidUTF8(why.Text[:maxReason], "") + "…"
+	}
+	s.Step.Outcome, s.Step.Reason = outcome, why
+}
+
+// decide goes through sample, drift and recommend, and on to work if there is any.
+func (s *step[T]) decide(ctx context.Context) error {
+	kind, err := s.runner.find(s.planned.Type)
+	if err != nil {
+		return err
+	}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	if idle, err := s.stillIdle(ctx); idle || err != nil {
+		return err
+	}
+	if err := s.current(ctx); err != nil {
+		return err
+	}
+	s.Memory = s.Memory.On(s.uuid)
+	s.Memory.Idle = nil
+	if err := s.sample(ctx); err != nil {
+		return err
+	}
+	if settled := s.Memory.Settled; s.Run.Task.Path == run.OnCommit && settled != 0 && s.table.OnlyOursSince(settled) {
+		s.end(outcome.NotNeeded, outcome.Because("no-new-commits", "0 snapshots by other writers since %d, which this policy has seen", settled))
+		return nil
+	}
+	if err := s.checkDrift(ctx); err != nil {
+		return err
+	}
+	return s.recommend(ctx, kind)
+}
+
+// stillIdle ends the step, for one catalog call at most, if its last answer still stands.
+func (s *step[T]) stillIdle(ctx context.Context) (bool, error) {
+	idle := s.Memory.Idle
+	if !idle.Answers(s.Run.Task.Path, s.now) {
+		return false, nil
+	}
+	if s.location == "" {
+		if err := s.locate(ctx); err != nil {
+			return false, err
+		}
+	}
+	if s.location != idle.MetadataLocation {
+		return false, nil
+	}
+	s.before(idle.Version, idle.Counts)
+	s.end(outcome.NotNeeded, idle.Reason)
+	return true, nil
+}
+
+// sample reads the loaded table's health as the state before the step.
+func (s *step[T]) sample(ctx context.Context) error {
+	s.report("sampling", run.Figure{}, run.Figure{})
+	health, err := s.table.Sample(ctx)
+	if err != nil {
+		return err
+	}
+	s.Sample = &health
+	s.before(health.Version, health.Counts)
+	return nil
+}
+
+// before sets both sides of the step, unless an earlier attempt has changed the table and so fixed the first.
+func (s *step[T]) before(version sample.Version, counts sample.Counts) {
+	if s.Step.Result == "" {
+		s.Step.BeforeSnapshotID, s.Step.Before = version.SnapshotID, &counts
+	}
+	s.Step.AfterSnapshotID, s.Step.After = version.SnapshotID, &counts
+}
+
+// checkDrift ends the step if the table has moved off the sampled snapshot. A manual run samples again in place.
+func (s *step[T]) checkDrift(ctx context.Context) error {
+	for resamples := 0; ; resamples++ {
+		sampled := s.Sample.SnapshotID
+		s.location = ""
+		if err := s.current(ctx); err != nil {
+			return err
+		}
+		moved := s.table.Version().SnapshotID
+		if moved == sampled {
+			s.Memory.Drifts = 0
+			if s.Sample.Version == s.table.Version() {
+				return nil
+			}
+			return s.sample(ctx)
+		}
+		if s.Run.Task.Path != run.Manual && s.Memory.Drifts < maxDrifts {
+			s.Memory.Drifts++
+			why := outcome.Because("drifted", "the table moved from snapshot %d to %d while it was sampled (%d of %d drifts allowed)", sampled, moved, s.Memory.Drifts, maxDrifts)
+			return &outcome.Ending{Outcome: outcome.Drifted, Reason: why}
+		}
+		if err := s.sample(ctx); err != nil || s.Run.Task.Path != run.Manual || resamples == maxDrifts {
+			return err
+		}
+	}
+}
+
+func (s *step[T]) report(phase string, files, bytes run.Figure) {
+	s.Journal.Report(run.Progress{Step: s.index, Phase: phase, Files: files, Bytes: bytes})
+}

@@ -1,0 +1,159 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"icetender/internal/maintenance"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// recommend asks the type what the sampled table needs, and acts on the answer.
+func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error {
+	options, err := kind.Spec().Resolve(s.planned.Options, s.table.Properties())
+	if err != nil {
+		return outcome.Refuse("bad-option", "%v", err)
+	}
+	in := maintenance.Input[T]{Table: s.table, Sample: *s.Sample, Options: options, Path: s.Run.Task.Path, Now: s.now}
+	t := s.Run.Task
+	in.Pass = maintenance.Pass{Began: cmp.Or(t.PassBegan, t.TriggeredAt), Access: t.Access, Others: s.Others, Yield: s.Yield, Turn: s.Turn}
+	if s.Memory.Leftover != "" {
+		in.Leftover = leftover(ctx, s.runner.Archive, s.Memory.Leftover)
+	}
+	s.report("planning", run.Figure{}, run.Figure{})
+	c, err := s.choose(ctx, kind, in)
+	defer c.Close()
+	s.Step.Engine = cmp.Or(c.engine, policy.Native)
+	if err != nil {
+		return err
+	}
+	if c.Postponed || s.Run.Task.Path == run.OnCommit {
+		s.Revisit = c.Revisit
+	}
+	if c.Plan == nil {
+		s.notNeeded(c.Recommendation)
+		return nil
+	}
+
+	s.Step.Reason = c.Reason
+	// After a handover, the worker's reason for it is the one that tells.
+	if s.Step.EngineReason == "" || c.engine != policy.Spark {
+		s.Step.EngineReason = c.why
+	}
+	if c.engine == policy.Spark && s.Engines.Spark == nil && !s.planned.DryRun {
+		return &Handover{Files: c.Files, Bytes: c.Bytes}
+	}
+	rewritten := c.Bytes
+	if deleter, ok := c.Plan.(maintenance.Deleter); ok {
+		rewritten = 0
+		key := fmt.Sprintf("plans/%s/%d-%d.jsonl.gz", s.Run.ID, s.index, s.Run.Attempt)
+		if s.Step.Deletions, err = storeDeletions(ctx, s.runner.Archive, key, deleter.Deletions(ctx)); err != nil {
+			return err
+		}
+	}
+	if s.planned.DryRun {
+		s.Step.Estimate = new(run.EstimateCost(c.engine, c.Files, rewritten))
+		s.end(outcome.Planned, c.Reason)
+		return nil
+	}
+	return s.work(ctx, c)
+}
+
+func (s *step[T]) notNeeded(rec maintenance.Recommendation[T]) {
+	s.end(outcome.NotNeeded, rec.Reason)
+	s.Memory.Leftover, s.Memory.MaxBytes = "", 0
+	if s.Engines.Spark == nil {
+		s.Step.Engine = policy.Native
+	}
+	if !rec.Revisit.IsZero() {
+		return
+	}
+	s.Memory.Settled = s.Sample.SnapshotID
+	if rec.Holds.After(s.now) {
+		s.Memory.Idle = &run.Idle{Version: s.Sample.Version, Counts: s.Sample.Counts, Reason: s.Step.Reason, Path: s.Run.Task.Path, Until: rec.Holds}
+	}
+}
+
+// work carries out a plan and validates what it did.
+func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
+	s.Memory.Settled = 0
+	if s.Step.Deletions != nil {
+		s.Memory.Leftover = s.Step.Deletions.Key
+	}
+	// Only a job that dies without a word leaves this entry as the last one stored.
+	dying := s.Entry
+	if c.engine == policy.Native && c.SparkCan {
+		dying.Memory.MaxBytes = max(c.Bytes/2, 1)
+	}
+	if err := s.Journal.Record(ctx, s.index, dying); err != nil {
+		return err
+	}
+
+	planned := s.Sample.SnapshotID
+	s.location = ""
+	result, err := c.Plan.Work(ctx, s.job(c.engine))
+	if err == nil || len(result.Snapshots) > 0 {
+		s.Step.Result, s.Step.Figures = result.Summary, result.Figures
+		// Lost records outrank whatever else went wrong.
+		if invalid := s.validate(ctx, c.Plan, result); err == nil || outcome.CodeOf(invalid) == outcome.CodeRecordsMissing {
+			err = invalid
+		}
+	}
+	ending, _ := errors.AsType[*outcome.Ending](err)
+	switch {
+	case ending != nil && ending.Unsupported && c.engine == policy.Native:
+		if s.barred() != "" || s.Engines.Spark != nil {
+			return outcome.Refuse(ending.Code, "%s; that needs Spark, and %s", ending.Text, cmp.Or(s.barred(), "this step ran in Go"))
+		}
+		s.Step.Engine, s.Step.EngineReason = policy.Spark, ending.Text
+		return &Handover{Files: c.Files, Bytes: c.Bytes}
+	case err != nil:
+		return err
+	case result.Left != nil:
+		s.end(outcome.Partial, *result.Left)
+		return nil
+	}
+	s.end(outcome.Done, c.Reason)
+	s.Memory.Leftover, s.Memory.MaxBytes = "", 0
+	if c.Revisit.IsZero() {
+		s.Memory.Settled = planned
+		if s.table.OnlyOursSince(planned) {
+			s.Memory.Settled = s.Sample.SnapshotID
+		}
+	}
+	return nil
+}
+
+func (s *step[T]) job(engine policy.Engine) maintenance.Job {
+	job := maintenance.Job{
+		Now:     s.now,
+		Summary: map[string]string{maintenance.SummaryRun: s.Run.ID, maintenance.SummaryAttempt: strconv.Itoa(s.Run.Attempt)},
+		Fence:   func(ctx context.Context) error { return s.Journal.Fence(ctx, s.index) },
+		Yield:   s.Yield,
+		Report:  s.report,
+		Access:  s.Run.Task.Access,
+	}
+	if engine == policy.Spark {
+		job.Spark = s.Engines.Spark
+	}
+	return job
+}
+
+// validate has the plan check its work on the reloaded table, whose sample is the state after the step.
+func (s *step[T]) validate(ctx context.Context, plan maintenance.Plan[T], result maintenance.Result) error {
+	s.report("validating", run.Figure{}, run.Figure{})
+	if err := s.current(ctx); err != nil {
+		return fmt.Errorf("reloading the table to validate it: %w", err)
+	}
+	invalid := plan.Validate(ctx, s.table, result)
+	health, err := s.table.Sample(ctx)
+	if err == nil {
+		s.Sample, s.Step.AfterSnapshotID, s.Step.After = &health, health.SnapshotID, &health.Counts
+	}
+	return cmp.Or(invalid, err)
+}

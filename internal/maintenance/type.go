@@ -1,0 +1,174 @@
+// Package maintenance is the contract between the types of maintenance, which have a folder each, and the runner
+// that calls them.
+package maintenance
+
+import (
+	"context"
+	"io"
+	"iter"
+	"time"
+
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+	"icetender/internal/outcome"
+)
+
+// Table is one immutable version of a table. Types see the concrete T behind it.
+type Table interface {
+	Version() sample.Version
+	Properties() map[string]string
+	Sample(ctx context.Context) (sample.Sample, error)
+	// OnlyOursSince reports whether every snapshot on main after the given one is known to be icetender's.
+	OnlyOursSince(snapshotID int64) bool
+}
+
+// Catalog loads tables. Its errors are run.Endings with CodeTableMissing, CodeNotIceberg or CodeUnreachable where those apply.
+type Catalog[T Table] interface {
+	// Locate is the table's current metadata location, for one catalog call and no file read.
+	Locate(ctx context.Context, table name.Table) (string, error)
+	// Load reads the catalog's current state.
+	Load(ctx context.Context, table name.Table) (T, error)
+}
+
+// Type is one kind of maintenance: the unit that is registered.
+type Type[T Table] interface {
+	Spec() policy.Spec
+	// Recommend changes nothing and reads no data file. It refuses with outcome.Refuse.
+	Recommend(ctx context.Context, in Input[T]) (Recommendation[T], error)
+}
+
+// Input is what a type decides from.
+type Input[T Table] struct {
+	Table   T
+	Sample  sample.Sample
+	Options policy.Resolved
+	Path    run.Trigger
+	Pass    Pass
+	// Now is the store's time. A type reads no other clock for a cut-off.
+	Now time.Time
+	// Engine is Native or Spark: the one that would carry out the plan.
+	Engine policy.Engine
+	// MaxBytes, unless 0, is the most that this plan may rewrite. The rest is for a later run.
+	MaxBytes int64
+	// Leftover, unless nil, is a stored deletion plan that an earlier run did not finish.
+	// Whatever in it is still unreachable belongs in the new plan.
+	Leftover iter.Seq2[File, error]
+}
+
+// Recommendation is a plan and its reason, or only the reason why nothing is needed.
+type Recommendation[T Table] struct {
+	Reason outcome.Reason
+	// Plan is nil when nothing is needed. If it is an io.Closer, the chain closes it.
+	Plan Plan[T]
+	// Files and Bytes are what the plan would rewrite or, for a Deleter, delete.
+	Files, Bytes int64
+	// SparkCan is whether Spark could do this plan's work.
+	SparkCan bool
+	// NeedsSpark, if set, says what the native engine cannot do in this plan.
+	NeedsSpark *outcome.Reason
+	// Holds applies when nothing is needed: until then the answer stands while the table and the
+	// policy are unchanged. Forever is for answers that time cannot change; zero takes no shortcut.
+	Holds time.Time
+	// Revisit, if set, is when work that was held back, as in a hot partition, will be ready.
+	Revisit time.Time
+	// Postponed marks a Revisit for all of the work. A cron then comes back too, or its next fire might meet the same.
+	Postponed bool
+}
+
+// Postpone is the answer of a type that has work, and must leave it until later.
+func Postpone[T Table](why outcome.Reason, until time.Time) Recommendation[T] {
+	return Recommendation[T]{Reason: why, Revisit: until, Postponed: true}
+}
+
+// Forever is a Holds that never ends.
+var Forever = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Plan is work that has been decided on.
+type Plan[T Table] interface {
+	// Work returns what it did even with an error, since earlier batches may have committed.
+	Work(ctx context.Context, job Job) (Result, error)
+	// Validate compares our snapshots with their parents in the reloaded table, and checks that the type
+	// did its job. Lost records are outcome.Fail(outcome.CodeRecordsMissing, …).
+	Validate(ctx context.Context, after T, result Result) error
+}
+
+// Deleter is a Plan that deletes files. The chain stores the list before Work, and in a dry run.
+// Work deletes nothing that is not in it.
+type Deleter interface {
+	Deletions(ctx context.Context) iter.Seq2[File, error]
+}
+
+// File is one entry of a deletion plan.
+type File struct {
+	Path string `json:"path"`
+	Size int64  `json:"size,omitempty"`
+	// Kind is a word such as "data", "manifest" or "orphan".
+	Kind string `json:"kind,omitempty"`
+}
+
+// Result is what Work did.
+type Result struct {
+	// Summary is one line with figures in it, such as "rewrote 214 files into 1".
+	Summary string
+	// Snapshots are the ids of the snapshots that Work committed.
+	Snapshots []int64
+	// Figures are counters for reports, such as "filesRewritten" or "bytesDeleted".
+	Figures map[string]int64
+	// Left, if set, says why part of the work remains. The step ends as partial.
+	Left *outcome.Reason
+}
+
+// The keys under which our snapshots' summaries carry their run and attempt.
+const (
+	SummaryRun     = "icetender.run"
+	SummaryAttempt = "icetender.attempt"
+)
+
+// Job is what Work is given by the run that it belongs to. Its functions are safe for concurrent use.
+type Job struct {
+	// Now is the store's time when the step began.
+	Now time.Time
+	// Summary goes into every snapshot that Work commits.
+	Summary map[string]string
+	// Fence is called before each commit and each batch of deletes. On an error, Work stops and returns it.
+	Fence func(ctx context.Context) error
+	// Yield reports that the deadline is near: start nothing new, commit what is finished, and set Left.
+	Yield func() bool
+	// Report tells of finished work. It is cheap and cannot fail.
+	Report func(phase string, files, bytes run.Figure)
+	// Access is how the task reaches its catalog.
+	Access policy.Access
+	// Spark is nil on the native engine.
+	Spark Spark
+}
+
+// Spark is a session in which rewrites run. It never commits: it works on a draft of the table, and the
+// type commits what it wrote. So fences, conflict checks and lost replies are handled once, in Go.
+type Spark interface {
+	// Rewrite runs one procedure to its end, and returns the draft's new manifest list.
+	Rewrite(ctx context.Context, job Job, procedure Procedure) (manifestList string, err error)
+	// Count reads a draft's live rows with Iceberg's own reader, which shares no plan and no task with a rewrite.
+	Count(ctx context.Context, job Job, table name.Table, draft string) (rows int64, err error)
+}
+
+// Procedure is one of Spark's rewrites.
+type Procedure struct {
+	// Name is rewrite_data_files, rewrite_position_delete_files or rewrite_manifests.
+	Name  string     `json:"name"`
+	Table name.Table `json:"table"`
+	// Draft is table metadata that holds only the files to rewrite. It travels as text, so that no number in it is respelled.
+	Draft    string            `json:"draft"`
+	Strategy string            `json:"strategy,omitempty"`
+	Columns  []string          `json:"columns,omitempty"`
+	Options  map[string]string `json:"options,omitempty"`
+}
+
+// Close frees what the plan holds.
+func (r Recommendation[T]) Close() {
+	if closer, ok := r.Plan.(io.Closer); ok {
+		// A plan holds only scratch space, so there is nothing to lose.
+		_ = closer.Close()
+	}
+}

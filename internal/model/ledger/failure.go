@@ -1,0 +1,53 @@
+package ledger
+
+import (
+	"time"
+
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// How a failing table is slowed down: the wait doubles from FirstRetry, and at MaxFailures the table is parked.
+const (
+	FirstRetry  = time.Minute
+	MaxFailures = 8
+	// ParkedRetry lets a table that was parked by an outage come back by itself.
+	ParkedRetry = 24 * time.Hour
+	// RemindEvery is how often reconcile counts a parked table, which keeps its alarm raised.
+	RemindEvery = 30 * time.Minute
+)
+
+// Parked is a table that needs a person.
+type Parked struct {
+	At time.Time `json:"at"`
+	outcome.Reason
+	// Unsafe is set when records went missing. Nothing runs then, not even by hand, until the table is resumed.
+	Unsafe bool      `json:"unsafe,omitempty"`
+	Remind time.Time `json:"remind"`
+}
+
+// Unpark forgets the table's failures.
+func (l *Ledger) Unpark() { l.Failures, l.RetryAt, l.Parked = 0, time.Time{}, nil }
+
+// count adds a finished run to the table's failures, or clears them. It reports whether the table is now parked.
+func (l *Ledger) count(r run.Run, now time.Time) bool {
+	why := r.Failure()
+	switch {
+	case why.Code == outcome.CodeRecordsMissing:
+		l.Parked = &Parked{At: now, Reason: why, Unsafe: true, Remind: now}
+		return true
+	case why.Code == outcome.CodeNeverStarted:
+	case r.State == run.Succeeded && r.Ended(outcome.Done, outcome.NotNeeded, outcome.Partial):
+		l.Unpark()
+	case r.State == run.Failed && r.Task.Path != run.Manual:
+		l.Failures++
+		if l.Failures < MaxFailures {
+			l.RetryAt = now.Add(FirstRetry << (l.Failures - 1))
+			return false
+		}
+		l.RetryAt = now.Add(ParkedRetry)
+		l.Parked = &Parked{At: now, Reason: why, Remind: now}
+		return true
+	}
+	return false
+}

@@ -1,0 +1,162 @@
+// Package ledger is the one record per table: dirty marks, pending tasks, slots and cooldowns.
+// Its transitions are pure, and each is given the time.
+package ledger
+
+import (
+	"time"
+
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// Ledger is all that scheduling knows of one table. Its JSON is a stored format.
+type Ledger struct {
+	Table name.Table `json:"table"`
+	// UUID is that of the table that last had the name.
+	UUID     string              `json:"uuid,omitempty"`
+	Marks    []Mark              `json:"marks,omitempty"`
+	Pending  map[string]Pending  `json:"pending,omitempty"`
+	Open     *Open               `json:"open,omitempty"`
+	Policies map[string]*History `json:"policies,omitempty"`
+	// Failures counts failed runs in a row. Nothing is enqueued before RetryAt.
+	Failures int       `json:"failures,omitempty"`
+	RetryAt  time.Time `json:"retryAt,omitzero"`
+	Parked   *Parked   `json:"parked,omitempty"`
+	// Polled is the metadata location at the last poll.
+	Polled string `json:"polled,omitempty"`
+	// Note says what came of the last trigger.
+	Note Note `json:"note,omitzero"`
+	// Tasks and Runs count those built and those finished.
+	Tasks int64 `json:"tasks,omitempty"`
+	Runs  int64 `json:"runs,omitempty"`
+}
+
+// History is one policy's past on the table.
+type History struct {
+	// Fingerprint is the policy's when it was last triggered.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Triggered is where each path's cooldown counts from.
+	Triggered map[run.Trigger]time.Time `json:"triggered,omitempty"`
+	Memory    run.Memory                `json:"memory,omitzero"`
+}
+
+// Note says why a trigger did or did not lead to work.
+type Note struct {
+	At   time.Time   `json:"at"`
+	Path run.Trigger `json:"path"`
+	outcome.Reason
+}
+
+// History is the policy's, made if it has none.
+func (l *Ledger) History(policy string) *History {
+	if l.Policies[policy] == nil {
+		if l.Policies == nil {
+			l.Policies = map[string]*History{}
+		}
+		l.Policies[policy] = &History{}
+	}
+	return l.Policies[policy]
+}
+
+// Triggered is where the cooldown of a policy, as it is now, counts from. It is zero if there is none.
+func (l *Ledger) Triggered(policy, fingerprint string, path run.Trigger) time.Time {
+	if h := l.Policies[policy]; h != nil && h.Fingerprint == fingerprint {
+		return h.Triggered[path]
+	}
+	return time.Time{}
+}
+
+// Cool starts a policy's cooldown on a path.
+func (l *Ledger) Cool(policy string, path run.Trigger, from time.Time) {
+	h := l.History(policy)
+	if h.Triggered == nil {
+		h.Triggered = map[run.Trigger]time.Time{}
+	}
+	h.Triggered[path] = from
+}
+
+// Adopt takes note of a policy as it is now. A changed one loses its cooldowns and holds, and gets a try
+// even if the table is backing off, since the change may be the cure.
+func (l *Ledger) Adopt(policy, fingerprint string) {
+	h := l.History(policy)
+	if h.Fingerprint == fingerprint {
+		return
+	}
+	if h.Fingerprint != "" {
+		l.RetryAt = time.Time{}
+		for i := range l.Marks {
+			if m := &l.Marks[i]; m.Policy == policy {
+				m.NotBefore, m.HeldUntil = time.Time{}, time.Time{}
+			}
+		}
+	}
+	h.Fingerprint, h.Triggered = fingerprint, nil
+}
+
+// Forget drops the history of policies that no longer exist.
+func (l *Ledger) Forget(exists func(policy string) bool) {
+	for policy := range l.Policies {
+		if !exists(policy) {
+			delete(l.Policies, policy)
+		}
+	}
+}
+
+// Pin records which table has the name. Another one starts with no cooldowns and no failures.
+func (l *Ledger) Pin(uuid string) {
+	if l.UUID != "" && l.UUID != uuid {
+		l.Unpark()
+		for _, h := range l.Policies {
+			h.Triggered, h.Memory = nil, run.Memory{}
+		}
+	}
+	l.UUID = uuid
+}
+
+// Wake is when the ledger next needs attention, or zero if it needs none.
+func (l *Ledger) Wake() time.Time {
+	if l.Open != nil {
+		return l.Open.Check
+	}
+	var wake time.Time
+	sooner := func(t time.Time) {
+		if wake.IsZero() || t.Before(wake) {
+			wake = t
+		}
+	}
+	for _, pending := range l.Pending {
+		sooner(pending.Expires)
+	}
+	if l.Parked != nil {
+		sooner(l.Parked.Remind)
+		if l.Parked.Unsafe {
+			return wake
+		}
+	}
+	for _, m := range l.Marks {
+		if _, pending := l.Pending[m.Key()]; !pending {
+			sooner(latest(m.Since, m.ReadyAt(), l.RetryAt))
+		}
+	}
+	return wake
+}
+
+func latest(times ...time.Time) (last time.Time) {
+	for _, t := range times {
+		if t.After(last) {
+			last = t
+		}
+	}
+	return last
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Stamp writes a time in a reason.
+func Stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -1,0 +1,139 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// Open is the table's one open run. Each of its steps is a slot, and all are bound to its job.
+// The run lives inside the ledger until it ends, so that one swap moves both.
+type Open struct {
+	Run run.Run `json:"run"`
+	// Since is when the run entered its state; each state's timeout counts from it.
+	Since time.Time `json:"since"`
+	// Check is when to look at the run again. For a native job it is the end of the lease.
+	Check time.Time `json:"check"`
+	// Taken are the marks that the run has taken and not yet served.
+	Taken []Mark `json:"taken,omitempty"`
+	// Overdue puts a run that has waited long ahead of every priority.
+	Overdue bool `json:"overdue,omitempty"`
+	// Admitted is set once capacity is reserved for the run's Spark job.
+	Admitted bool `json:"admitted,omitempty"`
+}
+
+// Holds reports whether the open run is this task's.
+func (l *Ledger) Holds(t run.Task) bool { return l.Open != nil && l.Open.Run.Task.ID == t.ID }
+
+// Refuses says why the task cannot claim the table. It is nil if it can.
+func (l *Ledger) Refuses(t run.Task, now time.Time) *outcome.Reason {
+	switch {
+	case t.Path == run.Manual:
+		return l.Unavailable()
+	case !l.Awaits(t, now):
+		return new(outcome.Because("expired", "task %s took over %s to reach dispatch", t.ID, PendingTTL))
+	}
+	return l.unclaimable(t.Key(), now)
+}
+
+// Claim takes a slot for each of the task's policies. The claim is unbound, and is looked at again after ttl.
+func (l *Ledger) Claim(t run.Task, now time.Time, ttl time.Duration) {
+	delete(l.Pending, t.Key())
+	l.Open = &Open{Run: run.New(t, l.Table, now), Since: now, Check: now.Add(ttl)}
+}
+
+// Move takes the open run to another open state, to be looked at again after check.
+func (o *Open) Move(to run.State, now time.Time, check time.Duration) error {
+	if err := o.Run.Move(to); err != nil {
+		return err
+	}
+	o.Since, o.Check = now, now.Add(check)
+	return nil
+}
+
+// Start binds the slots to a job and raises the attempt, which voids every earlier fence.
+// It takes the marks of all pending steps, since the job's first load comes after it.
+func (l *Ledger) Start(jobID string, now time.Time, lease time.Duration) (run.Fence, error) {
+	o := l.Open
+	if err := o.Move(run.Running, now, lease); err != nil {
+		return run.Fence{}, err
+	}
+	o.Run.Attempt++
+	o.Run.JobID = jobID
+	for i, step := range o.Run.Steps {
+		if step.Outcome == outcome.Pending {
+			l.Take(i)
+		}
+	}
+	return o.Run.Fence(), nil
+}
+
+// Fenced is the open run, if the fence is valid.
+func (l *Ledger) Fenced(fence run.Fence) (*Open, error) {
+	if l.Open == nil || l.Open.Run.Fence() != fence {
+		return nil, run.ErrStale
+	}
+	return l.Open, nil
+}
+
+// Take moves a step's mark into the run, and reports whether there was one.
+func (l *Ledger) Take(step int) bool {
+	o := l.Open
+	m, marked := take(&l.Marks, o.Run.Steps[step].Policy, o.Run.Task.Path)
+	if marked {
+		o.Taken = merge(o.Taken, m)
+	}
+	return marked
+}
+
+// End records how a step ended. A mark that was served is gone; Finish puts the others back.
+func (l *Ledger) End(step int, ended run.Step, revisit, now time.Time) {
+	o, path := l.Open, l.Open.Run.Task.Path
+	o.Run.Steps[step] = ended
+	switch ended.Outcome {
+	case outcome.Done, outcome.NotNeeded, outcome.Refused, outcome.Planned:
+		take(&o.Taken, ended.Policy, path)
+		if !revisit.IsZero() && path != run.Manual {
+			l.Mark(Mark{Policy: ended.Policy, Path: path, Since: now, NotBefore: revisit})
+		}
+	case outcome.Drifted:
+		delete(l.History(ended.Policy).Triggered, path)
+	}
+}
+
+// Finish closes the open run, as run.Close describes, and frees its slots.
+func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run {
+	o := l.Open
+	r := o.Run
+	r.Close(as, why, now)
+	l.Open = nil
+	l.Runs++
+	for i := range l.Marks {
+		m := &l.Marks[i]
+		m.Passed = m.Passed || !m.ReadyAt().After(now)
+	}
+	gone := outcome.Gone(r.Failure().Code)
+	switch {
+	case r.Cancelling:
+		// A run that no job started has not taken its marks, and they would start it again at once.
+		l.Marks = slices.DeleteFunc(l.Marks, func(m Mark) bool {
+			ours := slices.ContainsFunc(r.Steps, func(s run.Step) bool { return s.Policy == m.Policy })
+			return ours && m.Path == r.Task.Path && !m.Since.After(r.StartedAt)
+		})
+	case gone:
+	default:
+		for _, m := range o.Taken {
+			// It has had a turn, so it goes to the back of the line.
+			l.Mark(Mark{Policy: m.Policy, Path: m.Path, Since: now})
+		}
+	}
+	if !gone {
+		r.Parked = l.count(r, now)
+	}
+	return r
+}
+
+// InLine reports whether the run waits for Spark capacity.
+func (o *Open) InLine() bool { return o.Run.State == run.Waiting && !o.Admitted }

@@ -1,0 +1,46 @@
+package run
+
+import (
+	"time"
+
+	"icetender/internal/model/policy"
+)
+
+// List prices in US dollars.
+const (
+	LambdaGBSecond   = 0.0000133334
+	EMRVCPUHour      = 0.042094
+	EMRGBHour        = 0.004628
+	EMRStorageGBHour = 0.000111
+)
+
+// What a dry run assumes. docs/cost.md says where each figure comes from.
+const (
+	workerGB             = 3008.0 / 1024
+	nativeBytesPerSecond = 20e6
+	nativeFilesPerSecond = 200
+	sparkBytesPerVCPU    = 6e6
+	sparkGBPerVCPU       = 4
+	// sparkStart is the vCPU-seconds billed for the smallest job: a minute of a driver and an executor.
+	sparkStart = 60 * 4
+)
+
+// LambdaCost is the price of a worker's time. It is an estimate, since only Lambda knows the billed duration.
+func LambdaCost(memoryGB float64, d time.Duration) Cost {
+	return Cost{USD: memoryGB * d.Seconds() * LambdaGBSecond, Estimated: memoryGB > 0}
+}
+
+// EMRCost is the price of a job's billed resources.
+func EMRCost(vcpuHours, memoryGBHours, storageGBHours float64) Cost {
+	return Cost{USD: vcpuHours*EMRVCPUHour + memoryGBHours*EMRGBHour + storageGBHours*EMRStorageGBHour}
+}
+
+// EstimateCost is what touching files, and rewriting bytes of them, would cost on a stack with default parameters.
+func EstimateCost(engine policy.Engine, files, bytes int64) Cost {
+	if engine == policy.Spark {
+		hours := (sparkStart + float64(bytes)/sparkBytesPerVCPU) / 3600
+		return Cost{USD: EMRCost(hours, hours*sparkGBPerVCPU, 0).USD, Estimated: true}
+	}
+	seconds := 1 + float64(files)/nativeFilesPerSecond + float64(bytes)/nativeBytesPerSecond
+	return LambdaCost(workerGB, time.Duration(seconds*float64(time.Second)))
+}

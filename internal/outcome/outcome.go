@@ -1,0 +1,85 @@
+// Package outcome says how a step ended and why. Every layer reports through it, so it imports none of them.
+package outcome
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Outcome is how a step ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Pending   Outcome = "pending"
+	Done      Outcome = "done"
+	NotNeeded Outcome = "not-needed"
+	Planned   Outcome = "planned"
+	Refused   Outcome = "refused"
+	Drifted   Outcome = "drifted"
+	Partial   Outcome = "partial"
+	Skipped   Outcome = "skipped"
+	// Failed is the outcome "failed". Failed is the run's state.
+	Failed Outcome = "failed"
+)
+
+// Reason says why: a code for programs, and a line with figures in it for people.
+type Reason struct {
+	Code string `json:"reasonCode"`
+	Text string `json:"reason"`
+}
+
+// Because formats a Reason.
+func Because(code, format string, args ...any) Reason {
+	return Reason{Code: code, Text: fmt.Sprintf(format, args...)}
+}
+
+// Reason codes that the control plane acts on.
+const (
+	CodeTableMissing = "table-missing"
+	CodeNotIceberg   = "not-iceberg"
+	CodeResourceLink = "resource-link"
+	CodeUnreachable  = "catalog-unreachable"
+	// CodeNeverStarted is the workers' failure, and does not count against the table.
+	CodeNeverStarted = "never-started"
+	// CodeRecordsMissing ends the chain and parks the table.
+	CodeRecordsMissing = "records-missing"
+)
+
+// Ending is an error that says how its step ends. Any other error fails the step.
+type Ending struct {
+	Outcome Outcome
+	Reason
+	// Unsupported marks a refusal of the native engine only: Spark may take the work.
+	Unsupported bool
+}
+
+func (e *Ending) Error() string { return e.Text }
+
+// Refuse ends a step whose work would be unsafe on any engine.
+func Refuse(code, format string, args ...any) error {
+	return &Ending{Outcome: Refused, Reason: Because(code, format, args...)}
+}
+
+// Unsupported ends a step that the native engine cannot do, but Spark can.
+func Unsupported(code, format string, args ...any) error {
+	return &Ending{Outcome: Refused, Reason: Because(code, format, args...), Unsupported: true}
+}
+
+// Fail ends a step as failed, with a code of its own.
+func Fail(code, format string, args ...any) error {
+	return &Ending{Outcome: Failed, Reason: Because(code, format, args...)}
+}
+
+// CodeOf is the code of the Ending in err, or "".
+func CodeOf(err error) string {
+	if e, ok := errors.AsType[*Ending](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// Gone reports whether a reason code means that the name is no Iceberg table's own.
+func Gone(code string) bool {
+	return code == CodeTableMissing || code == CodeNotIceberg || code == CodeResourceLink
+}

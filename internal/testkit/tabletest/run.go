@@ -1,0 +1,89 @@
+package tabletest
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+)
+
+type (
+	// Input is what a type decides from.
+	Input = maintenance.Input[*table.Table]
+	// Recommendation is its answer.
+	Recommendation = maintenance.Recommendation[*table.Table]
+)
+
+// Job is a native job that is never fenced off and never yields.
+func (l *Site) Job() maintenance.Job {
+	return maintenance.Job{
+		Now:     time.Now(),
+		Summary: map[string]string{maintenance.SummaryRun: "r-test", maintenance.SummaryAttempt: "1"},
+		Fence:   func(ctx context.Context) error { return ctx.Err() },
+		Yield:   func() bool { return false },
+		Report:  func(string, run.Figure, run.Figure) {},
+		Access:  l.Access,
+	}
+}
+
+// Plan asks a type what the table needs now on a manual run, unless adjust changes that.
+// The options are in canonical form: sizes in bytes, and durations as Go writes them.
+func (t *Table) Plan(kind maintenance.Type[*table.Table], options policy.Options, adjust ...func(*Input)) (Recommendation, error) {
+	ctx := t.t.Context()
+	in := Input{Path: run.Manual, Now: time.Now(), Engine: policy.Native}
+	var err error
+	if in.Table, err = t.Open().Load(ctx, t.Name); err != nil {
+		return Recommendation{}, err
+	}
+	if in.Sample, err = in.Table.Sample(ctx); err != nil {
+		return Recommendation{}, err
+	}
+	if in.Options, err = kind.Spec().Resolve(options, in.Table.Properties()); err != nil {
+		return Recommendation{}, err
+	}
+	for _, f := range adjust {
+		f(&in)
+	}
+	return kind.Recommend(ctx, in)
+}
+
+// Work carries out a recommendation and validates it, as the chain does. Without a plan it does nothing.
+func (t *Table) Work(r Recommendation, job maintenance.Job) (maintenance.Result, error) {
+	if r.Plan == nil {
+		return maintenance.Result{}, nil
+	}
+	if closer, ok := r.Plan.(io.Closer); ok {
+		defer closer.Close()
+	}
+	ctx := t.t.Context()
+	if deleter, ok := r.Plan.(maintenance.Deleter); ok {
+		for _, err := range deleter.Deletions(ctx) {
+			if err != nil {
+				return maintenance.Result{}, err
+			}
+		}
+	}
+	result, err := r.Plan.Work(ctx, job)
+	if err != nil {
+		return result, err
+	}
+	after, err := t.Open().Load(ctx, t.Name)
+	if err != nil {
+		return result, err
+	}
+	return result, r.Plan.Validate(ctx, after, result)
+}
+
+// Run is Plan and then Work, and ends the test on an error. The result is zero if nothing was needed.
+func (t *Table) Run(kind maintenance.Type[*table.Table], options policy.Options, adjust ...func(*Input)) maintenance.Result {
+	t.t.Helper()
+	r, err := t.Plan(kind, options, adjust...)
+	t.must(err)
+	result, err := t.Work(r, t.Job())
+	t.must(err)
+	return result
+}

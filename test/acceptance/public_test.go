@@ -1,0 +1,149 @@
+package acceptance
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"icetender/internal/app/local"
+	"icetender/internal/config"
+	"icetender/internal/control"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+	"icetender/internal/testkit/tabletest"
+	"icetender/internal/testkit/testbed"
+)
+
+const (
+	ice  = "/test-warehouse/iceberg_test/hadoop_catalog/ice/"
+	hdfs = "hdfs://localhost:20500"
+)
+
+// public are tables from the tests of duckdb-iceberg and Apache Impala, with the row counts that those tests expect.
+var public = []struct {
+	name, location, metadata string
+	rows                     int
+	// refused are those whose position deletes spell their data files' paths with another scheme.
+	refused bool
+}{
+	{"appends", "data/persistent/is_null_is_not_null", "00001-*", 8, false},
+	{"equality-deletes", "data/persistent/equality_deletes/warehouse/mydb/mytable_partitioned", "v6", 3, false},
+	{"spec-evolution", "data/persistent/hive_partitioned_table", "v4", 6, false},
+	{"lineitem", "lineitem_iceberg", "v2", 51793, false},
+	{"small-files", "/test-warehouse/iceberg_test/iceberg_partitioned", "v2", 20, false},
+	{"flink-upserts", ice + "iceberg_v2_delete_equality_partitioned", "v5", 6, false},
+	{"schema-evolution", ice + "iceberg_v2_equality_delete_schema_evolution", "v6", 3, false},
+	{"name-mapping", ice + "iceberg_legacy_partition_schema_evolution", "v2", 2, false},
+	{"position-deletes", ice + "iceberg_v2_partitioned_position_deletes", "v3", 10, true},
+	{"mixed-deletes", ice + "iceberg_v2_delete_pos_and_multi_eq_ids", "v5", 4, true},
+	{"dangling-delete", ice + "iceberg_spark_compaction_with_dangling_delete", "v5", 4, false},
+	{"deletion-vectors", hdfs + "/test-warehouse/iceberg_v3_deletion_vectors", "v3", 3, false},
+}
+
+type rowsRead struct {
+	Rows   int
+	Digest string
+}
+
+func TestTablesThatOtherEnginesWrote(t *testing.T) {
+	t.Parallel()
+	source := filepath.Join(testbed.Root(t), "../shared/tables")
+	if _, err := os.Stat(source); err != nil {
+		t.Skip("the public tables are not beside the checkout, in ../shared/tables")
+	}
+	var originals, maintained []string
+	for _, table := range public {
+		files := rooted{storage.New(nil), t.TempDir()}
+		check(t, os.CopyFS(files.root, os.DirFS(filepath.Join(source, table.name))))
+		found, _ := filepath.Glob(files.at(table.location + "/metadata/" + table.metadata + ".metadata.json"))
+		start := table.location + "/metadata/" + filepath.Base(found[0])
+
+		r, end := maintainInPlace(t, files, start)
+		for _, step := range r.Steps {
+			refusal := table.refused && step.Type == "compaction"
+			if done := step.Outcome == outcome.Done || step.Outcome == outcome.NotNeeded; done == refusal || refusal && step.Code != "delete-path-mismatch" {
+				t.Errorf("%s: %s is %s: %s", table.name, step.Type, step.Outcome, step.Text)
+			}
+		}
+		originals, maintained = append(originals, filepath.Join(source, table.name), start), append(maintained, files.root, end)
+	}
+
+	read := python[[]rowsRead](t, "public.py", append(originals, maintained...)...)
+	for i, table := range public {
+		if before, after := read[i], read[len(public)+i]; before.Rows != table.rows || after != before {
+			t.Errorf("%s has %d rows; it read %v before, and %v after", table.name, table.rows, before, after)
+		}
+	}
+}
+
+// maintainInPlace runs all four types from a metadata file, and returns the run and the new metadata file.
+func maintainInPlace(t *testing.T, files storage.FS, metadata string) (run.Run, string) {
+	table := tabletest.New(t).Register("public", metadata)
+	p := newProject(t, typed("sql", table.Access.Catalog.Properties), "0s", "0s")
+	cfg, _, err := config.Load(filepath.Join(p.dir, "icetender.yaml"), runner.Specs())
+	check(t, err)
+	here, err := local.Open(p.dir, slog.New(slog.DiscardHandler))
+	check(t, err)
+	defer here.Close()
+	pool := &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return files }}
+	defer pool.Close()
+	here.Runner = runner.New(pool, here.Archive)
+
+	claimed, err := here.Claim(t.Context(), cfg, control.Order{Table: table.Name})
+	check(t, err)
+	ended, err := here.Execute(t.Context(), *claimed)
+	check(t, err)
+	location, err := pool.Locate(t.Context(), table.Access, table.Name)
+	check(t, err)
+	return ended, location
+}
+
+// rooted finds every path under a folder. HDFS's address is only text to drop: nothing connects to it.
+type rooted struct {
+	disk storage.FS
+	root string
+}
+
+func (r rooted) at(path string) string { return filepath.Join(r.root, strings.TrimPrefix(path, hdfs)) }
+
+func (r rooted) Read(ctx context.Context, path string) ([]byte, error) {
+	return r.disk.Read(ctx, r.at(path))
+}
+
+func (r rooted) Open(ctx context.Context, path string) (storage.File, error) {
+	return r.disk.Open(ctx, r.at(path))
+}
+
+func (r rooted) Write(ctx context.Context, path string, data []byte) error {
+	return r.disk.Write(ctx, r.at(path), data)
+}
+
+func (r rooted) Create(ctx context.Context, path string) (storage.Writer, error) {
+	return r.disk.Create(ctx, r.at(path))
+}
+
+func (r rooted) List(ctx context.Context, folder string) iter.Seq2[storage.Object, error] {
+	return func(yield func(storage.Object, error) bool) {
+		for object, err := range r.disk.List(ctx, r.at(folder)) {
+			object.Path = strings.TrimSuffix(folder, "/") + strings.TrimPrefix(object.Path, r.at(folder))
+			if !yield(object, err) {
+				return
+			}
+		}
+	}
+}
+
+func (r rooted) Delete(ctx context.Context, paths []string) error {
+	var mapped []string
+	for _, path := range paths {
+		mapped = append(mapped, r.at(path))
+	}
+	return r.disk.Delete(ctx, mapped)
+}
