@@ -17,7 +17,7 @@ func (l *loader) patterns(v value) []string {
 		if !ok {
 			continue
 		}
-		pattern, ok := element.pattern(text, "")
+		pattern, ok := element.pattern(name.ParsePattern, text, "")
 		switch {
 		case !ok, len(l.catalogs) == 0:
 		case !slices.Contains(l.catalogs, pattern.Catalog()):
@@ -44,15 +44,15 @@ func (l *loader) unrelated(c *policy.Catalog, v value) {
 		} else if err == nil && slices.Contains(l.catalogs, parts[0]) {
 			element.warn("this is read as %s; a table of catalog %s belongs in that catalog's unrelated", prefix+text, parts[0])
 		}
-		if pattern, ok := element.pattern(text, prefix); ok {
+		if pattern, ok := element.pattern(name.ParseSubtree, text, prefix); ok {
 			c.Unrelated = append(c.Unrelated, pattern.String())
 		}
 	}
 }
 
 // pattern refuses what would match nothing, since in an exclude that leaves a table unprotected.
-func (v value) pattern(text, prefix string) (name.Pattern, bool) {
-	pattern, err := name.ParsePattern(prefix + text)
+func (v value) pattern(parse func(string) (name.Pattern, error), text, prefix string) (name.Pattern, bool) {
+	pattern, err := parse(prefix + text)
 	bare := func(part string) bool { return !strings.Contains(text, "`"+strings.ReplaceAll(part, "`", "``")+"`") }
 	switch {
 	case !v.check(err):

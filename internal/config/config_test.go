@@ -193,7 +193,7 @@ func TestUnrelatedNamesAreReadWithOrWithoutTheirCatalog(t *testing.T) {
 	for _, c := range []struct{ kind, written, want, warning, fault string }{
 		{kind: rest, written: `[HR.salaries, lake.finance, "tmp_*"]`, want: "lake.HR.salaries lake.finance lake.tmp_*"},
 		{kind: rest, written: "lake", want: "lake"},
-		{kind: rest, written: "[\"db.`a b`\"]", want: "lake.db.`a b`"},
+		{kind: rest, written: "[\"db.`a b`\", \"`a.b`\"]", want: "lake.db.a b lake.`a.b`"},
 		{kind: "glue", written: "[HR.Salaries]", want: "lake.hr.salaries"},
 		{kind: "glue", written: "[pond.db]", want: "lake.pond.db", warning: "belongs in that catalog's unrelated"},
 		{kind: "glue", written: `"hr, finance"`, fault: ":2: …write several patterns as [a, b]"},

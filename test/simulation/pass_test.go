@@ -13,18 +13,18 @@ import (
 
 func TestTheRunsOfOneFireBelongToOnePass(t *testing.T) {
 	w := newWorld(t, 1, "a", "b")
-	w.apply(eager(manual("merge", "merge"), "takes", "5m"), onCron("expire", "expire", "2 12 * * *"))
+	w.apply(eager(manual("merge", "merge"), "takes", "100s"), onCron("expire", "expire", "1 12 * * *"))
 	began := map[string]time.Time{}
 	w.inPass = func(_ context.Context, table string, pass maintenance.Pass) { began[table] = pass.Began }
-	// Table b is busy at the fire, and gets its turn minutes later.
+	// Table b is busy at the fire, and gets its turn a minute later.
 	w.write("b", 3)
 	w.claim("b", "merge")
-	w.minutes(4)
+	w.minutes(2)
 	equal(t, "tables begun", len(began), 1)
 	w.minutes(5)
 	w.wantStory("b", "manual: done | cron: not-needed")
 	equal(t, "the late table's pass", began["b"].UTC(), began["a"].UTC())
-	if fire := time.Date(2041, 3, 4, 12, 2, 0, 0, time.UTC); began["a"].Before(fire) || began["a"].After(fire.Add(time.Minute)) {
+	if fire := time.Date(2041, 3, 4, 12, 1, 0, 0, time.UTC); began["a"].Before(fire) || began["a"].After(fire.Add(time.Minute)) {
 		t.Errorf("the pass began at %s, and the cron fired at %s", began["a"], fire)
 	}
 }

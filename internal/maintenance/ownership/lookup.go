@@ -145,7 +145,7 @@ type view struct {
 func newView(l *lookup, n need) *view {
 	v := &view{lookup: l, need: n}
 	for _, written := range n.access.Catalog.Unrelated {
-		if pattern, err := name.ParsePattern(written); err == nil {
+		if pattern, err := name.ParseSubtree(written); err == nil {
 			v.waivers = append(v.waivers, pattern)
 		}
 	}
@@ -166,17 +166,7 @@ func (v *view) serves(n need) bool {
 }
 
 func (v *view) unrelated(p Problem) bool {
-	return slices.ContainsFunc(v.waivers, func(w name.Pattern) bool {
-		if last := len(p.parts) - 1; p.isTable {
-			return w.Matches(name.Table{Catalog: p.parts[0], Namespace: p.parts[1:last], Name: p.parts[last]})
-		}
-		// A namespace's name with .* is written to mean all of it.
-		parts := w.Parts
-		if w.Glob && parts[len(parts)-1] == "*" {
-			return slices.Equal(parts[:len(parts)-1], p.parts)
-		}
-		return !w.Glob && len(parts) <= len(p.parts) && slices.Equal(parts, p.parts[:len(parts)])
-	})
+	return slices.ContainsFunc(v.waivers, func(w name.Pattern) bool { return w.Covers(p.parts) })
 }
 
 func (v *view) blocks(p Problem) bool {

@@ -92,3 +92,22 @@ func FuzzNames(f *testing.F) {
 		}
 	})
 }
+
+func TestASubtreePatternCoversNamespacesAndWhatIsInThem(t *testing.T) {
+	for pattern, names := range map[string]map[string]bool{
+		"c.tmp_*":   {"c.tmp_a": true, "c.tmp_a.t": true, "c.tmp_a.b.t": true, "c": false, "c.db.tmp_a": false, "d.tmp_a": false},
+		"c.hr.*":    {"c.hr": true, "c.hr.t": true, "c.hr.eu.t": true, "c": false, "c.hr2": false},
+		"c.hr.pay?": {"c.hr.pay1": true, "c.hr": false, "c.hr.pay12": false},
+		"c.hr":      {"c.hr": true, "c.hr.t": true, "c": false, "c.hr2.t": false},
+	} {
+		parsed, err := name.ParseSubtree(pattern)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for dotted, want := range names {
+			if got := parsed.Covers(strings.Split(dotted, ".")); got != want {
+				t.Errorf("%s covers %s: got %t", pattern, dotted, got)
+			}
+		}
+	}
+}

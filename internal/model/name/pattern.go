@@ -16,6 +16,15 @@ type Pattern struct {
 
 // ParsePattern reads a dotted name whose last part may be a glob. In backticks, * and ? are ordinary characters.
 func ParsePattern(s string) (Pattern, error) {
+	return parsePattern(s, 2, "* and ? match only a table's name, as in catalog.namespace.app_*; a catalog or a namespace alone stands for every table in it")
+}
+
+// ParseSubtree is ParsePattern for a pattern that is used with Covers, whose glob may also match namespaces.
+func ParseSubtree(s string) (Pattern, error) {
+	return parsePattern(s, 1, "* and ? may stand only in the last part of a namespace's or a table's name, as in catalog.tmp_* or catalog.namespace.app_*")
+}
+
+func parsePattern(s string, firstGlob int, rule string) (Pattern, error) {
 	parts, quoted, err := split(s)
 	if err != nil {
 		return Pattern{}, err
@@ -25,9 +34,8 @@ func ParsePattern(s string) (Pattern, error) {
 		if quoted[i] || !strings.ContainsAny(part, "*?") {
 			continue
 		}
-		if i < 2 || i < len(parts)-1 {
-			return Pattern{}, fmt.Errorf("pattern %q: * and ? match only a table's name, as in catalog.namespace.app_*; "+
-				"a catalog or a namespace alone stands for every table in it", s)
+		if i < firstGlob || i < len(parts)-1 {
+			return Pattern{}, fmt.Errorf("pattern %q: %s", s, rule)
 		}
 		p.Glob = true
 	}
@@ -53,6 +61,19 @@ func (p Pattern) Matches(t Table) bool {
 	}
 	last := len(p.Parts) - 1
 	return slices.Equal(p.Parts[:last], parts[:len(parts)-1]) && MatchGlob(p.Parts[last], t.Name)
+}
+
+// Covers reports whether the pattern names the table or namespace with these parts, or a namespace above it.
+func (p Pattern) Covers(parts []string) bool {
+	last := len(p.Parts) - 1
+	switch {
+	case !p.Glob:
+		return last < len(parts) && slices.Equal(p.Parts, parts[:last+1])
+	case last == len(parts):
+		// People write hr.* to mean all of hr.
+		return p.Parts[last] == "*" && slices.Equal(p.Parts[:last], parts)
+	}
+	return last < len(parts) && slices.Equal(p.Parts[:last], parts[:last]) && MatchGlob(p.Parts[last], parts[last])
 }
 
 // MatchGlob reports whether glob matches all of text. Unlike path.Match it gives / [ and \ no meaning,
