@@ -37,9 +37,9 @@ func TestEveryPromiseNamesATestThatExists(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, named := range regexp.MustCompile(`\b((?:Test|Fuzz)[A-Z]\w+)(…?)`).FindAllStringSubmatch(read(t, "docs/safety.md"), -1) {
+	for _, named := range regexp.MustCompile(`\b((?:Test|Fuzz)[A-Z]\w+)(…?)`).FindAllStringSubmatch(read(t, "docs/contributing.md"), -1) {
 		if named[2] == "" && !strings.Contains(source.String(), "func "+named[1]+"(") {
-			t.Errorf("docs/safety.md names %s, which is no test", named[1])
+			t.Errorf("docs/contributing.md names %s, which is no test", named[1])
 		}
 	}
 }

@@ -1,4 +1,4 @@
-"""The cost model: cost.py [RESULTS] rewrites the tables of docs/cost.md from measurements and template.yaml."""
+"""The cost model: cost.py [RESULTS] rewrites its tables in docs/ from measurements and template.yaml."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from bench.prices import MINUTES_A_MONTH, bill
 from bench.results import Result
 
 _TEMPLATE = (ROOT / "template.yaml").read_text()
-_ESTIMATOR = (ROOT / "internal/cost/cost.go").read_text()
+_ESTIMATOR = (ROOT / "internal/model/run/cost.go").read_text()
 
 
 def _number(text: str, pattern: str) -> float:
@@ -34,11 +34,10 @@ _MAPPINGS, _ALARMED_METRICS = _TEMPLATE.count("BatchSize:"), _TEMPLATE.count("Me
 _SHARDS = 4
 
 _TABLES, _COMMIT_BYTES = 1_000, 1e6
-_IDLE_GOAL, _SHARE_GOAL = 5, 0.1
 
 
 class Calls(NamedTuple):
-    """What one happening costs the control plane, as internal/simulation's calls_test.go counts it."""
+    """What one happening costs the control plane, as test/simulation's calls_test.go counts it."""
 
     invocations: int = 0
     reads: int = 0  # and lists
@@ -74,10 +73,10 @@ _RUN = Calls(invocations=2, reads=16, writes=6, units=19, sends=1, catalog=6)
 _UNCHANGED = Calls(invocations=2, reads=9, writes=4, units=12, sends=1, catalog=1)
 _HAPPENINGS = {
     "an idle minute, with any number of tables": _IDLE_MINUTE,
-    "a commit that is coalesced": _COALESCED,
-    "the first commit inside a cooldown": _MARKING,
-    "a commit that enqueues a task": _ENQUEUING,
-    "a run of two steps, one with work": _RUN,
+    "a commit when a trigger is already pending": _COALESCED,
+    "the first commit within `minInterval`": _MARKING,
+    "a commit that queues a run": _ENQUEUING,
+    "a run of two steps, of which one has work": _RUN,
     "a run on an unchanged table": _UNCHANGED,
 }
 
@@ -134,23 +133,23 @@ def _idle() -> Iterator[list[str]]:
     parts = _idle_parts()
     yield from ([name, f"${usd:.2f}"] for name, usd in parts.items())
     total = sum(parts.values())
-    yield ["**in all**", f"**${total:.2f}** (goal ${_IDLE_GOAL}{docs.missed(total > _IDLE_GOAL)})"]
+    yield ["**in all**", f"**${total:.2f}**"]
 
 
 def _per_gigabyte(jobs: Jobs) -> Iterator[list[str]]:
-    yield ["work", "worker", "MB/s", "held back by", "Lambda", "S3 requests", "in all", "S3 Tables", "share of that"]
+    charges = ["Lambda", "S3 requests", "in all", "S3 Tables"]
+    yield ["work", "worker", "MB/s", "limited by", *charges, "icetender / S3 Tables"]
     for name, size in [("medium", _WORKER_MB), ("medium", _SMALLEST_WORKER_MB), ("deletes", 0), ("small", 0)]:
         job = Job(jobs[name].measured, size or _WORKER_MB)
         theirs = bill({prices.TABLES_GB: job.gigabytes(), prices.TABLES_OBJECT: job.measured.input_files})
         share, bounds = job.usd() / theirs, job.bounds()
-        goal = f" (goal {_SHARE_GOAL:.0%}{docs.missed(share > _SHARE_GOAL)})" if name == "medium" else ""
         yield [
             CASES[name].title,
             f"{job.megabytes:,.0f} MB",
             f"{job.gigabytes() * 1000 / job.seconds():.0f}",
             max(bounds, key=bounds.__getitem__),
             *(f"${usd / job.gigabytes():.5f}" for usd in (job.compute(), job.requests(), job.usd(), theirs)),
-            f"{share:.0%}{goal}",
+            f"{share:.0%}",
         ]
 
 
@@ -190,11 +189,11 @@ def _peers() -> Iterator[list[str]]:
     gigabytes = commits * _COMMIT_BYTES / 1e9
     glue = bill({prices.DPU_HOUR: commits / prices.GLUE_FILES * prices.GLUE_DPUS / 60})
     tables = bill({prices.TABLES_GB: gigabytes, prices.TABLES_OBJECT: commits})
-    yield ["beside it", "a month"]
+    yield ["for comparison", "a month"]
     yield [f"Glue's optimizer, every {prices.GLUE_FILES} minutes", f"**${glue:,.0f}**"]
     yield ["S3 Tables, if it compacts each byte only once", f"**${tables:,.0f}**"]
     yield [
-        "S3 Tables' dearer storage, for each month of data kept",
+        "S3 Tables' higher storage price, for each month of data kept",
         f"${bill({prices.TABLES_STORAGE: gigabytes}):,.0f}",
     ]
     yield ["icetender's webhook, if commits arrive there and not from Glue", f"${bill({prices.WEBHOOK: commits}):,.0f}"]
@@ -211,7 +210,7 @@ def _defaults(jobs: Jobs, spark: Result) -> Iterator[list[str]]:
     yield ["figure", "follows from", "measured", "set to"]
     yield [
         "a dry run's native MB/s",
-        "the slowest of the three compactions above",
+        "the slowest of the cost model's three compactions",
         f"{slowest / 1e6:.0f}",
         constant("nativeBytesPerSecond", 1e6),
     ]
@@ -255,12 +254,12 @@ def main() -> None:
         "gigabyte": _per_gigabyte(jobs),
         "fleet": _fleet(jobs),
         "peers": _peers(),
-        "defaults": _defaults(jobs, saved[spark]),
         "calls": _calls(),
         "prices": _prices(),
         "assumptions": iter([["assumed", "as"], *map(list, prices.ASSUMPTIONS.items())]),
     }
     docs.fill("cost.md", {name: docs.markdown(rows) for name, rows in tables.items()})
+    docs.fill("contributing.md", {"defaults": docs.markdown(_defaults(jobs, saved[spark]))})
 
 
 if __name__ == "__main__":

@@ -13,10 +13,6 @@ def markdown(rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
 
 
-def missed(goal_missed: bool) -> str:
-    return ", **missed**" if goal_missed else ""
-
-
 def fill(page: str, blocks: Mapping[str, str]) -> None:
     """Replaces what stands between <!-- NAME --> and <!-- /NAME -->, and prints it."""
     path = ROOT / "docs" / page

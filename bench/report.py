@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bench.cases import CASES, COMPACTION
-from bench.docs import markdown, missed
+from bench.docs import markdown
 from bench.results import Result
 
 Results = dict[tuple[str, str, float], Result]
 
 _PEERS = {"spark-job": "whole Spark job", "spark-warm": "warm Spark", "pyarrow": "PyArrow"}
 _NAMES = {"icetender": "icetender", **_PEERS, "copy": "plain copy"}
-_MEMORY_GOAL_MIB, _SMALL_MEMORY_GOAL_MIB, _OUTPUT_GOAL = 1024, 300, 1.1
 
 
 def render(results: Results, scale: float) -> str:
     at_scale = {(case, who): result for (case, who, size), result in results.items() if size == scale}
     sections = {
-        "Against the goals": _goals(at_scale),
+        "Speed": _speed(at_scale),
         "Time, CPU and memory": _usage(at_scale),
         "The compacted table": _output(at_scale),
         "Through S3, with 20 ms added to each request": _s3(at_scale),
@@ -30,7 +29,7 @@ def render(results: Results, scale: float) -> str:
     return "\n\n".join(note + [f"### {title}\n\n{markdown(rows)}" for title, rows in tables.items() if len(rows) > 1])
 
 
-def _goals(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+def _speed(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
     yield ["work", "icetender", *(f"faster than {name}" for name in _PEERS.values())]
     for case in CASES.values():
         if case.goals and (ours := results.get((case.name, "icetender"))):
@@ -38,7 +37,7 @@ def _goals(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
             for peer in _PEERS:
                 theirs, goal = results.get((case.name, peer)), case.goals.get(peer)
                 ratio = theirs.seconds / ours.seconds if theirs else 0
-                cells.append(f"{ratio:.1f}× (goal {goal:g}×{missed(ratio < goal)})" if ratio and goal else "")
+                cells.append(f"{ratio:.1f}×" if ratio and goal else "")
             yield [case.title, _seconds(ours.seconds), *cells]
 
 
@@ -60,8 +59,7 @@ def _output(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
             for i, key in enumerate(key for key in figures if key in theirs.output):
                 show, our = (_mb, ours.output[key]) if key == "bytes" else (_seconds, theirs.output[f"kept_{key}"])
                 ratio = our / theirs.output[key]
-                verdict = f"{ratio:.2f} (goal {_OUTPUT_GOAL:.2f}{missed(ratio > _OUTPUT_GOAL)})"
-                yield ["" if i else case.title, figures[key], show(our), show(theirs.output[key]), verdict]
+                yield ["" if i else case.title, figures[key], show(our), show(theirs.output[key]), f"{ratio:.2f}"]
 
 
 def _s3(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
@@ -78,10 +76,8 @@ def _memory(results: Results, scale: float) -> Iterator[list[str]]:
     for case in CASES.values():
         for times in (1, 10):
             if result := results.get((case.name, "icetender", scale * times)):
-                goal = _SMALL_MEMORY_GOAL_MIB if (case.name, times) == ("small", 1) else _MEMORY_GOAL_MIB
-                memory = f"{_mib(result.memory)} (goal {goal:,}{missed(result.memory > goal << 20)})"
                 sizes = [f"{times}×", f"{result.input_files:,}", _mb(result.input_bytes)]
-                yield [case.title, *sizes, _seconds(result.seconds), memory]
+                yield [case.title, *sizes, _seconds(result.seconds), _mib(result.memory)]
 
 
 def _outcome(result: Result) -> str:
