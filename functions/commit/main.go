@@ -17,11 +17,12 @@ import (
 
 func main() {
 	host.Serve("commit", func(h *host.Host) any {
+		schedule := h.Scheduler()
 		receiver := &event.Receiver{
-			Secrets: h.WebhookSecrets(), Config: h.Control.Config, Log: h.Log,
+			Secrets: h.WebhookSecrets(), Config: h.Configs.Config, Log: h.Log,
 			Home: event.Origin{Account: h.DataAccount(), Region: h.AWS.Region},
 			Commit: func(ctx context.Context, table name.Table) error {
-				why, err := h.Control.Commit(ctx, table)
+				why, err := schedule.Commit(ctx, table)
 				if err == nil && why.Code != "no-policy" {
 					h.Log.InfoContext(ctx, "commit recorded", "table", table.String(), "reasonCode", why.Code, "reason", why.Text)
 				}

@@ -4,5 +4,5 @@ package main
 import "icetender/internal/app/aws/host"
 
 func main() {
-	host.Serve("dispatch", func(h *host.Host) any { return h.Consume(h.Control.Dispatch) })
+	host.Serve("dispatch", func(h *host.Host) any { return h.Consume(h.Scheduler().Dispatch) })
 }

@@ -2,13 +2,15 @@
 package main
 
 import (
+	"context"
+
 	"icetender/internal/app/aws/host"
 	"icetender/internal/iceberg/catalog"
 )
 
 func main() {
 	host.Serve("expand", func(h *host.Host) any {
-		h.Control.Lister = &catalog.Pool{}
-		return h.Consume(h.Control.Expand)
+		schedule, catalogs := h.Scheduler(), &catalog.Pool{}
+		return h.Consume(func(ctx context.Context, body string) error { return schedule.Expand(ctx, catalogs, body) })
 	})
 }

@@ -10,9 +10,9 @@ import (
 
 func main() {
 	host.Serve("reconcile", func(h *host.Host) any {
-		h.ClosesRuns()
+		schedule, runs := h.Scheduler(), h.Supervisor(host.LeavePlan)
 		return func(ctx context.Context) error {
-			found, err := h.Control.Reconcile(ctx)
+			found, err := schedule.Reconcile(ctx, runs)
 			values := map[telemetry.Metric]float64{
 				telemetry.ParkedTables: float64(found.Parked),
 				telemetry.SpentBudgets: float64(len(found.OverBudget)),

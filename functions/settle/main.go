@@ -12,13 +12,13 @@ import (
 
 func main() {
 	host.Serve("settle", func(h *host.Host) any {
-		h.ClosesRuns()
+		runs := h.Supervisor(host.LeavePlan)
 		return func(ctx context.Context, event events.EventBridgeEvent) error {
 			jobID, jobName, ended, err := emr.ParseEvent(event.Detail)
 			if err != nil || !ended {
 				return err
 			}
-			return h.Control.Settle(ctx, jobID, jobName)
+			return runs.Settle(ctx, jobID, jobName)
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 func main() {
 	host.Serve("tick", func(h *host.Host) any {
 		return func(ctx context.Context) error {
-			if err := h.Control.Tick(ctx); err != nil {
+			if err := h.Scheduler().Tick(ctx); err != nil {
 				return err
 			}
 			h.Metrics.Put(ctx, map[telemetry.Metric]float64{telemetry.Ticks: 1})

@@ -12,7 +12,9 @@ import (
 	"icetender/internal/app/aws/host"
 	"icetender/internal/app/aws/telemetry"
 	"icetender/internal/app/memlimit"
+	"icetender/internal/control/worker"
 	"icetender/internal/engine/spark"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/maintenance/runner"
@@ -29,11 +31,7 @@ func main() {
 		debug.SetGCPercent(300)
 		debug.SetMemoryLimit(size * 3 / 4)
 	}
-	host.Serve("worker", func(h *host.Host) any {
-		h.ClosesRuns()
-		equip(h)
-		return h.Consume(h.Control.Work)
-	})
+	host.Serve("worker", func(h *host.Host) any { return h.Consume(newWorker(h, spark.NoDriver{}).Work) })
 }
 
 func job(ctx context.Context, job spark.Job) error {
@@ -41,11 +39,10 @@ func job(ctx context.Context, job spark.Job) error {
 	if err != nil {
 		return err
 	}
-	equip(h)
-	return h.Control.Job(ctx, job.Ticket, job.ID, job.Spark)
+	return newWorker(h, job.Driver).SparkJob(ctx, job.Ticket, job.ID)
 }
 
-func equip(h *host.Host) {
-	h.Control.Archive = storage.NewArchive(h.Archive())
-	h.Control.Runner = runner.New(&catalog.Pool{}, h.Control.Archive)
+func newWorker(h *host.Host, driver draft.Driver) *worker.Worker {
+	archive := storage.NewArchive(h.Archive())
+	return worker.New(h.State, h.Configs, h.Supervisor(archive.Remove), runner.New(&catalog.Pool{}, archive, driver), h.Limits, h.Log)
 }

@@ -8,6 +8,8 @@ import (
 	"iter"
 	"time"
 
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
@@ -19,7 +21,7 @@ import (
 type Table interface {
 	Version() sample.Version
 	Properties() map[string]string
-	Sample(ctx context.Context) (sample.Sample, error)
+	Sample(ctx context.Context, sizes sample.FileSizes) (sample.Sample, error)
 	// OnlyOursSince reports whether every snapshot on main after the given one is known to be icetender's.
 	OnlyOursSince(snapshotID int64) bool
 }
@@ -48,8 +50,8 @@ type Input[T Table] struct {
 	Pass    Pass
 	// Now is the store's time. A type reads no other clock for a cut-off.
 	Now time.Time
-	// Engine is Native or Spark: the one that would carry out the plan.
-	Engine policy.Engine
+	// Executor is what the executor that would write the files can do.
+	Executor engine.Capabilities
 	// MaxBytes, unless 0, is the most that this plan may rewrite. The rest is for a later run.
 	MaxBytes int64
 	// Leftover, unless nil, is a stored deletion plan that an earlier run did not finish.
@@ -64,10 +66,9 @@ type Recommendation[T Table] struct {
 	Plan Plan[T]
 	// Files and Bytes are what the plan would rewrite or, for a Deleter, delete.
 	Files, Bytes int64
-	// SparkCan is whether Spark could do this plan's work.
-	SparkCan bool
-	// NeedsSpark, if set, says what the native engine cannot do in this plan.
-	NeedsSpark *outcome.Reason
+	// Check asks an executor whether it can write the files, as engine.Executor's Check does. It is nil for work
+	// that needs no executor, such as deleting.
+	Check func(engine.Executor) error
 	// Holds applies when nothing is needed: until then the answer stands while the table and the
 	// policy are unchanged. Forever is for answers that time cannot change; zero takes no shortcut.
 	Holds time.Time
@@ -120,12 +121,6 @@ type Result struct {
 	Left *outcome.Reason
 }
 
-// The keys under which our snapshots' summaries carry their run and attempt.
-const (
-	SummaryRun     = "icetender.run"
-	SummaryAttempt = "icetender.attempt"
-)
-
 // Job is what Work is given by the run that it belongs to. Its functions are safe for concurrent use.
 type Job struct {
 	// Now is the store's time when the step began.
@@ -140,29 +135,13 @@ type Job struct {
 	Report func(phase string, files, bytes run.Figure)
 	// Access is how the task reaches its catalog.
 	Access policy.Access
-	// Spark is nil on the native engine.
-	Spark Spark
+	// Executor writes the files.
+	Executor engine.Executor
 }
 
-// Spark is a session in which rewrites run. It never commits: it works on a draft of the table, and the
-// type commits what it wrote. So fences, conflict checks and lost replies are handled once, in Go.
-type Spark interface {
-	// Rewrite runs one procedure to its end, and returns the draft's new manifest list.
-	Rewrite(ctx context.Context, job Job, procedure Procedure) (manifestList string, err error)
-	// Count reads a draft's live rows with Iceberg's own reader, which shares no plan and no task with a rewrite.
-	Count(ctx context.Context, job Job, table name.Table, draft string) (rows int64, err error)
-}
-
-// Procedure is one of Spark's rewrites.
-type Procedure struct {
-	// Name is rewrite_data_files, rewrite_position_delete_files or rewrite_manifests.
-	Name  string     `json:"name"`
-	Table name.Table `json:"table"`
-	// Draft is table metadata that holds only the files to rewrite. It travels as text, so that no number in it is respelled.
-	Draft    string            `json:"draft"`
-	Strategy string            `json:"strategy,omitempty"`
-	Columns  []string          `json:"columns,omitempty"`
-	Options  map[string]string `json:"options,omitempty"`
+// CommitOptions are those for every commit that the job makes.
+func (j Job) CommitOptions() table.CommitOptions {
+	return table.CommitOptions{Now: j.Now, Summary: j.Summary, Fence: j.Fence}
 }
 
 // Close frees what the plan holds.

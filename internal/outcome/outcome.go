@@ -83,3 +83,9 @@ func CodeOf(err error) string {
 func Gone(code string) bool {
 	return code == CodeTableMissing || code == CodeNotIceberg || code == CodeResourceLink
 }
+
+// IsUnsupported reports whether err says that only another executor could do the work.
+func IsUnsupported(err error) bool {
+	ending, ok := errors.AsType[*Ending](err)
+	return ok && ending.Unsupported
+}

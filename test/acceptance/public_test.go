@@ -11,10 +11,11 @@ import (
 
 	"icetender/internal/app/local"
 	"icetender/internal/config"
-	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/name"
 	"icetender/internal/model/run"
 	"icetender/internal/outcome"
 	"icetender/internal/testkit/tabletest"
@@ -94,11 +95,13 @@ func maintainInPlace(t *testing.T, files storage.FS, metadata string) (run.Run, 
 	defer here.Close()
 	pool := &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return files }}
 	defer pool.Close()
-	here.Runner = runner.New(pool, here.Archive)
+	session := here.Start(t.Context(), local.Workers{Catalogs: pool, Parallel: 1}, func(name.Table, run.Progress) {})
+	defer session.Close()
 
-	claimed, err := here.Claim(t.Context(), cfg, control.Order{Table: table.Name})
+	claimed, err := session.Operator.Claim(t.Context(), cfg, ops.Order{Table: table.Name})
 	check(t, err)
-	ended, err := here.Execute(t.Context(), *claimed)
+	check(t, <-session.Watch(*claimed))
+	ended, err := here.State.Run(t.Context(), claimed.ID)
 	check(t, err)
 	location, err := pool.Locate(t.Context(), table.Access, table.Name)
 	check(t, err)

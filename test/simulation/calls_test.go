@@ -68,9 +68,9 @@ func fleet(t *testing.T, tables int, worked bool) (*world, map[string]int) {
 	w.minutes(2)
 	passes := 0
 	calls := w.counted(func() {
-		for must(w.control.State.Timers(t.Context()))[0].Expansion != nil {
+		for must(w.state.Timers(t.Context()))[0].Expansion != nil {
 			before := len(w.queues.held[queue.Cron])
-			if err := w.control.Expand(overdue{t.Context()}, w.queues.held[queue.Expand][0]); err != nil {
+			if err := w.expand(overdue{t.Context()}, w.queues.held[queue.Expand][0]); err != nil {
 				t.Fatal(err)
 			}
 			if passes++; len(w.queues.held[queue.Cron])-before > 100 {
@@ -82,11 +82,11 @@ func fleet(t *testing.T, tables int, worked bool) (*world, map[string]int) {
 	equal(t, "passes", passes, tables/100+1)
 	if worked {
 		for _, body := range w.queues.held[queue.Cron] {
-			w.spawn(func(ctx context.Context) error { return w.control.Dispatch(ctx, body) }, nil)
+			w.spawn(func(ctx context.Context) error { return w.scheduler().Dispatch(ctx, body) }, nil)
 			w.advance(time.Millisecond)
 		}
 		w.advance(time.Minute)
-		equal(t, "runs", len(must(w.control.State.Recent(t.Context(), 0))), tables)
+		equal(t, "runs", len(must(w.state.Recent(t.Context(), 0))), tables)
 	}
 	return w, calls
 }

@@ -104,8 +104,8 @@ func TestAStoredDeletionPlanIsResumedAfterACrash(t *testing.T) {
 	w.queues.stopped[queue.CommitWork] = true
 	w.event("a")
 	w.advance(time.Second)
-	worker := w.work(nil)
-	w.committed = func(table) { worker.dead, w.committed = true, nil }
+	job := w.work(nil)
+	w.committed = func(table) { job.dead, w.committed = true, nil }
 	w.minutes(1)
 	equal(t, "files left", len(w.tables["a"].garbage), 2)
 

@@ -32,10 +32,6 @@ type job struct {
 
 func (*cluster) Unreachable(policy.Catalog) string { return "" }
 
-func (*cluster) Rewrite(context.Context, maintenance.Job, maintenance.Procedure) (string, error) {
-	return "", nil
-}
-
 func (*cluster) Prepare(_ context.Context, spec run.JobSpec) (run.Request, error) {
 	body, err := json.Marshal(spec.Ticket)
 	return run.Request{Token: spec.Token, VCPUs: 4, Body: body}, err
@@ -76,7 +72,7 @@ func (c *cluster) launch(j *job, request run.Request) error {
 	var ticket run.Ticket
 	j.process = w.spawn(func(ctx context.Context) error {
 		w.sleep(ctx, c.startsIn)
-		return w.control.Job(ctx, ticket, j.id, c)
+		return w.worker().SparkJob(ctx, ticket, j.id)
 	}, func(err error) {
 		j.status = run.JobStatus{Ended: true, Logs: "s3://logs/" + j.id, Cost: run.Cost{USD: 0.25}}
 		if err != nil {
@@ -93,7 +89,7 @@ func (c *cluster) launch(j *job, request run.Request) error {
 
 func (c *cluster) emit(j *job) {
 	if w := c.world; !c.silent && !w.chance(w.faults.lose) {
-		w.spawn(func(ctx context.Context) error { return w.control.Settle(ctx, j.id, j.token) }, nil)
+		w.spawn(func(ctx context.Context) error { return w.supervisor().Settle(ctx, j.id, j.token) }, nil)
 	}
 }
 

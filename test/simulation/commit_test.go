@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/control"
 	"icetender/internal/control/queue"
 	"icetender/internal/control/state"
 	"icetender/internal/model/name"
@@ -70,7 +69,7 @@ func TestOurOwnCommitsDoNotKeepItRunning(t *testing.T) {
 	w := newWorld(t, 1, "a")
 	w.apply(eager(onCommit("merge", "merge"), "min-files", "1"))
 	w.committed = func(t table) {
-		w.spawn(func(ctx context.Context) error { _, err := w.control.Commit(ctx, t.name); return err }, nil)
+		w.spawn(func(ctx context.Context) error { _, err := w.scheduler().Commit(ctx, t.name); return err }, nil)
 	}
 	w.tables["a"].files = 2
 	w.write("a", 1)
@@ -141,8 +140,8 @@ func TestACommitWithNoPolicyOrCatalogWritesNothing(t *testing.T) {
 	w.apply(onCron("nightly", "merge", "@daily"))
 	clear(w.calls)
 	equal(t, "reason", w.event("a").Code, "no-policy")
-	_, err := w.control.Commit(t.Context(), name.Table{Catalog: "other", Namespace: []string{"db"}, Name: "a"})
-	equal(t, "unknown catalog", errors.Is(err, control.ErrUnknownCatalog), true)
+	_, err := w.scheduler().Commit(t.Context(), name.Table{Catalog: "other", Namespace: []string{"db"}, Name: "a"})
+	equal(t, "unknown catalog", errors.Is(err, policy.ErrUnknownCatalog), true)
 	equal(t, "writes and sends", w.calls["write"]+w.calls["send"], 0)
 }
 
@@ -169,7 +168,7 @@ func TestAMessageThatCannotBeReadIsMalformed(t *testing.T) {
 			}
 		}
 	}
-	contains(t, "a later format", w.control.Dispatch(t.Context(), newer).Error(), "written by a newer icetender")
+	contains(t, "a later format", w.scheduler().Dispatch(t.Context(), newer).Error(), "written by a newer icetender")
 }
 
 func TestOnCommitWorkCannotStarveACron(t *testing.T) {

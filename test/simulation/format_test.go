@@ -41,7 +41,7 @@ var frozenTables = []string{"claimed", "finished", "paused", "queued", "waiting"
 // midway is a world that has work at every stage: each of frozenTables is as its name says.
 func midway(t *testing.T) *world {
 	w := withSpark(t, frozenTables...)
-	w.control.Settings.WorkerMemoryGB = 3
+	w.settings.WorkerMemoryGB = 3
 	cfg := grouped(policy.Group{DailyBudgetUSD: 5}, onCommit("merge", "merge"))
 	cfg.Policies = append(cfg.Policies, onCommit("expire", "expire"), onCron("nightly", "merge", "10 12 * * *"))
 	w.publish(cfg)
@@ -61,7 +61,7 @@ func midway(t *testing.T) *world {
 		w.event(stage.table)
 		w.advance(time.Second)
 	}
-	must(0, w.control.Tick(t.Context()))
+	must(0, w.scheduler().Tick(t.Context()))
 	return w
 }
 

@@ -48,7 +48,7 @@ func (t table) Version() sample.Version {
 
 func (table) Properties() map[string]string { return map[string]string{"model.keep-ms": "300000"} }
 
-func (t table) Sample(ctx context.Context) (sample.Sample, error) {
+func (t table) Sample(ctx context.Context, _ sample.FileSizes) (sample.Sample, error) {
 	if t.lake.sampling != nil {
 		t.lake.sampling(t)
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/control/queue"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
@@ -43,7 +43,7 @@ func TestATurnAtSharedWorkEndsWithItsRunsLease(t *testing.T) {
 	w.write("a", 1)
 	w.event("a")
 	w.advance(time.Second)
-	worker := w.work(nil)
+	job := w.work(nil)
 	w.advance(time.Second)
 	equal(t, "the first run has the turn", got["a"], true)
 
@@ -51,7 +51,7 @@ func TestATurnAtSharedWorkEndsWithItsRunsLease(t *testing.T) {
 	w.advance(time.Second)
 	equal(t, "another run has it meanwhile", got["b"], false)
 
-	worker.dead = true
+	job.dead = true
 	w.advance(3 * time.Minute)
 	w.claim("b")
 	w.advance(time.Second)
@@ -74,7 +74,7 @@ func TestTwoCommandsInOneInstantGetRunsOfTheirOwn(t *testing.T) {
 	w.apply(manual("merge", "merge"))
 	var runs [2]run.Run
 	claim := func(i int) {
-		runs[i] = *must(w.control.Claim(context.Background(), w.cfg, control.Order{Table: tableName("a"), Salt: int64(i+1) << 32}))
+		runs[i] = *must(w.operator().Claim(context.Background(), w.cfg, ops.Order{Table: tableName("a"), Salt: int64(i+1) << 32}))
 	}
 	w.store.beforeSwap = func() { claim(0) }
 	claim(1)

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"icetender/internal/control"
 	"icetender/internal/control/queue"
 	"icetender/internal/control/state"
 	"icetender/internal/model/ledger"
@@ -27,9 +28,9 @@ func started(t *testing.T, files int, policies ...policy.Policy) *world {
 
 func TestASilentDeathFreesTheSlotsAndIsFollowedByASmallerPlan(t *testing.T) {
 	w := started(t, 16, onCommit("merge", "merge"))
-	worker := w.work(nil)
+	job := w.work(nil)
 	w.advance(2 * time.Second)
-	worker.dead = true
+	job.dead = true
 	w.minutes(8)
 
 	w.wantStory("a", "commit: failed | commit: partial | commit: partial | commit: done")
@@ -79,14 +80,14 @@ func TestAFailingTableBacksOffIsParkedAndStarvesNoOther(t *testing.T) {
 	}
 	contains(t, "explain", w.explain("bad").Parked.Text, "a manifest is corrupt")
 	w.advance(ledger.RemindEvery)
-	equal(t, "parked tables to raise the alarm for", must(w.control.Reconcile(t.Context())).Parked, 1)
+	equal(t, "parked tables to raise the alarm for", must(w.reconcile(t.Context())).Parked, 1)
 
 	w.write("good", 3)
 	w.event("good")
 	w.minutes(1)
 	w.wantStory("good", "commit: done")
 
-	equal(t, "unparked", must(w.control.Resume(t.Context(), state.Target{Table: "lake.db.bad"})).Unparked, true)
+	equal(t, "unparked", must(w.operator().Resume(t.Context(), state.Target{Table: "lake.db.bad"})).Unparked, true)
 	w.minutes(1)
 	equal(t, "tries", len(w.runs("bad")), ledger.MaxFailures+1)
 }
@@ -103,13 +104,12 @@ func TestADroppedTableIsForgotten(t *testing.T) {
 func TestAHeartbeatKeepsTheLeaseAndStoresProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, 1, "a")
-		w.control.Sender, w.control.Settings.Heartbeat = nil, 0
-		w.control.State = state.New(bubbleStore{w.store})
+		w.settings.Heartbeat, w.queues.stopped[queue.CronWork] = control.DefaultSettings().Heartbeat, true
+		w.useStore(bubbleStore{w.store})
 		w.apply(manual("merge", "merge"))
 		w.sampling = func(table) { time.Sleep(10 * time.Minute) }
 		claimed := w.claim("a")
-		var ended run.Run
-		go func() { ended = must(w.control.Execute(t.Context(), claimed)) }()
+		go func() { must(0, w.worker().Work(t.Context(), w.queues.held[queue.CronWork][0])) }()
 
 		time.Sleep(9 * time.Minute)
 		synctest.Wait()
@@ -118,7 +118,7 @@ func TestAHeartbeatKeepsTheLeaseAndStoresProgress(t *testing.T) {
 		equal(t, "phase", open.Run.Progress.Phase, "sampling")
 		time.Sleep(2 * time.Minute)
 		synctest.Wait()
-		equal(t, "state", ended.State, run.Succeeded)
+		equal(t, "state", must(w.state.Run(t.Context(), claimed.ID)).State, run.Succeeded)
 	})
 }
 

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/control"
 	"icetender/internal/control/state"
 	"icetender/internal/control/store"
+	"icetender/internal/control/worker"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/ledger"
 	"icetender/internal/model/policy"
@@ -99,11 +99,11 @@ func (s *storm) configure() {
 	expiring.BatchSize, expiring.CommitTrigger = 1+2*s.rng.IntN(2), s.chance(0.3)
 	expiring.Options = policy.Options{"older-than": "1m0s"}
 	if s.chance(0.4) {
-		s.control.Cluster, s.control.Settings.MaxSparkJobs = s.cluster, 1
+		s.spark, s.settings.MaxSparkJobs = s.cluster, 1
 		merging.Engine = []policy.Engine{policy.Auto, policy.Spark}[s.rng.IntN(2)]
 		expiring.Engine = []policy.Engine{policy.Auto, policy.Spark}[s.rng.IntN(2)]
 	}
-	s.control.Settings.NativeMaxBytes = (2 + s.rng.Int64N(4)) * fileBytes
+	s.settings.NativeMaxBytes = (2 + s.rng.Int64N(4)) * fileBytes
 	s.policies = []policy.Policy{merging, expiring}
 	s.apply(s.policies...)
 }
@@ -129,9 +129,9 @@ func (s *storm) act() {
 		s.policies[0].Options = policy.Options{"takes": s.upTo(40 * time.Second).String()}
 		cfg := configOf(s.policies...)
 		s.retry(func(ctx context.Context) error {
-			base, err := s.control.Applied(ctx)
+			base, err := s.configs.Applied(ctx)
 			if err == nil {
-				_, err = s.control.Apply(ctx, cfg, base)
+				_, err = s.operator().Apply(ctx, cfg, base)
 			}
 			return err
 		}, nil)
@@ -140,11 +140,11 @@ func (s *storm) act() {
 		s.write(short, 2)
 		s.retry(func(ctx context.Context) error {
 			s.sleep(ctx, s.upTo(10*time.Second))
-			return s.control.Pause(ctx, target, "")
+			return s.operator().Pause(ctx, target, "")
 		}, func() {
 			s.retry(func(ctx context.Context) error {
 				s.sleep(ctx, s.upTo(2*time.Minute))
-				_, err := s.control.Resume(ctx, target)
+				_, err := s.operator().Resume(ctx, target)
 				return err
 			}, nil)
 		})
@@ -153,9 +153,9 @@ func (s *storm) act() {
 		s.spawn(func(ctx context.Context) (err error) {
 			s.sleep(ctx, s.upTo(20*time.Second))
 			if open := s.ledger(short).Open; open != nil && n == 5 {
-				_, err = s.control.Cancel(ctx, open.Run.ID)
+				_, err = s.operator().Cancel(ctx, open.Run.ID)
 			} else {
-				_, err = s.control.Release(ctx, tableName(short))
+				_, err = s.operator().Release(ctx, tableName(short))
 			}
 			return err
 		}, nil)
@@ -190,7 +190,7 @@ func (s *storm) announce(t table) {
 	if s.chance(s.faults.lose) {
 		return
 	}
-	s.retry(func(ctx context.Context) error { _, err := s.control.Commit(ctx, t.name); return err }, func() {
+	s.retry(func(ctx context.Context) error { _, err := s.scheduler().Commit(ctx, t.name); return err }, func() {
 		foreign := len(t.snapshots) > 0 && !t.snapshots[len(t.snapshots)-1].ours
 		if foreign && t.head() > s.owed[t.name.Name].head() {
 			s.owed[t.name.Name] = t
@@ -219,9 +219,9 @@ func (s *storm) unsettled() string {
 			return fmt.Sprintf("%s has marks %v, pending %v and open run %+v", short, l.Marks, l.Pending, l.Open)
 		}
 	}
-	published := must(s.control.Applied(context.Background()))
+	published := must(s.configs.Applied(context.Background()))
 	fired := map[state.TimerKind]time.Time{}
-	for _, timer := range must(s.control.State.Timers(context.Background())) {
+	for _, timer := range must(s.state.Timers(context.Background())) {
 		if fired[timer.Kind] = timer.Fired; timer.Expansion != nil {
 			return "the expansion of " + timer.Name + " is open"
 		}
@@ -279,7 +279,7 @@ func TestSoakControlPlaneUnderFaults(t *testing.T) {
 				if len(s.broken) > 0 {
 					t.Errorf("seed %d (repeat it with -seed %d -seeds 1):\n%s", seed, seed, strings.Join(s.broken, "\n"))
 				}
-				runs := must(s.control.State.Recent(context.Background(), 0))
+				runs := must(s.state.Recent(context.Background(), 0))
 				mu.Lock()
 				endings["seeds"]++
 				for _, r := range runs {
@@ -309,7 +309,7 @@ func TestASeedRepeatsItself(t *testing.T) {
 }
 
 // unfenced is a runner whose jobs never check their fence before a commit.
-type unfenced struct{ control.Runner }
+type unfenced struct{ worker.Runner }
 
 func (u unfenced) Run(ctx context.Context, a runner.Assignment) error {
 	a.Journal = trusting{a.Journal}
@@ -322,7 +322,7 @@ func (trusting) Fence(context.Context, int) error { return nil }
 
 func TestTheChecksCatchSabotage(t *testing.T) {
 	for want, sabotage := range map[string]func(*world){
-		"whose slots it does not hold": func(w *world) { w.control.Runner = unfenced{w.runner} },
+		"whose slots it does not hold": func(w *world) { w.steps = unfenced{w.runner} },
 		"was accepted, but the last sample": func(w *world) {
 			observe := w.store.written
 			w.store.written = func(item *store.Item) {

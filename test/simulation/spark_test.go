@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"icetender/internal/control/supervisor"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 )
@@ -19,7 +20,7 @@ func onSpark(p policy.Policy) policy.Policy {
 // withSpark is a world with a cluster, in which each table has three small files. Auto takes on four.
 func withSpark(t *testing.T, tables ...string) *world {
 	w := newWorld(t, 1, tables...)
-	w.control.Cluster, w.control.Settings.NativeMaxBytes = w.cluster, 4*fileBytes
+	w.spark, w.settings.NativeMaxBytes = w.cluster, 4*fileBytes
 	for _, short := range tables {
 		w.write(short, 3)
 	}
@@ -48,7 +49,7 @@ func TestAutoSendsSparkOnlyWhatNeedsIt(t *testing.T) {
 
 func TestWithNoSparkALargePlanGoesOnInSlices(t *testing.T) {
 	w := withSpark(t, "a")
-	w.control.Cluster = nil
+	w.spark = supervisor.NoSpark{}
 	w.apply(onCommit("merge", "merge"))
 	w.write("a", 7)
 	w.event("a")
@@ -106,7 +107,7 @@ func TestAJobThatStartsAfterItsClaimWasTakenOverDoesNothing(t *testing.T) {
 	w.apply(onSpark(onCommit("merge", "merge")))
 	w.event("a")
 	w.advance(time.Second)
-	must(w.control.Release(t.Context(), tableName("a")))
+	must(w.operator().Release(t.Context(), tableName("a")))
 	w.cluster.startsIn = 5 * time.Minute
 	w.minutes(2)
 	equal(t, "the first job has ended", w.cluster.jobs[0].status.Ended, true)
@@ -120,7 +121,7 @@ func TestCancelStopsTheSparkJob(t *testing.T) {
 	w.apply(onSpark(onCommit("merge", "merge")))
 	w.event("a")
 	w.advance(10 * time.Second)
-	must(w.control.Cancel(t.Context(), w.runs("a")[0].ID))
+	must(w.operator().Cancel(t.Context(), w.runs("a")[0].ID))
 	w.minutes(10)
 	w.wantStory("a", "commit: skipped")
 	equal(t, "state", w.runs("a")[0].State, run.Cancelled)
@@ -130,12 +131,12 @@ func TestCancelStopsTheSparkJob(t *testing.T) {
 func TestTheRunsOfABatchThatEndAtOnceFreeItsCapacity(t *testing.T) {
 	for seed := range uint64(20) {
 		w := newWorld(t, seed, "a", "b")
-		w.control.Cluster, w.cluster.startsIn = w.cluster, time.Hour
+		w.spark, w.cluster.startsIn = w.cluster, time.Hour
 		w.apply(with(onSpark(onCron("expire", "expire", "1 12 * * *")), func(p *policy.Policy) { p.BatchSize = 2 }))
 		w.minutes(2)
 		equal(t, "reservations", len(w.capacity()), 1)
 		for _, short := range []string{"a", "b"} {
-			w.spawn(func(ctx context.Context) error { _, err := w.control.Release(ctx, tableName(short)); return err }, nil)
+			w.spawn(func(ctx context.Context) error { _, err := w.operator().Release(ctx, tableName(short)); return err }, nil)
 		}
 		w.advance(time.Second)
 		equal(t, "reservations", len(w.capacity()), 0)
@@ -151,7 +152,7 @@ func prioritised(short string, priority int) policy.Policy {
 func TestWaitingRunsStartByPriorityAndThenByAge(t *testing.T) {
 	order := []string{"first", "old", "young", "urgent"}
 	w := withSpark(t, order...)
-	w.control.Settings.MaxSparkJobs = 1
+	w.settings.MaxSparkJobs = 1
 	w.apply(prioritised("first", 0), prioritised("old", 0), prioritised("young", 0), prioritised("urgent", 5))
 	for _, short := range order {
 		w.event(short)
@@ -166,7 +167,7 @@ func TestWaitingRunsStartByPriorityAndThenByAge(t *testing.T) {
 
 func TestALowPriorityDoesNotWaitForEver(t *testing.T) {
 	w := withSpark(t, "low", "x", "y", "z")
-	w.control.Settings.MaxSparkJobs, w.cluster.startsIn = 1, 5*time.Minute
+	w.settings.MaxSparkJobs, w.cluster.startsIn = 1, 5*time.Minute
 	w.apply(prioritised("low", -1), prioritised("x", 5), prioritised("y", 5), prioritised("z", 5))
 	for minute := range 80 {
 		for _, short := range []string{"x", "y", "z"} {
@@ -184,7 +185,7 @@ func TestALowPriorityDoesNotWaitForEver(t *testing.T) {
 
 func TestCapsOnVCPUsAndOnAGroupsJobsHold(t *testing.T) {
 	for want, limit := range map[int]func(*world){
-		2: func(w *world) { w.control.Settings.MaxSparkVCPUs = 8; w.apply(onSpark(onCommit("merge", "merge"))) },
+		2: func(w *world) { w.settings.MaxSparkVCPUs = 8; w.apply(onSpark(onCommit("merge", "merge"))) },
 		1: func(w *world) { w.publish(grouped(policy.Group{MaxSparkJobs: 1}, onSpark(onCommit("merge", "merge")))) },
 	} {
 		tables := []string{"a", "b", "c", "d"}

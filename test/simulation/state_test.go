@@ -12,14 +12,14 @@ func TestAnUpdateNeverRestsOnARecordThatHasMoved(t *testing.T) {
 	for seed := range uint64(20) {
 		w := newWorld(t, seed)
 		change := func(ctx context.Context, mine, other string) error {
-			return w.control.State.Update(ctx, func(tx *state.Tx) error {
+			return w.state.Update(ctx, func(tx *state.Tx) error {
 				if l := tx.Ledger(tableName(mine)); tx.Ledger(tableName(other)).Failures == 0 {
 					l.Failures = 1
 				}
 				return nil
 			})
 		}
-		must(0, w.control.State.Update(t.Context(), func(tx *state.Tx) error {
+		must(0, w.state.Update(t.Context(), func(tx *state.Tx) error {
 			tx.Ledger(tableName("a")).Tasks, tx.Ledger(tableName("b")).Tasks = 1, 1
 			return nil
 		}))

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/control/queue"
 	"icetender/internal/control/state"
 	"icetender/internal/model/policy"
@@ -13,7 +13,7 @@ import (
 )
 
 func (w *world) pause(target state.Target) {
-	if err := w.control.Pause(w.t.Context(), target, ""); err != nil {
+	if err := w.operator().Pause(w.t.Context(), target, ""); err != nil {
 		w.t.Fatal(err)
 	}
 }
@@ -34,7 +34,7 @@ func TestAPauseStopsQueuedAndRunningWorkAndAResumeForgetsNone(t *testing.T) {
 			equal(t, "files while "+target.String()+" is paused", w.tables["a"].files, 3)
 			equal(t, "explain", w.explain("a").Types[0].Policies[0].Held.Code, "paused")
 
-			must(w.control.Resume(t.Context(), target))
+			must(w.operator().Resume(t.Context(), target))
 			w.minutes(7)
 			equal(t, "files after the resume", w.tables["a"].files, 1)
 		}
@@ -59,15 +59,15 @@ func TestACancelledRunCommitsNothingAndIsNotTriedAgain(t *testing.T) {
 			w.advance(2 * time.Second)
 		}
 		id := w.runs("a")[0].ID
-		must(w.control.Cancel(t.Context(), id))
+		must(w.operator().Cancel(t.Context(), id))
 		w.queues.open(queue.CommitWork)
 		w.minutes(30)
 
 		w.wantStory("a", "commit: skipped")
 		equal(t, "state", w.runs("a")[0].State, run.Cancelled)
 		equal(t, "files", w.tables["a"].files, 3)
-		_, err := w.control.Cancel(t.Context(), id)
-		equal(t, "a second cancel", errors.Is(err, control.ErrEnded), true)
+		_, err := w.operator().Cancel(t.Context(), id)
+		equal(t, "a second cancel", errors.Is(err, ops.ErrEnded), true)
 	}
 }
 
@@ -75,7 +75,7 @@ func TestAReleasedJobCommitsNothingAndTheWorkIsDoneAgain(t *testing.T) {
 	w := started(t, 3, onCommit("merge", "merge"))
 	w.work(nil)
 	w.advance(2 * time.Second)
-	equal(t, "state", must(w.control.Release(t.Context(), tableName("a"))).State, run.Cancelled)
+	equal(t, "state", must(w.operator().Release(t.Context(), tableName("a"))).State, run.Cancelled)
 	w.advance(time.Minute)
 	equal(t, "files", w.tables["a"].files, 3)
 	w.minutes(3)
@@ -104,7 +104,7 @@ func TestWorkWaitsForItsWindow(t *testing.T) {
 
 func TestASpentBudgetHoldsWorkUntilTheNextDay(t *testing.T) {
 	w := newWorld(t, 1, "a", "b")
-	w.control.Cluster = w.cluster
+	w.spark = w.cluster
 	w.publish(grouped(policy.Group{DailyBudgetUSD: 0.2}, onSpark(onCommit("merge", "merge"))))
 	for _, short := range []string{"a", "b"} {
 		w.write(short, 3)
@@ -114,7 +114,7 @@ func TestASpentBudgetHoldsWorkUntilTheNextDay(t *testing.T) {
 	equal(t, "cost", w.runs("a")[0].Cost, run.Cost{USD: 0.25})
 	w.wantStory("b", "")
 	contains(t, "explain", w.explain("b").LastTrigger.Text, "has spent $0.25 of its $0.20")
-	equal(t, "groups to raise the alarm for", must(w.control.Reconcile(t.Context())).OverBudget[0], "team")
+	equal(t, "groups to raise the alarm for", must(w.reconcile(t.Context())).OverBudget[0], "team")
 
 	w.advance(12 * time.Hour)
 	w.minutes(3)

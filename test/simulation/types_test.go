@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"icetender/internal/engine"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
@@ -50,9 +51,12 @@ func (m merge) Recommend(_ context.Context, in maintenance.Input[table]) (rec ma
 	if in.MaxBytes > 0 {
 		rec.Files = max(min(t.files, in.MaxBytes/fileBytes), 2)
 	}
-	rec.Bytes, rec.SparkCan = rec.Files*fileBytes, true
-	if in.Options.Bool("sort") {
-		rec.NeedsSpark = &outcome.Reason{Code: "sort", Text: "the strategy is sort"}
+	rec.Bytes = rec.Files * fileBytes
+	rec.Check = func(e engine.Executor) error {
+		if in.Options.Bool("sort") && !e.Capabilities().Can(engine.Sort) {
+			return outcome.Unsupported("sort", "the strategy is sort")
+		}
+		return nil
 	}
 	rec.Plan = merging{m.world, t, rec.Files, in.Options.Duration("takes")}
 	return rec, nil
@@ -202,4 +206,17 @@ func (a archive) Open(_ context.Context, key string) (io.ReadCloser, error) {
 func (a archive) Remove(_ context.Context, key string) error {
 	delete(a, key)
 	return nil
+}
+
+// executor only states what it can do, since the modelled types write no files.
+type executor struct {
+	engine.Executor
+	engine policy.Engine
+}
+
+func (e executor) Capabilities() engine.Capabilities {
+	if e.engine == policy.Spark {
+		return engine.Capabilities{Engine: e.engine, Operations: []engine.Operation{engine.BinPack, engine.Sort}}
+	}
+	return engine.Capabilities{Engine: e.engine, Operations: []engine.Operation{engine.BinPack}}
 }

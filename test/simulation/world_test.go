@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -10,9 +11,14 @@ import (
 	"time"
 
 	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/control/queue"
+	"icetender/internal/control/scheduler"
 	"icetender/internal/control/state"
 	"icetender/internal/control/store"
+	"icetender/internal/control/supervisor"
+	"icetender/internal/control/worker"
+	icebergtable "icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/ledger"
@@ -34,8 +40,13 @@ type world struct {
 	cluster *cluster
 	archive archive
 	runner  *runner.Runner[table]
-	control *control.Control
-	cfg     *policy.Config
+	state   *state.State
+	configs *state.ConfigCache
+	// These are what the control plane's parts are made from, so a test may change them at any time.
+	settings control.Settings
+	spark    supervisor.Cluster
+	steps    worker.Runner
+	cfg      *policy.Config
 	// seen is the newest snapshot that each type has recommended from, by type and table UUID.
 	seen map[string]int64
 	// fences are those that have passed on each table, in order.
@@ -56,21 +67,53 @@ func newWorld(t testing.TB, seed uint64, tables ...string) *world {
 	w.runner = &runner.Runner[table]{
 		Types:   []maintenance.Type[table]{merge{w}, expire{w}},
 		Open:    func(context.Context, policy.Access) (maintenance.Catalog[table], error) { return w.lake, nil },
-		Archive: w.archive,
+		Archive: w.archive, Native: executor{engine: policy.Native}, Spark: executor{engine: policy.Spark},
 	}
-	w.control = &control.Control{
-		State: state.New(w.store), Sender: w.queues, Lister: lister{w.lake}, Runner: w.runner, Archive: w.archive,
-		Settings: control.Settings{Heartbeat: -1, Parallel: 1},
-	}
-	w.control.State.Wait = func(context.Context, int) error { return nil }
+	w.settings, w.spark, w.steps = control.DefaultSettings(), supervisor.NoSpark{}, w.runner
+	w.settings.Heartbeat, w.settings.Parallel = 0, 1
+	w.useStore(w.store)
+	dispatch := func(ctx context.Context, body string) error { return w.scheduler().Dispatch(ctx, body) }
+	work := func(ctx context.Context, body string) error { return w.worker().Work(ctx, body) }
 	w.queues.handlers = map[queue.Name]func(context.Context, string) error{
-		queue.Expand: w.control.Expand, queue.Cron: w.control.Dispatch, queue.Commit: w.control.Dispatch,
-		queue.CronWork: w.control.Work, queue.CommitWork: w.control.Work,
+		queue.Expand: w.expand, queue.Cron: dispatch, queue.Commit: dispatch, queue.CronWork: work, queue.CommitWork: work,
 	}
 	for _, short := range tables {
 		w.create(short)
 	}
 	return w
+}
+
+var silent = slog.New(slog.DiscardHandler)
+
+func (w *world) useStore(s store.Store) {
+	w.state = state.New(s)
+	w.state.Wait = func(context.Context, int) error { return nil }
+	w.configs = state.NewConfigCache(w.state, w.settings.ConfigTTL)
+}
+
+func (w *world) scheduler() *scheduler.Scheduler {
+	return scheduler.New(w.state, w.configs, w.queues, w.settings, silent)
+}
+
+func (w *world) supervisor() *supervisor.Supervisor {
+	history := supervisor.History{Finished: func(context.Context, run.Run) {}, RemovePlan: w.archive.Remove}
+	return supervisor.New(w.state, w.queues, w.spark, history, w.settings, silent)
+}
+
+func (w *world) worker() *worker.Worker {
+	return worker.New(w.state, w.configs, w.supervisor(), w.steps, w.settings, silent)
+}
+
+func (w *world) operator() *ops.Operator {
+	return ops.NewOperator(w.state, w.configs, w.queues, w.supervisor(), silent)
+}
+
+func (w *world) expand(ctx context.Context, body string) error {
+	return w.scheduler().Expand(ctx, lister{w.lake}, body)
+}
+
+func (w *world) reconcile(ctx context.Context) (scheduler.Findings, error) {
+	return w.scheduler().Reconcile(ctx, w.supervisor())
 }
 
 func onCommit(policyName, typeName string) policy.Policy {
@@ -112,7 +155,7 @@ func (w *world) apply(policies ...policy.Policy) { w.publish(configOf(policies..
 
 func (w *world) publish(cfg *policy.Config) {
 	w.cfg = cfg
-	must(w.control.Apply(context.Background(), cfg, must(w.control.Applied(context.Background()))))
+	must(w.operator().Apply(context.Background(), cfg, must(w.configs.Applied(context.Background()))))
 }
 
 // minutes lets time pass with tick and reconcile firing every minute.
@@ -124,8 +167,8 @@ func (w *world) minutes(n int) {
 }
 
 func (w *world) scheduled() {
-	w.spawn(w.control.Tick, nil)
-	w.spawn(func(ctx context.Context) error { _, err := w.control.Reconcile(ctx); return err }, nil)
+	w.spawn(w.scheduler().Tick, nil)
+	w.spawn(func(ctx context.Context) error { _, err := w.reconcile(ctx); return err }, nil)
 }
 
 // write appends files to a table, one commit each, and tells no one.
@@ -137,12 +180,12 @@ func (w *world) write(short string, files int) {
 
 // event reports a commit, as the webhook would.
 func (w *world) event(short string) outcome.Reason {
-	return must(w.control.Commit(context.Background(), tableName(short)))
+	return must(w.scheduler().Commit(context.Background(), tableName(short)))
 }
 
 // claim asks for a manual run.
 func (w *world) claim(short string, only ...string) run.Run {
-	return *must(w.control.Claim(context.Background(), w.cfg, control.Order{Table: tableName(short), Only: only}))
+	return *must(w.operator().Claim(context.Background(), w.cfg, ops.Order{Table: tableName(short), Only: only}))
 }
 
 // work gives the message that the commits' stopped work queue holds to a worker that the test can kill.
@@ -153,16 +196,16 @@ func (w *world) work(within func(context.Context) context.Context) *process {
 		if within != nil {
 			ctx = within(ctx)
 		}
-		return w.control.Work(ctx, body)
+		return w.worker().Work(ctx, body)
 	}, nil)
 }
 
-func (w *world) explain(short string) control.Explanation {
-	return must(w.control.Explain(context.Background(), w.cfg, tableName(short)))
+func (w *world) explain(short string) ops.Explanation {
+	return must(ops.NewInspector(lister{w.lake}, w.runner).Explain(context.Background(), w.state, w.cfg, tableName(short)))
 }
 
 func (w *world) capacity() (held state.Capacity) {
-	err := w.control.State.Update(context.Background(), func(tx *state.Tx) error {
+	err := w.state.Update(context.Background(), func(tx *state.Tx) error {
 		held = tx.Capacity()
 		return nil
 	})
@@ -170,12 +213,12 @@ func (w *world) capacity() (held state.Capacity) {
 }
 
 func (w *world) ledger(short string) ledger.Ledger {
-	return must(w.control.State.Ledger(context.Background(), tableName(short)))
+	return must(w.state.Ledger(context.Background(), tableName(short)))
 }
 
 // runs are a table's, oldest first.
 func (w *world) runs(short string) []run.Run {
-	runs := must(w.control.State.Runs(context.Background(), tableName(short), 0))
+	runs := must(w.state.Runs(context.Background(), tableName(short), 0))
 	slices.Reverse(runs)
 	return runs
 }
@@ -205,16 +248,16 @@ func (w *world) looked(typeName string, t table) {
 }
 
 // passedFence checks that a fence never passes again once a later one has, and that it is the stored one.
-func (w *world) passedFence(table name.Table, job maintenance.Job) {
-	fence := job.Summary[maintenance.SummaryRun] + "/" + job.Summary[maintenance.SummaryAttempt]
-	passed := w.fences[table.Name]
+func (w *world) passedFence(t name.Table, job maintenance.Job) {
+	fence := job.Summary[icebergtable.SummaryRun] + "/" + job.Summary[icebergtable.SummaryAttempt]
+	passed := w.fences[t.Name]
 	if i := slices.Index(passed, fence); i < 0 {
-		w.fences[table.Name] = append(passed, fence)
+		w.fences[t.Name] = append(passed, fence)
 	} else if i < len(passed)-1 {
-		w.breaks("fence %s passed on %s after %s had", fence, table, passed[len(passed)-1])
+		w.breaks("fence %s passed on %s after %s had", fence, t, passed[len(passed)-1])
 	}
-	if open := w.ledger(table.Name).Open; open == nil || fmt.Sprint(open.Run.ID, "/", open.Run.Attempt) != fence {
-		w.breaks("fence %s passed on %s, whose slots it does not hold", fence, table)
+	if open := w.ledger(t.Name).Open; open == nil || fmt.Sprint(open.Run.ID, "/", open.Run.Attempt) != fence {
+		w.breaks("fence %s passed on %s, whose slots it does not hold", fence, t)
 	}
 }
 

@@ -1,21 +1,27 @@
 package aws
 
 import (
+	"cmp"
+
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"icetender/internal/control"
+	"icetender/internal/control/supervisor"
 	"icetender/internal/engine/spark/emr"
 )
 
 // Limits are the stack's parameters as the control plane takes them.
 func (s Settings) Limits() control.Settings {
-	return control.Settings{NativeMaxBytes: s.NativeMaxBytes, MaxSparkJobs: s.Spark.MaxJobs, MaxSparkVCPUs: s.Spark.MaxVCPUs}
+	limits := control.DefaultSettings()
+	limits.NativeMaxBytes = s.NativeMaxBytes
+	limits.MaxSparkJobs, limits.MaxSparkVCPUs = cmp.Or(s.Spark.MaxJobs, limits.MaxSparkJobs), cmp.Or(s.Spark.MaxVCPUs, limits.MaxSparkVCPUs)
+	return limits
 }
 
-// Cluster is the stack's EMR Serverless application, or nil where Spark is left out.
-func (s *Stack) Cluster() control.Cluster {
+// Cluster is the stack's EMR Serverless application, unless Spark is left out.
+func (s *Stack) Cluster() supervisor.Cluster {
 	if s.Spark.Application == "" {
-		return nil
+		return supervisor.NoSpark{}
 	}
 	return emr.New(s.AWS, emr.Settings{
 		ApplicationID: s.Spark.Application, RoleARN: s.Spark.Role, Bucket: s.Bucket, InVPC: s.Spark.VPC,

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icetender/internal/control/ops"
 	"icetender/internal/model/policy"
 )
 
@@ -33,11 +34,11 @@ version, all at once. Tasks that are already queued keep the policies they were 
 }
 
 func (a *app) apply(ctx context.Context, at *place, cfg *policy.Config, dryRun bool) error {
-	published, err := at.Applied(ctx)
+	published, err := at.State.Applied(ctx)
 	if err != nil {
 		return err
 	}
-	changes := differences(published.Config, cfg)
+	changes := ops.Diff(published.Config, cfg)
 	if !a.json {
 		a.out.printDifferences(changes)
 	}
@@ -55,4 +56,23 @@ func (a *app) apply(ctx context.Context, at *place, cfg *policy.Config, dryRun b
 		return a.answer(result, "This was a dry run, and published nothing to %s.", at.name)
 	}
 	return a.answer(result, "No change: %s stays at version %d.", at.name, published.Version)
+}
+
+func (p *printer) printDifferences(all []ops.Difference) {
+	for _, d := range all {
+		p.line("%s %s %s", map[string]string{"add": "+", "remove": "-", "change": "~"}[d.Action], d.Kind, d.Name)
+		for _, k := range d.Keys {
+			switch {
+			case k.From == nil:
+				p.line("    + %s: %s", k.Key, *k.To)
+			case k.To == nil:
+				p.line("    - %s: %s", k.Key, *k.From)
+			default:
+				p.line("    ~ %s: %s → %s", k.Key, *k.From, *k.To)
+			}
+		}
+	}
+	if len(all) > 0 {
+		p.blank()
+	}
 }

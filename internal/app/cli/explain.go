@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 )
@@ -23,9 +23,9 @@ func (a *app) explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			x, err := at.Explain(ctx, at.config, named)
+			x, err := newInspector(at.catalogs, at.Archive).Explain(ctx, at.State, at.config, named)
 			switch {
-			case errors.Is(err, control.ErrUnknownCatalog):
+			case errors.Is(err, policy.ErrUnknownCatalog):
 				return misuse("%w", err)
 			case err != nil:
 				return err
@@ -42,7 +42,7 @@ func (a *app) explainCommand() *cobra.Command {
 	}
 }
 
-func (p *printer) printStanding(x control.Explanation) {
+func (p *printer) printStanding(x ops.Explanation) {
 	p.line("%s", x.Table)
 	slots, lastRun, lastTrigger := "free", "none", "none"
 	if x.Open != nil {
@@ -76,7 +76,7 @@ func (p *printer) printStanding(x control.Explanation) {
 	p.facts("  ", facts...)
 }
 
-func (p *printer) printType(x control.TypeExplained) {
+func (p *printer) printType(x ops.TypeExplained) {
 	if len(x.Policies) == 0 {
 		p.line("%s: no policy applies", x.Type)
 	}
@@ -94,7 +94,7 @@ func (p *printer) printType(x control.TypeExplained) {
 	passOver("  policy %s, on %s, is shadowed", x.Shadowed)
 }
 
-func (p *printer) printPolicy(x control.PolicyExplained) {
+func (p *printer) printPolicy(x ops.PolicyExplained) {
 	var triggers []string
 	if x.CommitTrigger {
 		triggers = append(triggers, "commits")
@@ -105,7 +105,10 @@ func (p *printer) printPolicy(x control.PolicyExplained) {
 	if triggers == nil {
 		triggers = []string{"only 'icetender run'"}
 	}
-	facts := []string{"triggers", strings.Join(triggers, " and "), "engine", string(x.Engine), "group", x.Group, "dryRun", unless(x.DryRun, false)}
+	facts := []string{"triggers", strings.Join(triggers, " and "), "engine", string(x.Engine), "group", x.Group}
+	if x.DryRun {
+		facts = append(facts, "dryRun", "true")
+	}
 	if x.NextDue != nil {
 		facts = append(facts, "next due", moment(*x.NextDue))
 	}

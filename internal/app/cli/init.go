@@ -34,7 +34,11 @@ folder or this one), its catalogs are carried over. Its secrets are not copied.`
 				return err
 			}
 			if a.json {
-				return a.out.json(map[string]any{"config": a.configPath, "from": orNull(from), "notes": orEmpty(notes)})
+				result := map[string]any{"config": a.configPath, "from": nil, "notes": orEmpty(notes)}
+				if from != "" {
+					result["from"] = from
+				}
+				return a.out.json(result)
 			}
 			if from == "" {
 				a.out.line("Wrote %s. Put your catalog in it, then try 'icetender run --dry-run'.", a.configPath)

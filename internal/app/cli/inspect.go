@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"icetender/internal/control"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/sample"
@@ -40,7 +39,7 @@ func (a *app) inspect(ctx context.Context, names []string) error {
 	}
 	catalogs := &catalog.Pool{}
 	defer catalogs.Close()
-	c := &control.Control{Lister: catalogs, Runner: runner.New(catalogs, a.archiveIfAny())}
+	c := newInspector(catalogs, a.archiveIfAny())
 	found, err := a.find(ctx, c, cfg, names)
 	if err != nil {
 		return err
@@ -97,7 +96,7 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 	p.line("%s  (format version %d)", inspection.Table, s.FormatVersion)
 	p.facts("  ",
 		"data", fmt.Sprintf("%s in %s: %s, %s", counted(s.DataFiles, "file"), counted(s.Partitions, "partition"), units.FormatSize(s.Bytes), counted(s.Records, "record")),
-		"small files", fmt.Sprintf("%s, for a target of %s", count(s.SmallFiles), units.FormatSize(s.TargetFileBytes)),
+		"small files", fmt.Sprintf("%s under %s, for a target of %s", count(s.SmallFiles), units.FormatSize(s.SmallBelow()), units.FormatSize(s.TargetFileBytes)),
 		"deletes", counted(s.DeleteFiles, "file")+", "+counted(s.DeleteRecords, "record"),
 		"manifests", count(s.Manifests), "snapshots", count(s.Snapshots), "oldest snapshot", moment(s.OldestSnapshot),
 		"newest snapshot", moment(s.NewestSnapshot))

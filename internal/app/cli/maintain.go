@@ -12,7 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"icetender/internal/control"
+	"icetender/internal/app/local"
+	"icetender/internal/control/ops"
 	"icetender/internal/model/name"
 	"icetender/internal/model/run"
 	"icetender/internal/outcome"
@@ -47,12 +48,16 @@ type maintenanceRound struct {
 
 // maintain carries out the orders, several at once, and prints each run as it ends. One's failure does
 // not stop the others. Once ctx ends, open runs are cancelled and no more are started.
-func (a *app) maintain(ctx context.Context, at *place, orders []control.Order, parallel int) *maintenanceRound {
+func (a *app) maintain(ctx context.Context, at *place, orders []ops.Order, workers local.Workers) *maintenanceRound {
 	m := &maintenanceRound{app: a, brief: len(orders) > fewTables && !a.verbose, open: map[string]run.Run{}}
-	at.Progress = m.progressed
+	if at.local != nil {
+		at.session = at.local.Start(ctx, workers, m.progressed)
+		defer at.session.Close()
+		at.Operator = at.session.Operator
+	}
 	defer m.drawBars(len(orders))()
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(workers.Parallel)
 	for _, order := range orders {
 		group.Go(func() error {
 			var r *run.Run
@@ -70,39 +75,47 @@ func (a *app) maintain(ctx context.Context, at *place, orders []control.Order, p
 }
 
 // carryOut claims a table, and sees its run to the end.
-func (m *maintenanceRound) carryOut(ctx context.Context, at *place, order control.Order) (*run.Run, error) {
+func (m *maintenanceRound) carryOut(ctx context.Context, at *place, order ops.Order) (*run.Run, error) {
 	// A claim is never abandoned halfway: it might have landed, and nothing would release it.
-	calm := context.WithoutCancel(ctx)
-	claimed, err := at.Claim(calm, at.config, order)
+	detached := context.WithoutCancel(ctx)
+	claimed, err := at.Claim(detached, at.config, order)
 	if err != nil || claimed == nil {
 		return nil, err
 	}
 	m.seen(*claimed)
-	if at.local != nil {
-		r, err := at.Execute(ctx, *claimed)
-		return &r, err
-	}
 	r, err := follow(ctx, at, *claimed, m.seen)
 	if ctx.Err() != nil && r.State.Open() {
-		if r, err = at.Cancel(calm, r.ID); errors.Is(err, control.ErrEnded) {
+		if r, err = at.Cancel(detached, r.ID); errors.Is(err, ops.ErrEnded) {
 			err = nil
+		}
+		if err == nil && at.session != nil {
+			// The run's job is this command's own, so the command stays until the job has stopped.
+			r, err = follow(detached, at, r, m.seen)
 		}
 	}
 	return &r, err
 }
 
-// follow reads a run that another process works, until it has ended or ctx has.
+// follow reads a run until it has ended or ctx has.
 func follow(ctx context.Context, at *place, r run.Run, seen func(run.Run)) (run.Run, error) {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 	for r.State.Open() {
 		seen(r)
+		var worked <-chan error
+		if at.session != nil {
+			worked = at.session.Watch(r)
+		}
 		select {
 		case <-ctx.Done():
 			return r, ctx.Err()
+		case err := <-worked:
+			if err != nil {
+				return r, err
+			}
 		case <-ticker.C:
+			at.closeAbandoned(ctx)
 		}
-		at.closeAbandoned(ctx)
 		latest, err := at.State.Run(ctx, r.ID)
 		if err != nil {
 			return r, err
@@ -115,6 +128,10 @@ func follow(ctx context.Context, at *place, r run.Run, seen func(run.Run)) (run.
 func (m *maintenanceRound) seen(r run.Run) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	// A worker in this process reports progress before the store has it.
+	if known := m.open[r.Table.String()]; known.Progress != nil && r.Request == nil {
+		r.State, r.Progress = known.State, known.Progress
+	}
 	m.open[r.Table.String()] = r
 }
 

@@ -14,24 +14,32 @@ import (
 	"icetender/internal/app/aws"
 	"icetender/internal/app/local"
 	"icetender/internal/config"
-	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/control/state"
+	"icetender/internal/control/supervisor"
+	"icetender/internal/engine/spark"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
 )
 
 // place is where a command's state is: a local folder or a deployed stack.
 type place struct {
-	*control.Control
+	*ops.Operator
+	State   *state.State
+	Archive maintenance.Archive
+	Log     *slog.Logger
 	// One of local and stack is set.
 	local    *local.Local
 	stack    *aws.Stack
 	name     string
 	catalogs *catalog.Pool
+	// session has the workers of a local `run`.
+	session *local.Session
 	// config is in force here: the file's for a local state, the applied one for a stack.
 	// It is set for commands made with configured.
 	config *policy.Config
@@ -77,29 +85,33 @@ func (a *app) configure(ctx context.Context, args []string, do action) error {
 
 // open lends the state to use, and closes it after use has returned.
 func (a *app) open(ctx context.Context, use func(*place) error) (err error) {
-	at := &place{catalogs: &catalog.Pool{}}
+	at := &place{catalogs: &catalog.Pool{}, Log: a.log()}
 	if a.stackName != "" {
 		if at.stack, err = a.connect(ctx); err != nil {
 			return err
 		}
 		at.name = "stack " + at.stack.Name
-		at.Control = &control.Control{
-			State: state.New(at.stack.Store), Sender: at.stack.Sender, Archive: storage.NewArchive(at.stack.Archive()), Log: a.log(),
-			Cluster: at.stack.Cluster(), Settings: at.stack.Limits(),
-		}
+		archive, limits := storage.NewArchive(at.stack.Archive()), at.stack.Limits()
+		at.State, at.Archive = state.New(at.stack.Store), archive
+		history := supervisor.History{Finished: func(context.Context, run.Run) {}, RemovePlan: archive.Remove}
+		runs := supervisor.New(at.State, at.stack.Sender, at.stack.Cluster(), history, limits, at.Log)
+		at.Operator = ops.NewOperator(at.State, state.NewConfigCache(at.State, limits.ConfigTTL), at.stack.Sender, runs, at.Log)
 	} else {
 		if at.name, err = a.stateFolder(); err != nil {
 			return err
 		}
-		if at.local, err = local.Open(at.name, a.log()); err != nil {
+		if at.local, err = local.Open(at.name, at.Log); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, at.local.Close()) }()
-		at.Control = at.local.Control
+		at.State, at.Archive, at.Operator = at.local.State, at.local.Archive, at.local.Operator()
 	}
 	defer at.catalogs.Close()
-	at.Lister, at.Runner = at.catalogs, runner.New(at.catalogs, at.Archive)
 	return use(at)
+}
+
+func newInspector(catalogs *catalog.Pool, archive maintenance.Archive) *ops.Inspector {
+	return ops.NewInspector(catalogs, runner.New(catalogs, archive, spark.NoDriver{}))
 }
 
 // archiveIfAny is that of the state, for a command that only reads it and must not make one.
@@ -212,8 +224,8 @@ func (a *app) known(ctx context.Context, at *place) *policy.Config {
 			return cfg
 		}
 	}
-	if cfg, err := at.Config(ctx); err == nil {
-		return cfg
+	if published, err := at.State.Applied(ctx); err == nil {
+		return published.Config
 	}
 	return &policy.Config{}
 }

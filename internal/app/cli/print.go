@@ -146,11 +146,3 @@ func dollars(cost run.Cost) string {
 
 // orEmpty makes JSON write [] and not null.
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
-
-// orNull makes JSON write null and not "".
-func orNull(text string) *string {
-	if text == "" {
-		return nil
-	}
-	return &text
-}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icetender/internal/control"
+	"icetender/internal/control/ops"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 	"icetender/internal/model/units"
@@ -66,10 +66,11 @@ func (a *app) run(ctx context.Context, at *place, names []string, options runOpt
 		}
 	}
 	began := time.Now()
-	if err := options.prepare(ctx, at); err != nil {
+	workers, err := options.prepare(ctx, at)
+	if err != nil {
 		return err
 	}
-	found, err := a.find(ctx, at.Control, at.config, names)
+	found, err := a.find(ctx, newInspector(at.catalogs, at.Archive), at.config, names)
 	if err != nil {
 		return err
 	}
@@ -77,10 +78,10 @@ func (a *app) run(ctx context.Context, at *place, names []string, options runOpt
 	if err != nil {
 		return err
 	}
-	var orders []control.Order
+	var orders []ops.Order
 	salt := rand.Int64()
 	for _, t := range found.Tables {
-		order := control.Order{Table: t, Only: options.only, DryRun: options.dryRun, PassBegan: passBegan, Salt: salt}
+		order := ops.Order{Table: t, Only: options.only, DryRun: options.dryRun, PassBegan: passBegan, Salt: salt}
 		if len(order.Policies(at.config)) > 0 || at.config.Nearest(t).Err() != nil {
 			orders = append(orders, order)
 		}
@@ -88,7 +89,7 @@ func (a *app) run(ctx context.Context, at *place, names []string, options runOpt
 	if left := len(found.Tables) - len(orders); left > 0 && (len(names) > 0 || len(orders) == 0) {
 		a.warn("no %spolicy applies to %s; 'icetender explain TABLE' says why", orTypes(options.only), counted(left, "table"))
 	}
-	done := a.maintain(ctx, at, orders, options.parallel)
+	done := a.maintain(ctx, at, orders, workers)
 	for _, catalog := range slices.Sorted(maps.Keys(found.Unlisted)) {
 		done.unlisted(catalog, found.Unlisted[catalog])
 	}
@@ -103,12 +104,12 @@ func orTypes(types []string) string {
 }
 
 // find lists the tables that names match, or all that are attached, and warns of each pattern that matches none.
-func (a *app) find(ctx context.Context, c *control.Control, cfg *policy.Config, names []string) (control.Found, error) {
+func (a *app) find(ctx context.Context, c *ops.Inspector, cfg *policy.Config, names []string) (ops.Found, error) {
 	found, err := c.Find(ctx, cfg, names)
 	switch {
 	case ctx.Err() != nil:
 		return found, ctx.Err()
-	case errors.Is(err, control.ErrUnknownCatalog):
+	case errors.Is(err, policy.ErrUnknownCatalog):
 		return found, misuse("%w; the catalogs are: %s", err, strings.Join(slices.Sorted(maps.Keys(cfg.Catalogs)), ", "))
 	case err != nil:
 		return found, misuse("%w", err)

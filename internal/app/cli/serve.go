@@ -8,6 +8,7 @@ import (
 
 	"icetender/internal/app/local"
 	"icetender/internal/app/web"
+	"icetender/internal/control/ops"
 )
 
 // The variables that hold the webhook's live secrets.
@@ -43,7 +44,8 @@ The webhook's secret is ` + secretVariable + `. Off loopback, the dashboard need
 }
 
 func (a *app) serve(ctx context.Context, at *place, address string, options workerOptions) error {
-	if err := options.prepare(ctx, at); err != nil {
+	workers, err := options.prepare(ctx, at)
+	if err != nil {
 		return err
 	}
 	// The port comes first: a second serve that cannot have it must not change the first one's configuration.
@@ -52,8 +54,8 @@ func (a *app) serve(ctx context.Context, at *place, address string, options work
 		return err
 	}
 	defer listener.Close()
-	published, err := at.Applied(ctx)
-	if err == nil && len(differences(published.Config, at.config)) > 0 {
+	published, err := at.State.Applied(ctx)
+	if err == nil && len(ops.Diff(published.Config, at.config)) > 0 {
 		published, err = at.Apply(ctx, at.config, published)
 	}
 	if err != nil {
@@ -64,8 +66,8 @@ func (a *app) serve(ctx context.Context, at *place, address string, options work
 	}
 	at.Log.InfoContext(ctx, "serving", "address", listener.Addr().String(), "state", at.name, "configVersion", published.Version)
 	defer at.Log.InfoContext(ctx, "stopped")
-	return at.local.Serve(ctx, local.Service{
-		Listener: listener, Dashboard: dashboard(at), Workers: options.parallel,
+	return at.local.Serve(ctx, workers, local.Service{
+		Listener: listener, Dashboard: dashboard(at),
 		Secrets: []string{os.Getenv(secretVariable), os.Getenv(previousVariable)},
 	})
 }

@@ -14,9 +14,8 @@ import (
 	"testing"
 
 	"icetender/internal/app/local"
-	"icetender/internal/control"
-	"icetender/internal/maintenance/runner"
-	"icetender/internal/model/name"
+	"icetender/internal/iceberg/catalog"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/model/run"
 	"icetender/internal/outcome"
 	"icetender/internal/testkit/testbed"
@@ -145,45 +144,45 @@ func (p *project) openState() *local.Local {
 	return state
 }
 
-// slowRunner stops only when it is let go, however long ago it was asked to.
-type slowRunner struct {
-	control.Runner
+// slowFiles answers its first read only when it is let go, however long ago the reader was asked to stop.
+type slowFiles struct {
+	storage.FS
 	started, letGo chan struct{}
 }
 
-func (r slowRunner) Run(ctx context.Context, _ runner.Assignment) error {
-	close(r.started)
-	<-r.letGo
-	return ctx.Err()
+func (f slowFiles) Read(ctx context.Context, _ string) ([]byte, error) {
+	close(f.started)
+	<-f.letGo
+	return nil, ctx.Err()
 }
 
 func TestServeStopsItsWorkersBeforeTheStoreIsClosed(t *testing.T) {
 	p := newProject(t, "orders")
 	p.ok("apply")
-	state, runner := p.openState(), slowRunner{started: make(chan struct{}), letGo: make(chan struct{})}
-	state.Runner = runner
+	state, files := p.openState(), slowFiles{started: make(chan struct{}), letGo: make(chan struct{})}
+	catalogs := &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return files }}
+	defer catalogs.Close()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	p.must(err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	closed := make(chan error, 1)
 	go func() {
-		err := state.Serve(ctx, local.Service{Listener: listener, Dashboard: http.NotFoundHandler(), Workers: 1})
+		err := state.Serve(ctx, local.Workers{Catalogs: catalogs, Parallel: 1}, local.Service{Listener: listener, Dashboard: http.NotFoundHandler(), Secrets: []string{"secret"}})
 		closed <- errors.Join(err, state.Close())
 	}()
 	p.request(http.StatusOK, "GET", "http://"+listener.Addr().String()+"/healthz", "", nil)
-	_, err = state.Commit(ctx, name.Table{Catalog: "demo", Namespace: []string{"sales"}, Name: "orders"})
-	p.must(err)
-	<-runner.started
+	p.request(http.StatusAccepted, "POST", "http://"+listener.Addr().String()+"/v1/commits/demo", `{"namespace": ["sales"], "table": "orders"}`, http.Header{"Authorization": {"Bearer secret"}})
+	<-files.started
 
 	stop()
 	p.mentions(p.start("--version").exits(0).out.String(), "icetender") // A process's time, in which a hasty Serve would return.
 	select {
 	case err := <-closed:
 		t.Errorf("the store was closed under a worker (error: %v)", err)
-		close(runner.letGo)
+		close(files.letGo)
 	default:
-		close(runner.letGo)
+		close(files.letGo)
 		p.must(<-closed)
 	}
 	p.ends(p.history()[0], "cancelled: skipped")

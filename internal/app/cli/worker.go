@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icetender/internal/app/local"
 	"icetender/internal/engine/spark"
 	"icetender/internal/engine/spark/submit"
 	"icetender/internal/model/units"
@@ -29,41 +30,33 @@ func (o *workerOptions) addFlags(command *cobra.Command, parallel int, usage str
 		units.FormatSize(sparkThreshold)+" with Spark, no limit without)")
 }
 
-// prepare readies this process to work runs. A stack's workers have their own settings.
-func (o *workerOptions) prepare(ctx context.Context, at *place) error {
+// prepare readies this process to execute runs. A stack's workers have settings of their own.
+func (o *workerOptions) prepare(ctx context.Context, at *place) (w local.Workers, err error) {
+	w = local.Workers{Catalogs: at.catalogs, Parallel: o.parallel}
 	switch {
 	case o.parallel < 1:
-		return misuse("--parallel must be 1 or more")
+		return w, misuse("--parallel must be 1 or more")
 	case at.stack != nil && o.sparkSubmit+o.nativeMax != "":
-		return misuse("--spark-submit and --native-max-bytes are for local runs: a stack has its own parameters")
+		return w, misuse("--spark-submit and --native-max-bytes are for local runs: a stack has its own parameters")
 	case at.stack != nil:
-		return nil
+		return w, nil
 	}
-	if err := useSpark(at, o.sparkSubmit); err != nil {
-		return err
+	if w.SparkSubmit, err = submit.Find(o.sparkSubmit); err != nil {
+		return w, misuse("%w", err)
 	}
-	if at.Cluster != nil {
-		at.Settings.NativeMaxBytes = sparkThreshold
+	if w.SparkSubmit != "" {
+		self, err := os.Executable()
+		if err != nil {
+			return w, err
+		}
+		w.SparkJob, w.NativeMaxBytes = []string{self, "spark-job", "--state"}, sparkThreshold
 	}
 	if o.nativeMax != "" {
-		limit, err := units.ParseSize(o.nativeMax)
-		if err != nil {
-			return misuse("--native-max-bytes: %w", err)
+		if w.NativeMaxBytes, err = units.ParseSize(o.nativeMax); err != nil {
+			return w, misuse("--native-max-bytes: %w", err)
 		}
-		at.Settings.NativeMaxBytes = limit
 	}
-	return at.local.Attend(ctx)
-}
-
-func useSpark(at *place, sparkSubmit string) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	if err := at.local.UseSpark(sparkSubmit, self, "spark-job", "--state"); err != nil {
-		return misuse("%w", err)
-	}
-	return nil
+	return w, at.local.Attend(ctx)
 }
 
 // sparkJobCommand is what the driver of a local Spark job starts. Its task holds all that it needs.
@@ -75,7 +68,7 @@ func (a *app) sparkJobCommand() *cobra.Command {
 		RunE: does(func(ctx context.Context, _ []string) error {
 			a.verbose = true
 			return spark.Run(ctx, func(ctx context.Context, job spark.Job) error {
-				return a.open(ctx, func(at *place) error { return at.Job(ctx, job.Ticket, job.ID, job.Spark) })
+				return a.open(ctx, func(at *place) error { return at.local.SparkJob(ctx, at.catalogs, job) })
 			})
 		}),
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"icetender/internal/control/queue/memory"
 	"icetender/internal/control/state"
 	"icetender/internal/model/ledger"
 	"icetender/internal/model/name"
@@ -52,22 +53,16 @@ func (l *Local) takeOver(ctx context.Context, presence *os.File) error {
 	return nil
 }
 
-// abandon ends a table's pending tasks and its lease. Its marks stay, so no trigger is lost.
+// abandon ends a table's pending tasks and its open run. Its marks stay, so no trigger is lost.
 func (l *Local) abandon(ctx context.Context, table name.Table) error {
-	native := false
 	err := l.State.Update(ctx, func(tx *state.Tx) error {
-		held := tx.Ledger(table)
-		held.Expire(tx.Now().Add(ledger.PendingTTL))
-		// A Spark job is a process of its own, and may well be alive.
-		if native = held.Open != nil && held.Open.Run.Request == nil; native {
-			held.Open.Check = tx.Now()
-		}
+		tx.Ledger(table).Expire(tx.Now().Add(ledger.PendingTTL))
 		return nil
 	})
-	if err != nil || !native {
+	if err != nil {
 		return err
 	}
-	return l.RecoverTable(ctx, table)
+	return l.newSupervisor(Workers{}, memory.New(l.log)).Abandon(ctx, table)
 }
 
 // unfinished are the tables with an open run or a pending task.

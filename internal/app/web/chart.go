@@ -39,7 +39,7 @@ func histogram(s *sample.Sample) []bar {
 		if i < len(sample.SizeBounds) {
 			upper := sample.SizeBounds[i]
 			b.Edge, b.Range = size(upper), size(lower)+" to "+size(upper)
-			b.Small, lower = upper <= s.TargetFileBytes/4*3, upper
+			b.Small, lower = upper <= s.SmallBelow(), upper
 		}
 		bars[i] = b
 	}

@@ -67,7 +67,7 @@ func (f *fixture) add(tables ...state.Health) {
 
 // health is a table with some files of the target's size, and some small ones too many.
 func (f *fixture) health(t name.Table, large, excess int64) state.Health {
-	s := &sample.Sample{FormatVersion: 2, Partitions: large, SmallFiles: excess, ExcessFiles: excess, TargetFileBytes: 256 << 20}
+	s := &sample.Sample{FormatVersion: 2, Partitions: large, SmallFiles: excess, ExcessFiles: excess, FileSizes: sample.FileSizes{TargetFileBytes: 256 << 20}}
 	s.Histogram[2], s.Histogram[7] = excess, large
 	s.Counts = sample.Counts{DataFiles: large + excess, Manifests: 4 + excess/40, Snapshots: 10 + excess/30, Bytes: large*240<<20 + excess<<20, Records: large * 2_104_331}
 	return state.Health{Table: t, Sample: s, SampledAt: f.now.Add(-4 * time.Minute),

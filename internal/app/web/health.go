@@ -24,10 +24,8 @@ const (
 var grades = []grade{parked, failing, refused, fragmented, unsampled, healthy}
 
 // A table is fragmented when its fragments are at least this many, and this share of all its files.
-// A fragment is an excess file that is a delete file or has at most fragmentBytes: a sample knows only the
-// table's own target, and a table that a policy keeps at a smaller one is not unhealthy for that.
+// A fragment is a small file or a delete file that compaction could do away with.
 const (
-	fragmentBytes   = 64 << 20
 	fragmentedFiles = 10
 	fragmentedShare = 0.25
 )
@@ -43,13 +41,7 @@ type tableHealth struct {
 }
 
 func isFragmented(s *sample.Sample) bool {
-	fragments := s.DeleteFiles
-	for i, upper := range sample.SizeBounds {
-		if upper <= fragmentBytes {
-			fragments += s.Histogram[i]
-		}
-	}
-	fragments = min(fragments, s.ExcessFiles)
+	fragments := min(s.SmallFiles+s.DeleteFiles, s.ExcessFiles)
 	return fragments >= fragmentedFiles && float64(fragments) >= fragmentedShare*float64(s.DataFiles+s.DeleteFiles)
 }
 

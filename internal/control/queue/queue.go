@@ -4,6 +4,11 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
+
+	"icetender/internal/control/state"
+	"icetender/internal/model/run"
 )
 
 // Name names one FIFO queue.
@@ -33,3 +38,52 @@ type Sender interface {
 
 // ErrMalformed marks a message that no retry will make readable. It belongs in the dead-letter queue.
 var ErrMalformed = errors.New("malformed message")
+
+// NewMessage encodes a value with its format version.
+func NewMessage(group, id string, value any) (Message, error) {
+	body, err := state.Encode(value)
+	return Message{Group: group, ID: id, Body: string(body)}, err
+}
+
+// Decode reads a queued message, which valid must accept.
+func Decode[T any](body string, valid func(T) bool) (value T, err error) {
+	if err := state.Decode([]byte(body), &value); err != nil {
+		return value, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	if !valid(value) {
+		return value, fmt.Errorf("%w: it is not the kind that this queue carries", ErrMalformed)
+	}
+	return value, nil
+}
+
+// SendWork asks a worker to take the runs of r's task further. dedupSuffix makes the message's id unique, so that
+// the queue does not drop a resend as a duplicate.
+func SendWork(ctx context.Context, sender Sender, r run.Run, dedupSuffix string) error {
+	name := CronWork
+	if r.Task.Path == run.OnCommit {
+		name = CommitWork
+	}
+	ticket := r.Ticket()
+	m, err := NewMessage("task:"+r.Task.ID, ticket.Run+":"+strconv.Itoa(r.Attempt)+":"+dedupSuffix, ticket)
+	if err != nil {
+		return err
+	}
+	return sender.Send(ctx, name, m)
+}
+
+// DecodeWork reads a message that SendWork sent.
+func DecodeWork(body string) (run.Ticket, error) {
+	return Decode(body, func(t run.Ticket) bool { _, ok := run.HomeOf(t.Run); return ok })
+}
+
+// RunOf is the run that a work message is about. It is not found if it has been purged.
+func RunOf(ctx context.Context, st *state.State, body string) (r run.Run, found bool, err error) {
+	ticket, err := DecodeWork(body)
+	if err == nil {
+		r, err = st.Run(ctx, ticket.Run)
+	}
+	if errors.Is(err, state.ErrNoRun) {
+		return r, false, nil
+	}
+	return r, err == nil, err
+}

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"icetender/internal/control/store"
+	"icetender/internal/model/ledger"
 	"icetender/internal/model/name"
+	"icetender/internal/outcome"
 )
 
 var pausesKey = store.Key{Partition: "pauses", Sort: "pauses"}
@@ -56,3 +58,12 @@ func (s *State) Pauses(ctx context.Context) (pauses Pauses, err error) {
 
 // Pauses are those in force.
 func (tx *Tx) Pauses() *Pauses { return hold(tx, pausesKey, Pauses(nil), nil) }
+
+// Reason says that the pause is why work did not go on.
+func (p Pause) Reason() outcome.Reason {
+	note := ""
+	if p.Note != "" {
+		note = " (" + p.Note + ")"
+	}
+	return outcome.Because("paused", "%s is paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
+}

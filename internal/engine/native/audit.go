@@ -3,7 +3,6 @@ package native
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -39,7 +38,7 @@ func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
 		return err != nil
 	})
 	r, err := newReader(table, fields)
-	if isUnsupported(err) {
+	if outcome.IsUnsupported(err) {
 		r = &Rewriter{table: table, layout: &layout{}}
 	} else if err != nil {
 		return nil, err
@@ -55,16 +54,11 @@ func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
 	if a.inputs, err = a.spans(ctx, group.Inputs); err != nil {
 		return nil, err
 	}
-	if err = a.job.loadDeletes(ctx); isUnsupported(err) {
+	if err = a.job.loadDeletes(ctx); outcome.IsUnsupported(err) {
 		return a, nil
 	}
 	a.Deleted, a.Counted = a.job.deleted.rows, true
 	return a, err
-}
-
-func isUnsupported(err error) bool {
-	ending, ok := errors.AsType[*outcome.Ending](err)
-	return ok && ending.Unsupported
 }
 
 func (a *Audit) spans(ctx context.Context, files []*manifest.Entry) ([]span, error) {
@@ -76,7 +70,7 @@ func (a *Audit) spans(ctx context.Context, files []*manifest.Entry) ([]span, err
 			err = a.examine(file, spans)
 			file.release()
 		}
-		if err != nil && !isUnsupported(err) {
+		if err != nil && !outcome.IsUnsupported(err) {
 			return nil, err
 		}
 		complete = complete && err == nil

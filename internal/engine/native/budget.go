@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 )
@@ -71,23 +72,8 @@ func footprint(group Group) int64 {
 	return min(processBytes, 1<<20+data+deletes)
 }
 
-// Sizes are the band in which a file is left alone, and the size that outputs aim for.
-type Sizes struct{ Min, Target, Max int64 }
-
-// Files is how many files so many bytes should be spread over, evenly.
-func (s Sizes) Files(bytes int64) int64 {
-	n := max(1, (bytes+s.Target/2)/s.Target)
-	switch {
-	case bytes/n > s.Max:
-		return n + 1
-	case n > 1 && bytes/n < s.Min && bytes/(n-1) <= s.Max:
-		return n - 1
-	}
-	return n
-}
-
 // roll reports whether a file should end before its next row group, when rest bytes are to follow that.
-func (s Sizes) roll(size, next, rest int64) bool {
+func roll(s engine.Sizes, size, next, rest int64) bool {
 	total := size + next + rest
 	n := s.Files(total)
 	return size+next > s.Max || n > 1 && size >= s.Min && size+next/2 > total/n

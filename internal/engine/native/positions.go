@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strings"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/outcome"
 )
 
@@ -25,19 +25,6 @@ const (
 
 // positions are the deleted rows of a group's data files, by path. They take at most a bit for each row.
 type positions map[string]*roaring.Bitmap
-
-// bare is a path without its scheme and authority.
-func bare(path string) string {
-	if i := strings.IndexAny(path, ":/"); i > 0 && strings.HasPrefix(path[i:], ":/") {
-		path = path[i+1:]
-		if rest, ok := strings.CutPrefix(path, "//"); ok {
-			if i = strings.IndexByte(rest, '/'); i >= 0 {
-				return rest[i:]
-			}
-		}
-	}
-	return path
-}
 
 // pathMismatch refuses a delete that some engines apply and others do not.
 func pathMismatch(deleteFile, named, listed string) error {
@@ -61,7 +48,7 @@ func (j *job) loadPositions(ctx context.Context) (positions, error) {
 	l := &positionLoader{exact: map[string]*manifest.Entry{}, bare: map[string]string{}, found: positions{}}
 	for _, input := range j.group.Inputs {
 		path := input.Path
-		l.exact[path], l.bare[bare(path)] = input, path
+		l.exact[path], l.bare[storage.Bare(path)] = input, path
 	}
 	for file, err := range prefetch(ctx, j.table.Files, files) {
 		if err == nil {
@@ -88,13 +75,13 @@ type positionLoader struct {
 	bare           map[string]string
 	mu             sync.Mutex
 	found, vectors positions
-	paths, rows    cursor
+	reader         positionReader
 }
 
 // target is the bitmap for a path that a delete names, or nil if that delete is not for this group.
 func (l *positionLoader) target(in positions, deletes *manifest.Entry, path string) (*roaring.Bitmap, error) {
 	data, ok := l.exact[path]
-	if listed, near := l.bare[bare(path)]; near && !ok {
+	if listed, near := l.bare[storage.Bare(path)]; near && !ok {
 		return nil, pathMismatch(deletes.Path, path, listed)
 	}
 	if !ok || data.Sequence > deletes.Sequence {
@@ -123,38 +110,67 @@ func bindPositions(file *source) (paths, rows binding, err error) {
 	return paths, rows, reading(file.path(), err)
 }
 
-func (l *positionLoader) addFile(file *source) error {
+// positionReader reads position delete files, one after another, with the same buffers.
+type positionReader struct{ paths, rows cursor }
+
+// read calls named whenever the data file changes, and deleted with the position of each row.
+func (r *positionReader) read(file *source, named func(path string) error, deleted func(position uint64)) error {
 	defer file.release()
 	paths, rows, err := bindPositions(file)
 	if err != nil {
 		return err
 	}
 	var last []byte
-	var bitmap *roaring.Bitmap
 	for _, segment := range file.segments() {
-		l.paths.reset(segment, &paths)
-		l.rows.reset(segment, &rows)
+		r.paths.reset(segment, &paths)
+		r.rows.reset(segment, &rows)
 		for range segment.rows() {
-			path, _, err := l.paths.advance()
+			path, _, err := r.paths.advance()
 			if err != nil {
 				return err
 			}
 			if !bytes.Equal(path, last) {
 				last = append(last[:0], path...)
-				if bitmap, err = l.target(l.found, file.entry, string(path)); err != nil {
+				if err := named(string(path)); err != nil {
 					return err
 				}
 			}
-			row, _, err := l.rows.advance()
+			row, _, err := r.rows.advance()
 			if err != nil {
 				return err
 			}
-			if position := le.Uint64(row); bitmap != nil && position < 1<<32 {
-				bitmap.Add(uint32(position))
-			}
+			deleted(le.Uint64(row))
 		}
 	}
 	return nil
+}
+
+// ReadPaths is a table.ReadPaths.
+func ReadPaths(ctx context.Context, files storage.FS, deletes *manifest.Entry, yield func(path string)) error {
+	if err := Readable(deletes); err != nil {
+		return err
+	}
+	for file, err := range prefetch(ctx, files, []*manifest.Entry{deletes}) {
+		if err == nil {
+			err = new(positionReader).read(file, func(path string) error { yield(path); return nil }, func(uint64) {})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *positionLoader) addFile(file *source) error {
+	var bitmap *roaring.Bitmap
+	return l.reader.read(file, func(path string) (err error) {
+		bitmap, err = l.target(l.found, file.entry, path)
+		return err
+	}, func(position uint64) {
+		if bitmap != nil && position < 1<<32 {
+			bitmap.Add(uint32(position))
+		}
+	})
 }
 
 func (j *job) loadVectors(ctx context.Context, l *positionLoader, path string, blobs []*manifest.Entry) error {

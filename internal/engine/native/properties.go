@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/murmur3"
 
 	"icetender/internal/engine/native/parquet"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/outcome"
 )
 
@@ -116,15 +117,12 @@ type place struct {
 	context         string
 }
 
-func newPlace(table Table) place {
-	p, location := table.Properties, strings.TrimRight(table.Location, "/")
-	at := place{hashed: flag(p["write.object-storage.enabled"], false), folders: true}
-	at.root = p["write.data.path"]
+func newPlace(t Table) place {
+	location := strings.TrimRight(t.Location, "/")
+	at := place{root: table.DataFolder(location, t.Properties), hashed: table.HashesPaths(t.Properties), folders: true}
 	if at.hashed {
-		at.root = cmp.Or(at.root, p["write.object-storage.path"])
-		at.folders = flag(p["write.object-storage.partitioned-paths"], true)
+		at.folders = flag(t.Properties["write.object-storage.partitioned-paths"], true)
 	}
-	at.root = strings.TrimRight(cmp.Or(at.root, p["write.folder-storage.path"], location+"/data"), "/")
 	if at.hashed && !strings.HasPrefix(at.root, location) {
 		at.context = path.Base(path.Dir(location)) + "/" + path.Base(location) + "/"
 	}
@@ -145,6 +143,3 @@ func (p place) path(folder, name string) string {
 	}
 	return p.root + "/" + hash + "/" + p.context + name
 }
-
-// Destination is where the table's properties put a new data file of the given partition folder and name.
-func Destination(table Table, folder, name string) string { return newPlace(table).path(folder, name) }

@@ -12,11 +12,11 @@ import (
 	"io/fs"
 	"math"
 	"sync/atomic"
-	"time"
 
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
@@ -37,8 +37,7 @@ const (
 )
 
 const (
-	parquetFormat    = "PARQUET"
-	cleanupTimeLimit = 30 * time.Second
+	parquetFormat = "PARQUET"
 )
 
 // Table is what a rewrite needs to know of a table.
@@ -64,18 +63,10 @@ type Group struct {
 	Inputs, Deletes []*manifest.Entry
 }
 
-// Result is a group that has been written and checked.
-type Result struct {
-	Files                 []manifest.File
-	RowsRead, RowsDeleted int64
-	// BytesCopied were written without being encoded again.
-	BytesCopied int64
-}
-
 // Rewriter rewrites groups of one table. It is safe for concurrent use.
 type Rewriter struct {
 	table    Table
-	sizes    Sizes
+	sizes    engine.Sizes
 	reencode bool
 	layout   *layout
 	mapping  iceberg.NameMapping
@@ -84,7 +75,7 @@ type Rewriter struct {
 }
 
 // New reads no file. It returns a outcome.Unsupported for a table that only Spark can rewrite.
-func New(table Table, sizes Sizes, reencode bool) (*Rewriter, error) {
+func New(table Table, sizes engine.Sizes, reencode bool) (*Rewriter, error) {
 	fields := table.Schema.Fields()
 	if table.Lineage {
 		fields = append(fields, iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())
@@ -138,14 +129,14 @@ type job struct {
 	// The manifests' null counts, and the nulls met in the same files, by output column.
 	nullsListed []int64
 	nullsRead   []atomic.Int64
-	result      Result
+	result      engine.Result
 	// created are the paths of the files begun.
 	created []string
 }
 
 // Rewrite writes a group's outputs, and calls done as inputs are finished. The caller has reserved its
 // memory. After an error it has removed what it wrote.
-func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, bytes int64)) (Result, error) {
+func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, bytes int64)) (engine.Result, error) {
 	columns := len(r.layout.leaves)
 	j := &job{Rewriter: r, group: group, nullsListed: make([]int64, columns), nullsRead: make([]atomic.Int64, columns)}
 	err := j.run(ctx, done)
@@ -153,21 +144,10 @@ func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, by
 		err = j.check()
 	}
 	if err != nil {
-		Remove(ctx, r.table.Files, j.created)
-		return Result{}, err
+		storage.Discard(ctx, r.table.Files, j.created)
+		return engine.Result{}, err
 	}
 	return j.result, nil
-}
-
-// Remove deletes outputs that no commit can name, even after ctx has ended. What it fails to delete is
-// left to orphan cleanup.
-func Remove(ctx context.Context, files storage.FS, paths []string) {
-	if len(paths) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeLimit)
-	defer cancel()
-	_ = files.Delete(ctx, paths)
 }
 
 func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
@@ -76,12 +77,12 @@ func readCase(folder string) (c testCase) {
 	return c
 }
 
-func (c testCase) sizes() Sizes {
+func (c testCase) sizes() engine.Sizes {
 	target := cmp.Or(c.Target, 512<<20)
-	return Sizes{Min: target * 3 / 4, Target: target, Max: target * 9 / 5}
+	return engine.Sizes{Min: target * 3 / 4, Target: target, Max: target * 9 / 5}
 }
 
-func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (Result, error) {
+func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (engine.Result, error) {
 	table := Table{Files: files, Location: folder, Properties: c.Properties, Schema: iceberg.NewSchema(9, c.Schema...), Lineage: c.Lineage}
 	table.Written = map[int]json.RawMessage{9: must(json.Marshal(table.Schema))}
 	for i, fields := range c.History {
@@ -95,7 +96,7 @@ func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (Result
 	}
 	r, err := New(table, c.sizes(), c.Reencode)
 	if err != nil {
-		return Result{}, err
+		return engine.Result{}, err
 	}
 	r.writing.keyBytes = cmp.Or(c.KeyBytes, keyBytes)
 	return r.Rewrite(t.Context(), group, func(int64, int64) {})
@@ -135,7 +136,7 @@ func TestOtherEnginesReadTheSameRows(t *testing.T) {
 	}
 }
 
-func (c testCase) check(t *testing.T, folder string, result Result) {
+func (c testCase) check(t *testing.T, folder string, result engine.Result) {
 	if c.Files != nil && len(result.Files) != *c.Files || c.InBand && len(result.Files) < 3 {
 		t.Errorf("wrote %d files", len(result.Files))
 	}

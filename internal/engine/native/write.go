@@ -50,7 +50,7 @@ func (j *job) write(ctx context.Context, l *line, done func(files, bytes int64))
 			}
 			produced += size
 			rest := int64(float64(unread) * float64(produced) / float64(max(1, consumed)))
-			if out == nil || j.sizes.roll(out.parquet.Size(), size, rest) {
+			if out == nil || roll(j.sizes, out.parquet.Size(), size, rest) {
 				if err := j.finish(out); err != nil {
 					return err
 				}

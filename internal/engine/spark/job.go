@@ -13,7 +13,7 @@ import (
 
 	"icetender/infra"
 	"icetender/internal/config/secret"
-	"icetender/internal/maintenance"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/model/run"
 )
 
@@ -29,8 +29,8 @@ const (
 type Job struct {
 	Ticket run.Ticket
 	// ID is the cluster's id for this job, or "" if the cluster did not say.
-	ID    string
-	Spark maintenance.Spark
+	ID     string
+	Driver draft.Driver
 }
 
 // InJob reports whether the driver started this process.
@@ -59,7 +59,7 @@ func Run(ctx context.Context, work func(context.Context, Job) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	session := NewSession(requests, os.NewFile(started.Replies, "replies"), secret.NewResolver(), cancel)
-	return work(ctx, Job{Ticket: started.Ticket, ID: cmp.Or(os.Getenv(infra.JobIDVariable), os.Getenv(emrIDVariable)), Spark: session})
+	return work(ctx, Job{Ticket: started.Ticket, ID: cmp.Or(os.Getenv(infra.JobIDVariable), os.Getenv(emrIDVariable)), Driver: session})
 }
 
 // Main is Run for an executable that does nothing else in a job. It returns the exit status.

@@ -13,9 +13,10 @@ import (
 	"time"
 
 	"icetender/internal/config/secret"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/catalog"
-	"icetender/internal/maintenance"
 	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
 )
 
 const (
@@ -28,7 +29,7 @@ var errDriverGone = errors.New("the Spark driver has stopped")
 
 type request struct {
 	ID int `json:"id"`
-	maintenance.Procedure
+	draft.Procedure
 	// Path is the table's namespace levels and its name.
 	Path    []string    `json:"path"`
 	Catalog javaCatalog `json:"catalog"`
@@ -42,7 +43,7 @@ type reply struct {
 	Trace        string `json:"trace"`
 }
 
-// Session is a maintenance.Spark over the driver's pipe. It is safe for concurrent use.
+// Session is a draft.Driver over the driver's pipe. It is safe for concurrent use.
 type Session struct {
 	secrets *secret.Resolver
 	// awaited maps a request's id to the channel for its reply.
@@ -73,26 +74,26 @@ func NewSession(requests io.Writer, replies io.Reader, secrets *secret.Resolver,
 	return s
 }
 
-// Rewrite implements maintenance.Spark.
-func (s *Session) Rewrite(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure) (string, error) {
-	r, err := s.ask(ctx, job, procedure)
+// Rewrite implements draft.Driver.
+func (s *Session) Rewrite(ctx context.Context, access policy.Access, procedure draft.Procedure) (string, error) {
+	r, err := s.ask(ctx, access, procedure)
 	return r.ManifestList, err
 }
 
-// Count implements maintenance.Spark.
-func (s *Session) Count(ctx context.Context, job maintenance.Job, table name.Table, draft string) (int64, error) {
-	r, err := s.ask(ctx, job, maintenance.Procedure{Name: "count_rows", Table: table, Draft: draft})
+// Count implements draft.Driver.
+func (s *Session) Count(ctx context.Context, access policy.Access, table name.Table, metadata string) (int64, error) {
+	r, err := s.ask(ctx, access, draft.Procedure{Name: "count_rows", Table: table, Draft: metadata})
 	return r.Rows, err
 }
 
 // ask interrupts all of Spark's work when ctx ends, and still waits for the reply: Spark must have stopped writing
 // before the caller clears up.
-func (s *Session) ask(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure) (reply, error) {
-	properties, err := catalog.Properties(ctx, job.Access, s.secrets)
+func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft.Procedure) (reply, error) {
+	properties, err := catalog.Properties(ctx, access, s.secrets)
 	if err != nil {
 		return reply{}, err
 	}
-	java, err := translate(job.Access.Catalog, properties, s.secrets)
+	java, err := translate(access.Catalog, properties, s.secrets)
 	if err != nil {
 		return reply{}, err
 	}
@@ -122,7 +123,7 @@ func (s *Session) ask(ctx context.Context, job maintenance.Job, procedure mainte
 	}
 }
 
-func (s *Session) failure(ctx context.Context, procedure maintenance.Procedure, r reply) error {
+func (s *Session) failure(ctx context.Context, procedure draft.Procedure, r reply) error {
 	if r.Error == "" {
 		return nil
 	}

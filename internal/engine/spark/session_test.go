@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"icetender/internal/config/secret"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/storage"
-	"icetender/internal/maintenance"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 )
@@ -32,19 +32,19 @@ func newDriver(t *testing.T) driver {
 	return driver{NewSession(requestsOut, repliesIn, secret.NewResolver(), func(err error) { gone <- err }), json.NewDecoder(requestsIn), repliesOut, gone}
 }
 
-type outcome struct {
+type answer struct {
 	list string
 	err  error
 }
 
 // start sends a rewrite, and returns what the driver has read of it.
-func (d driver) start(ctx context.Context, t *testing.T) (sent request, ended chan outcome) {
+func (d driver) start(ctx context.Context, t *testing.T) (sent request, ended chan answer) {
 	t.Setenv("CATALOG_SECRET", "id:hunter2-hunter2")
-	job := maintenance.Job{Access: policy.Access{Catalog: policy.Catalog{Kind: policy.REST}, Auth: policy.Auth{"credential": "${env:CATALOG_SECRET}"}}}
-	ended = make(chan outcome, 1)
+	access := policy.Access{Catalog: policy.Catalog{Kind: policy.REST}, Auth: policy.Auth{"credential": "${env:CATALOG_SECRET}"}}
+	ended = make(chan answer, 1)
 	go func() {
-		list, err := d.Rewrite(ctx, job, maintenance.Procedure{Table: name.Table{Catalog: "c", Namespace: []string{"a.b"}, Name: "t"}})
-		ended <- outcome{list, err}
+		list, err := d.Rewrite(ctx, access, draft.Procedure{Table: name.Table{Catalog: "c", Namespace: []string{"a.b"}, Name: "t"}})
+		ended <- answer{list, err}
 	}()
 	if err := d.requests.Decode(&sent); err != nil {
 		t.Fatal(err)
@@ -66,7 +66,7 @@ func TestRepliesFindTheirRewritesAndHideSecrets(t *testing.T) {
 	}
 	d.answer(reply{ID: second.ID, Error: "bad secret hunter2-hunter2\n\tat Main", Trace: "sent hunter2-hunter2"})
 	d.answer(reply{ID: first.ID, ManifestList: "list.avro"})
-	if got := <-firstEnded; got != (outcome{list: "list.avro"}) {
+	if got := <-firstEnded; got != (answer{list: "list.avro"}) {
 		t.Errorf("the first ended with %v", got)
 	}
 	if got := <-secondEnded; got.err == nil || !strings.HasSuffix(got.err.Error(), "bad secret "+secret.Mask) {

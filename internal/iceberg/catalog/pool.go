@@ -14,7 +14,7 @@ import (
 	"icetender/internal/model/policy"
 )
 
-// Pool keeps catalogs open between tasks. It is a control.Lister. The zero value is ready.
+// Pool keeps catalogs open between tasks. It is a scheduler.Lister. The zero value is ready.
 type Pool struct {
 	// Secrets is the pool's own resolver when nil.
 	Secrets *secret.Resolver
@@ -54,7 +54,7 @@ func (p *Pool) Open(ctx context.Context, access policy.Access) (*Catalog, error)
 	return e.catalog, err
 }
 
-// Tables implements control.Lister.
+// Tables implements scheduler.Lister.
 func (p *Pool) Tables(ctx context.Context, access policy.Access, namespace []string, cursor string) iter.Seq2[name.Listed, error] {
 	return func(yield func(name.Listed, error) bool) {
 		c, err := p.Open(ctx, access)
@@ -66,7 +66,7 @@ func (p *Pool) Tables(ctx context.Context, access policy.Access, namespace []str
 	}
 }
 
-// Locate implements control.Lister.
+// Locate implements scheduler.Lister.
 func (p *Pool) Locate(ctx context.Context, access policy.Access, t name.Table) (string, error) {
 	c, err := p.Open(ctx, access)
 	if err != nil {

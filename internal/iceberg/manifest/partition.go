@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"math/big"
@@ -186,4 +187,14 @@ func (c *cursor) partitionValue(n *node) value {
 		}
 	}
 	return v
+}
+
+// MarshalText writes the packed bytes in hexadecimal, because JSON would alter those that are not UTF-8.
+func (p Partition) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, []byte(p)), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (p *Partition) UnmarshalText(text []byte) error {
+	packed, err := hex.AppendDecode(nil, text)
+	*p = Partition(packed)
+	return err
 }

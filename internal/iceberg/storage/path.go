@@ -112,3 +112,16 @@ func resolve(name string) string {
 	}
 	return filepath.Join(resolve(parent), filepath.Base(name))
 }
+
+// Bare is a path without its scheme and its host or bucket. Some engines compare paths in this form and others do
+// not, so two paths that differ only there may or may not be the same file.
+func Bare(path string) string {
+	scheme, rest := cutScheme(path)
+	if afterSlashes, hasHost := strings.CutPrefix(rest, "//"); scheme != "" && hasHost {
+		if i := strings.IndexByte(afterSlashes, '/'); i >= 0 {
+			return afterSlashes[i:]
+		}
+		return ""
+	}
+	return rest
+}

@@ -168,3 +168,14 @@ func (f *Files) locate(ctx context.Context, path string) (location, error) {
 	}
 	return parse(path)
 }
+
+// Discard deletes files that no commit can name, even after ctx has ended. It reports no error, because orphan
+// cleanup collects whatever it leaves.
+func Discard(ctx context.Context, files FS, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	_ = files.Delete(ctx, paths)
+}

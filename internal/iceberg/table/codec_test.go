@@ -31,7 +31,7 @@ func rewriteAll(t *testing.T, tb *tabletest.Table) {
 	current := tb.Load()
 	old, err := current.Manifests(t.Context())
 	must(t, err)
-	_, _, err = current.ReplaceManifests(t.Context(), tb.Job(), old, rewritten(t, current, old))
+	_, _, err = current.ReplaceManifests(t.Context(), tb.Job().CommitOptions(), old, rewritten(t, current, old))
 	must(t, err)
 }
 

@@ -11,7 +11,6 @@ import (
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
-	"icetender/internal/maintenance"
 	"icetender/internal/outcome"
 )
 
@@ -23,6 +22,22 @@ const (
 	graceTime = 20 * time.Second
 )
 
+// The keys under which the summaries of icetender's snapshots carry their run and attempt.
+const (
+	SummaryRun     = "icetender.run"
+	SummaryAttempt = "icetender.attempt"
+)
+
+// CommitOptions are what a commit needs from whoever makes it.
+type CommitOptions struct {
+	// Now is the time against which the age of a branch is judged.
+	Now time.Time
+	// Summary is added to the summary of every new snapshot.
+	Summary map[string]string
+	// Fence is called before each try. If it returns an error, nothing more is sent to the catalog.
+	Fence func(ctx context.Context) error
+}
+
 // Change is one try at a commit. With an empty Edit, there is nothing to commit.
 type Change struct {
 	Requirements []table.Requirement
@@ -32,10 +47,10 @@ type Change struct {
 }
 
 // Update commits a change to the table's metadata. It calls stage with the catalog's current version, and again
-// with a newer one whenever it loses a race. It checks the job's fence before each try.
+// with a newer one whenever it loses a race. It checks the fence before each try.
 //
 // It returns the newest version that it saw, even with an error. An error does not prove that nothing landed.
-func (t *Table) Update(ctx context.Context, job maintenance.Job, stage func(current *Table) (Change, error)) (*Table, error) {
+func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(current *Table) (Change, error)) (*Table, error) {
 	current, err := t.Reload(ctx)
 	if err != nil {
 		return t, err
@@ -48,7 +63,7 @@ func (t *Table) Update(ctx context.Context, job maintenance.Job, stage func(curr
 		if err := current.checkPlain(); err != nil {
 			return current, err
 		}
-		if err := job.Fence(ctx); err != nil {
+		if err := options.Fence(ctx); err != nil {
 			return current, err
 		}
 		loaded, failure := t.catalog.source.Commit(ctx, current.Loaded, change.Requirements, change.Edit)

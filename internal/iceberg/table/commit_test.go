@@ -10,6 +10,7 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
+	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/run"
@@ -63,7 +64,7 @@ func TestManifestsWhoseCommitLostItsReplyAreKept(t *testing.T) {
 	old, err := m.base.Manifests(t.Context())
 	must(t, err)
 	m.onCommit(func(do func() error) error { must(t, do()); return catalog.ErrConflict })
-	_, id, err := m.base.ReplaceManifests(t.Context(), m.Job(), old, rewritten(t, m.base, old))
+	_, id, err := m.base.ReplaceManifests(t.Context(), m.Job().CommitOptions(), old, rewritten(t, m.base, old))
 	must(t, err)
 	equal(t, "snapshot", id, m.Load().Version().SnapshotID)
 	equal(t, "ids", m.IDs(), []int{1, 2, 3, 4, 5, 6})
@@ -75,7 +76,7 @@ func TestManifestsThatLackAFileAreNotCommitted(t *testing.T) {
 	old, err := m.base.Manifests(t.Context())
 	must(t, err)
 	stored := m.Stored()
-	_, id, err := m.base.ReplaceManifests(t.Context(), m.Job(), old, rewritten(t, m.base, old[1:]))
+	_, id, err := m.base.ReplaceManifests(t.Context(), m.Job().CommitOptions(), old, rewritten(t, m.base, old[1:]))
 	equal(t, "code", outcome.CodeOf(err), "rewrite-check-failed")
 	equal(t, "snapshot", id, 0)
 	equal(t, "stored", m.Stored(), stored)
@@ -150,7 +151,7 @@ func TestACommitIsFoundEvenWhenTheJobIsStopped(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	m.onCommit(func(do func() error) error { must(t, do()); stop(); return ctx.Err() })
-	replaced, err := m.base.Replace(ctx, m.Job(), m.groups)
+	replaced, err := m.base.Replace(ctx, m.Job().CommitOptions(), m.groups, native.ReadPaths)
 	must(t, err)
 	equal(t, "snapshot", replaced.SnapshotID, m.Load().Version().SnapshotID)
 	equal(t, "discard", replaced.Discard, nil)
@@ -180,7 +181,7 @@ func TestTheFenceIsCheckedBeforeEveryTry(t *testing.T) {
 	}
 	var theirs int64
 	m.BeforeCommit(func() { theirs, fenced = m.Commit(m.Write(rows("x", 7)...)...), true })
-	replaced, err := m.base.Replace(t.Context(), job, m.groups)
+	replaced, err := m.base.Replace(t.Context(), job.CommitOptions(), m.groups, native.ReadPaths)
 	if !errors.Is(err, run.ErrStale) {
 		t.Errorf("got the error %v", err)
 	}
@@ -231,7 +232,7 @@ func TestNothingToDoCommitsNothing(t *testing.T) {
 	m := newMerge(t, 2)
 	m.deleteID(1)
 	before := m.Load()
-	replaced, err := before.Replace(t.Context(), m.Job(), nil)
+	replaced, err := before.Replace(t.Context(), m.Job().CommitOptions(), nil, native.ReadPaths)
 	must(t, err)
 	equal(t, "snapshot", replaced.SnapshotID, 0)
 	equal(t, "metadata", m.Load().Location, before.Location)

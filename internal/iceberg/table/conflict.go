@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
 )
 
 // find looks up the groups' inputs in the current version, and notes any group whose outputs are there already.
@@ -127,7 +128,7 @@ func (g Group) moved(found map[identity][]*Entry, now *Deletes) string {
 		}
 	}
 	for _, f := range g.Outputs {
-		if f.IsVector() && slices.ContainsFunc(now.targeted[bare(f.ReferencedDataFile)], func(e *Entry) bool { return e.IsVector() && listed[identityOf(e)] == 0 }) {
+		if f.IsVector() && slices.ContainsFunc(now.targeted[storage.Bare(f.ReferencedDataFile)], func(e *Entry) bool { return e.IsVector() && listed[identityOf(e)] == 0 }) {
 			return "another writer deleted rows of " + f.ReferencedDataFile
 		}
 	}

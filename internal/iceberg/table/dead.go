@@ -9,8 +9,8 @@ import (
 )
 
 // DeadDeletes are the delete files of main's head that apply to no data file.
-func (t *Table) DeadDeletes(ctx context.Context) ([]*Entry, error) {
-	return t.deadWithout(ctx, nil, nil, &pathReader{files: t.Files})
+func (t *Table) DeadDeletes(ctx context.Context, read ReadPaths) ([]*Entry, error) {
+	return t.deadWithout(ctx, nil, nil, &pathReader{files: t.Files, read: read})
 }
 
 // deadWithout finds the deletes that apply to nothing once the gone data files are replaced by the added ones,

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/outcome"
 )
 
@@ -84,7 +85,7 @@ func (d *Deletes) addPositions(e *Entry) error {
 		}
 		target = r.lower
 	}
-	key := bare(target)
+	key := storage.Bare(target)
 	if e.IsVector() && slices.ContainsFunc(d.targeted[key], isVectorOf(target)) {
 		return outcome.Refuse(CodeTwoVectors, "%s has two deletion vectors, which Iceberg does not allow", target)
 	}
@@ -111,7 +112,7 @@ func (d *Deletes) For(data *Entry) []*Entry {
 }
 
 func (d *Deletes) positionsFor(data *Entry) []*Entry {
-	targeted := from(d.targeted[bare(data.Path)], data.Sequence)
+	targeted := from(d.targeted[storage.Bare(data.Path)], data.Sequence)
 	// A vector holds all earlier position deletes of its file.
 	if i := slices.IndexFunc(targeted, isVectorOf(data.Path)); i >= 0 {
 		return targeted[i : i+1 : i+1]
@@ -144,25 +145,9 @@ func (r pathRange) mayHold(path string) bool {
 	if r.lower == "" || r.upper == "" || r.lower <= path && path <= r.upper {
 		return true
 	}
-	lower, upper, path := bare(r.lower), bare(r.upper), bare(path)
+	lower, upper, path := storage.Bare(r.lower), storage.Bare(r.upper), storage.Bare(path)
 	oneHost := lower != "" && strings.TrimSuffix(r.lower, lower) == strings.TrimSuffix(r.upper, upper)
 	return !oneHost || lower <= path && path <= upper
-}
-
-// bare is a path without its scheme and host.
-func bare(path string) string {
-	i := strings.IndexAny(path, ":/")
-	if i < 0 || path[i] != ':' {
-		return path
-	}
-	rest, hasHost := strings.CutPrefix(path[i+1:], "//")
-	if !hasHost {
-		return rest
-	}
-	if i = strings.IndexByte(rest, '/'); i < 0 {
-		return ""
-	}
-	return rest[i:]
 }
 
 // identity tells entries apart: the vectors in one Puffin file share its path, and a file may be added again,

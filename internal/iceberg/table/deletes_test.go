@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/outcome"
@@ -21,7 +22,7 @@ func (m *merge) deletesFor(data manifest.File) []string {
 
 func (m *merge) dead() []string {
 	m.t.Helper()
-	dead, err := m.Load().DeadDeletes(m.t.Context())
+	dead, err := m.Load().DeadDeletes(m.t.Context(), native.ReadPaths)
 	must(m.t, err)
 	return pathsOf(dead)
 }
@@ -139,7 +140,7 @@ func TestADeadDeleteThatARollbackRevivesIsKept(t *testing.T) {
 	base, err := m.Open().Load(t.Context(), m.Name)
 	must(t, err)
 	m.BeforeCommit(func() { m.Branch("main", alive) })
-	_, err = base.Replace(t.Context(), m.Job(), nil)
+	_, err = base.Replace(t.Context(), m.Job().CommitOptions(), nil, native.ReadPaths)
 	must(t, err)
 	equal(t, "ids", m.IDs(), []int{2, 3, 4, 5, 6})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/testkit/tabletest"
@@ -74,7 +75,7 @@ func (m *merge) planAB() { m.plan([]int{1, 2, 3, 4}, m.a, m.b) }
 
 // replace commits the groups, and removes what it is told that it may.
 func (m *merge) replace() (table.Replaced, error) {
-	replaced, err := m.base.Replace(m.t.Context(), m.Job(), m.groups)
+	replaced, err := m.base.Replace(m.t.Context(), m.Job().CommitOptions(), m.groups, native.ReadPaths)
 	must(m.t, m.Files.Delete(m.t.Context(), replaced.Discard))
 	return replaced, err
 }

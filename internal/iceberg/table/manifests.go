@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/maintenance"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/outcome"
 )
 
@@ -14,8 +14,8 @@ import (
 //
 // It returns the newest version seen and, if the commit is known to have landed, its snapshot. It removes the fresh
 // manifests if no commit names them or ever can.
-func (t *Table) ReplaceManifests(ctx context.Context, job maintenance.Job, old, fresh []Manifest) (latest *Table, snapshotID int64, err error) {
-	c := newCommitter(t, job)
+func (t *Table) ReplaceManifests(ctx context.Context, options CommitOptions, old, fresh []Manifest) (latest *Table, snapshotID int64, err error) {
+	c := newCommitter(t, options)
 	rev := &revision{added: slices.Clone(fresh), dropped: map[string]bool{}, summary: counters{"manifests-replaced": int64(len(old))}}
 	for _, m := range old {
 		rev.dropped[m.Path] = true
@@ -32,7 +32,7 @@ func (t *Table) ReplaceManifests(ctx context.Context, job maintenance.Job, old, 
 	if err = t.sameFiles(ctx, old, rev.added); err == nil {
 		err = c.commit(ctx, func(current *Table) (*revision, error) { return rev, current.stillLists(ctx, t, old) })
 	}
-	t.remove(ctx, c.unnamed(slices.Clone(rev.files)))
+	storage.Discard(ctx, t.Files, c.unnamed(slices.Clone(rev.files)))
 	if c.landed != nil {
 		snapshotID = c.id
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
+	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/sample"
@@ -34,9 +35,9 @@ func TestSampleReadsEachManifestOnceAndNothingElse(t *testing.T) {
 	var mu sync.Mutex
 	calls := 0
 	tb.Intercept(func(_ tabletest.Call, do func() error) error { mu.Lock(); defer mu.Unlock(); calls++; return do() })
-	s, err := loaded.Sample(t.Context())
+	s, err := loaded.Sample(t.Context(), sample.FileSizes{})
 	must(t, err)
-	_, err = loaded.DeadDeletes(t.Context())
+	_, err = loaded.DeadDeletes(t.Context(), native.ReadPaths)
 	must(t, err)
 
 	equal(t, "calls", calls, 1+3)
@@ -63,11 +64,11 @@ func TestADamagedManifestIsNamedAndNeverReadInPart(t *testing.T) {
 		}
 	}
 	must(t, m.Files.Write(t.Context(), path, whole[:len(whole)-1]))
-	_, err = m.Load().Sample(t.Context())
+	_, err = m.Load().Sample(t.Context(), sample.FileSizes{})
 	equal(t, "cut short", outcome.CodeOf(err), table.CodeUnreadable)
 
 	must(t, m.Files.Delete(t.Context(), []string{path}))
-	_, err = m.Load().Sample(t.Context())
+	_, err = m.Load().Sample(t.Context(), sample.FileSizes{})
 	if outcome.CodeOf(err) != table.CodeMissingFile || !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path) {
 		t.Errorf("got the error %v", err)
 	}

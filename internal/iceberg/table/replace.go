@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/maintenance"
+	"icetender/internal/iceberg/storage"
 )
 
 // Group is files of one version of a table, and the new files that hold the same live rows. Both are data files,
@@ -33,10 +33,10 @@ type Replaced struct {
 // the delete files that no longer apply. A group that conflicts with another writer's commit is left out.
 //
 // New data files take t's sequence number, so that later equality deletes still apply to their rows.
-func (t *Table) Replace(ctx context.Context, job maintenance.Job, groups []Group) (Replaced, error) {
+func (t *Table) Replace(ctx context.Context, options CommitOptions, groups []Group, read ReadPaths) (Replaced, error) {
 	r := &replacement{
-		committer: newCommitter(t, job), base: t, groups: groups,
-		reader: &pathReader{files: t.Files}, stagings: map[*revision]*staging{}, adopted: map[int]int64{},
+		committer: newCommitter(t, options), base: t, groups: groups,
+		reader: &pathReader{files: t.Files, read: read}, stagings: map[*revision]*staging{}, adopted: map[int]int64{},
 	}
 	err := r.commit(ctx, func(current *Table) (*revision, error) { return r.revise(ctx, current) })
 
@@ -69,7 +69,7 @@ func (t *Table) Replace(ctx context.Context, job maintenance.Job, groups []Group
 			litter = append(litter, path)
 		}
 	}
-	t.remove(ctx, litter)
+	storage.Discard(ctx, t.Files, litter)
 	return result, err
 }
 

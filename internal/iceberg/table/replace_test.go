@@ -8,9 +8,9 @@ import (
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
+	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
-	"icetender/internal/maintenance"
 	"icetender/internal/testkit/tabletest"
 )
 
@@ -32,7 +32,7 @@ func TestReplaceKeepsRowsHistoryAndBranchSettings(t *testing.T) {
 		equal(t, "operation", head.Summary.Operation, icetable.OpReplace)
 		for key, want := range map[string]string{
 			"added-data-files": "1", "deleted-data-files": "2", "added-records": "4", "deleted-records": "4",
-			"total-data-files": "2", "total-records": "6", "total-delete-files": "0", "changed-partition-count": "1", maintenance.SummaryRun: "r-test",
+			"total-data-files": "2", "total-records": "6", "total-delete-files": "0", "changed-partition-count": "1", table.SummaryRun: "r-test",
 		} {
 			equal(t, key, head.Summary.Properties[key], want)
 		}
@@ -213,7 +213,7 @@ func TestReplaceMergesPositionDeletes(t *testing.T) {
 	m.deleteAt(in(m.b, 0))
 	m.Append(rows("x", 7)...)
 	group := table.Group{Inputs: m.Live(table.DeleteManifests), Outputs: []manifest.File{m.PositionDeletes(in(m.a, 0), in(m.b, 0))}}
-	_, err := m.Load().Replace(t.Context(), m.Job(), []table.Group{group})
+	_, err := m.Load().Replace(t.Context(), m.Job().CommitOptions(), []table.Group{group}, native.ReadPaths)
 	must(t, err)
 	live := m.Live(table.DeleteManifests)
 	equal(t, "deletes", pathsOf(live), paths(group.Outputs...))
@@ -230,7 +230,7 @@ func TestReplaceKeepsMergedDeletesFromARollbackThatNeedsTheOldOnes(t *testing.T)
 	base := m.Load()
 	group := table.Group{Inputs: m.Live(table.DeleteManifests), Outputs: []manifest.File{m.PositionDeletes(in(m.b, 0))}}
 	m.Branch("main", earlier)
-	replaced, err := base.Replace(t.Context(), m.Job(), []table.Group{group})
+	replaced, err := base.Replace(t.Context(), m.Job().CommitOptions(), []table.Group{group}, native.ReadPaths)
 	must(t, err)
 	equal(t, "conflicts", len(replaced.Conflicts), 1)
 	equal(t, "ids", m.IDs(), []int{2, 4, 5, 6})

@@ -22,14 +22,21 @@ type scope struct {
 
 func scopeOf(f *manifest.File) scope { return scope{f.SpecID, f.Partition} }
 
-// Sample implements maintenance.Table. Its memory grows with the partitions, not with the files.
-func (t *Table) Sample(ctx context.Context) (sample.Sample, error) {
-	return t.sample.get(func() (sample.Sample, error) { return t.measure(ctx) })
+// Sample measures the table's health from its manifests. With zero sizes it uses the table's own target. Its memory
+// grows with the partitions, not with the files.
+func (t *Table) Sample(ctx context.Context, sizes sample.FileSizes) (sample.Sample, error) {
+	if sizes.TargetFileBytes == 0 {
+		sizes.TargetFileBytes = t.size(table.WriteTargetFileSizeBytesKey, table.WriteTargetFileSizeBytesDefault)
+	}
+	s, err := t.sample.get(func() (sample.Sample, error) { return t.measure(ctx, sizes) })
+	if err == nil && s.FileSizes != sizes {
+		return t.measure(ctx, sizes)
+	}
+	return s, err
 }
 
-func (t *Table) measure(ctx context.Context) (sample.Sample, error) {
-	s := sample.Sample{Version: t.Version(), FormatVersion: t.Metadata.Version()}
-	s.TargetFileBytes = t.size(table.WriteTargetFileSizeBytesKey, table.WriteTargetFileSizeBytesDefault)
+func (t *Table) measure(ctx context.Context, sizes sample.FileSizes) (sample.Sample, error) {
+	s := sample.Sample{Version: t.Version(), FormatVersion: t.Metadata.Version(), FileSizes: sizes}
 	for _, snapshot := range t.Metadata.Snapshots() {
 		at := time.UnixMilli(snapshot.TimestampMs).UTC()
 		if s.Snapshots++; s.Snapshots == 1 || at.Before(s.OldestSnapshot) {
@@ -61,7 +68,7 @@ func (t *Table) measure(ctx context.Context) (sample.Sample, error) {
 		}
 		p.DataFiles++
 		p.Bytes += e.Size
-		if e.Size < s.TargetFileBytes/4*3 {
+		if e.Size < sizes.SmallBelow() {
 			p.SmallFiles++
 		}
 		s.Records += e.Records

@@ -12,7 +12,6 @@ import (
 
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/maintenance"
 	"icetender/internal/outcome"
 )
 
@@ -38,26 +37,26 @@ type proposal struct {
 // committer adds one replace snapshot to main, and keeps track of the files that its tries name.
 type committer struct {
 	id        int64
-	job       maintenance.Job
+	options   CommitOptions
 	proposals []*proposal
 	// latest is the newest version seen, and landed the proposal that it has, if any.
 	latest *Table
 	landed *proposal
 }
 
-func newCommitter(t *Table, job maintenance.Job) *committer {
-	return &committer{id: NewSnapshotID(), job: job, latest: t}
+func newCommitter(t *Table, options CommitOptions) *committer {
+	return &committer{id: NewSnapshotID(), options: options, latest: t}
 }
 
 // commit tries what revise makes of each version of the table. A nil revision is nothing to commit.
 func (c *committer) commit(ctx context.Context, revise func(current *Table) (*revision, error)) (err error) {
-	job := c.job
-	job.Fence = func(ctx context.Context) error {
-		err := c.job.Fence(ctx)
+	options := c.options
+	options.Fence = func(ctx context.Context) error {
+		err := c.options.Fence(ctx)
 		c.proposals[len(c.proposals)-1].sent = err == nil
 		return err
 	}
-	c.latest, err = c.latest.Update(ctx, job, func(current *Table) (Change, error) {
+	c.latest, err = c.latest.Update(ctx, options, func(current *Table) (Change, error) {
 		r, err := revise(current)
 		if r == nil || err != nil {
 			return Change{}, err
@@ -75,7 +74,7 @@ func (c *committer) commit(ctx context.Context, revise func(current *Table) (*re
 }
 
 func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change, error) {
-	if why, until := t.Unpublished(c.job.Now); !until.IsZero() {
+	if why, until := t.Unpublished(c.options.Now); !until.IsZero() {
 		return Change{}, &outcome.Ending{Outcome: outcome.Skipped, Reason: why}
 	}
 	list, err := t.carried(ctx, r)
@@ -90,7 +89,7 @@ func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change,
 		TimestampMs: max(time.Now().UnixMilli(), m.LastUpdatedMillis(), t.head.TimestampMs),
 		Summary:     &table.Summary{Operation: table.OpReplace, Properties: r.summary.properties(t.head, list, len(r.added))},
 	}
-	maps.Copy(s.Summary.Properties, c.job.Summary)
+	maps.Copy(s.Summary.Properties, c.options.Summary)
 	header := manifest.ListHeader{Version: m.Version(), SnapshotID: c.id, ParentID: &p.parent, FirstRowID: m.NextRowID()}
 	if m.Version() > 1 {
 		s.SequenceNumber = m.LastSequenceNumber() + 1

@@ -17,7 +17,6 @@ import (
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/maintenance"
 	"icetender/internal/model/name"
 	"icetender/internal/model/sample"
 	"icetender/internal/outcome"
@@ -43,7 +42,7 @@ type Source interface {
 	Residents(ctx context.Context, namespace []string) ([]catalog.Resident, error)
 }
 
-// Catalog is a maintenance.Catalog. It keeps the manifests that its tables read, so it is made anew for each run.
+// Catalog loads tables. It keeps the manifests that its tables read, so it is made anew for each run.
 type Catalog struct {
 	source Source
 	cache  cache
@@ -55,12 +54,12 @@ type Catalog struct {
 // NewCatalog loads tables from source.
 func NewCatalog(source Source) *Catalog { return &Catalog{source: source} }
 
-// Locate implements maintenance.Catalog.
+// Locate is the table's current metadata location.
 func (c *Catalog) Locate(ctx context.Context, t name.Table) (string, error) {
 	return c.source.Locate(ctx, t)
 }
 
-// Load implements maintenance.Catalog.
+// Load reads the table's current version.
 func (c *Catalog) Load(ctx context.Context, t name.Table) (*Table, error) {
 	loaded, err := c.source.Refresh(ctx, catalog.Loaded{Name: t})
 	if err != nil {
@@ -110,7 +109,7 @@ func (l *lazy[T]) get(produce func() (T, error)) (T, error) {
 // Source is the catalog that the table came from.
 func (t *Table) Source() Source { return t.catalog.source }
 
-// Version implements maintenance.Table.
+// Version identifies this version of the table.
 func (t *Table) Version() sample.Version {
 	v := sample.Version{UUID: t.Metadata.TableUUID().String(), MetadataLocation: t.Location}
 	if t.head != nil {
@@ -119,16 +118,16 @@ func (t *Table) Version() sample.Version {
 	return v
 }
 
-// Properties implements maintenance.Table.
+// Properties are the table's own.
 func (t *Table) Properties() map[string]string { return t.Metadata.Properties() }
 
-// OnlyOursSince implements maintenance.Table.
+// OnlyOursSince reports whether every snapshot on main after the given one is known to be icetender's.
 func (t *Table) OnlyOursSince(snapshotID int64) bool {
 	if t.Version().SnapshotID == snapshotID {
 		return true
 	}
 	for s := range t.Ancestry(t.head) {
-		if s.Summary == nil || s.Summary.Properties[maintenance.SummaryRun] == "" {
+		if s.Summary == nil || s.Summary.Properties[SummaryRun] == "" {
 			return false
 		}
 		if s.ParentSnapshotID != nil && *s.ParentSnapshotID == snapshotID {

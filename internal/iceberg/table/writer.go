@@ -8,23 +8,17 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/outcome"
 )
 
 // DefaultManifestBytes is Iceberg's target size of a manifest.
 const DefaultManifestBytes = 8 << 20
-
-// MetadataPath is where a metadata file of the given name belongs.
-func (t *Table) MetadataPath(file string) string {
-	folder := cmp.Or(t.Properties()[table.WriteMetadataPathKey], strings.TrimRight(t.Metadata.Location(), "/")+"/metadata")
-	return strings.TrimRight(folder, "/") + "/" + file
-}
 
 // NewSnapshotID draws an id for a snapshot.
 func NewSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64-1) }
@@ -109,13 +103,4 @@ func (w *Writer) Finish(ctx context.Context) ([]Manifest, error) {
 }
 
 // Discard removes what was written. No commit may have been given it.
-func (w *Writer) Discard(ctx context.Context) { w.table.remove(ctx, w.paths) }
-
-// remove deletes files that no commit can name. What it fails to delete is left to orphan cleanup.
-func (t *Table) remove(ctx context.Context, paths []string) {
-	if len(paths) > 0 {
-		ctx, cancel := grace(ctx)
-		defer cancel()
-		_ = t.Files.Delete(ctx, paths)
-	}
-}
+func (w *Writer) Discard(ctx context.Context) { storage.Discard(ctx, w.table.Files, w.paths) }

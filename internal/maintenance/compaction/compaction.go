@@ -1,17 +1,17 @@
 // Package compaction rewrites a table's small, oversized and heavily deleted data files.
 //
-// survey reads metadata into partitions, choose is the pure planner, and a plan's Work has package rewrite
-// write each group and package lake commit it.
+// A survey reads the manifests into partitions, a pure planner picks groups of files from those, an executor
+// writes each group, and the groups are committed in batches as they finish.
 package compaction
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -36,6 +36,8 @@ type plan struct {
 	*survey
 	settings settings
 	groups   []group
+	// order is nil for bin-packing.
+	order *order
 	// limit, unless 0, is the most to rewrite. deferred bytes did not fit.
 	limit, deferred int64
 	// sliced is set when the limit is the job's and not the policy's, so that the rest is due at once.
@@ -75,38 +77,33 @@ func recommend(ctx context.Context, in input, s settings) (recommendation, error
 		p.limit, p.sliced = in.MaxBytes, true
 	}
 	if s.strategy != strategyBinpack {
-		return recommendSort(ctx, in, p)
+		return recommendSort(in, p)
 	}
 	r, err := p.recommend(ctx, in)
 	if err != nil {
 		return recommendation{}, err
 	}
-	return withDeleteMerges(ctx, in, p, r)
+	return withDeleteMerges(in, p, r)
 }
 
 func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) {
 	c := choose(p.partitions, p.settings, in.Now, p.limit)
-	r := recommendation{Revisit: c.revisit, SparkCan: true}
+	r := recommendation{Revisit: c.revisit}
 	if len(c.groups) == 0 && c.deferred > 0 && p.sliced {
+		// No group is small enough for a slice, so slicing would never make progress.
 		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes)
-		reason := outcome.Because(native.CodeTooLarge, "no group is small enough for this job's limit of %s", units.FormatSize(p.limit))
-		r.NeedsSpark, p.limit, p.sliced = &reason, p.settings.maxBytes, false
+		p.limit, p.sliced = p.settings.maxBytes, false
 	}
 	p.groups, p.deferred = c.groups, c.deferred
 	if len(p.groups) > 0 {
-		r.Plan, r.Reason = p, p.reason(c)
+		r.Plan, r.Check, r.Reason = p, p.check, p.reason(c)
 		r.Files, r.Bytes = c.totals()
-		err := p.checkNative()
-		if ending, ok := errors.AsType[*outcome.Ending](err); ok && ending.Unsupported {
-			r.NeedsSpark, err = &ending.Reason, nil
-		}
-		return r, err
+		return r, p.checkSpecs()
 	}
-	dead, err := p.table.DeadDeletes(ctx)
+	dead, err := p.table.DeadDeletes(ctx, native.ReadPaths)
 	if err != nil {
 		return r, err
 	}
-	r.SparkCan, r.NeedsSpark = false, nil
 	if len(dead) > 0 {
 		r.Plan, r.Files = p, int64(len(dead))
 		r.Reason = outcome.Because("dead-deletes", "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
@@ -116,46 +113,25 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	return r, nil
 }
 
-func (p *plan) newRewriter() (*native.Rewriter, error) {
-	t, err := describe(p.table)
-	if err != nil {
-		return nil, err
+// rewrite is the plan as an executor takes it.
+func (p *plan) rewrite() engine.Plan {
+	rewrite := engine.Plan{Base: p.table.Location, Operation: engine.BinPack, Sizes: p.settings.sizes, Reencode: p.settings.reencode}
+	if p.order != nil {
+		rewrite.Operation, rewrite.Order = engine.Operation(p.order.strategy), p.order.planned()
 	}
-	return native.New(t, p.settings.sizes, p.settings.reencode)
+	for _, g := range p.groups {
+		rewrite.Groups = append(rewrite.Groups, p.inputs(g))
+	}
+	return rewrite
 }
 
-// describe is a table as package rewrite takes it.
-func describe(t *table.Table) (native.Table, error) {
-	m := t.Metadata
-	written, err := t.Document.Schemas()
-	described := native.Table{
-		Files: t.Files, Location: m.Location(), Properties: m.Properties(),
-		Schema: m.CurrentSchema(), History: m.Schemas(), Written: written, Lineage: m.Version() >= 3,
-	}
-	for _, f := range m.SortOrder().Fields() {
-		if f.Transform.PreservesOrder() {
-			described.SortedBy = append(described.SortedBy, f.SourceID())
-		}
-	}
-	return described, err
-}
+func (p *plan) check(executor engine.Executor) error { return executor.Check(p.table, p.rewrite()) }
 
-// checkNative finds what metadata can tell of the native engine's limits, before any file is read.
-func (p *plan) checkNative() error {
+// checkSpecs refuses groups whose outputs no manifest could list.
+func (p *plan) checkSpecs() error {
 	for _, g := range p.groups {
 		if err := g.partition.spec.Writable(); err != nil {
 			return outcome.Refuse("unwritable-spec", "%v", err)
-		}
-	}
-	if _, err := p.newRewriter(); err != nil {
-		return err
-	}
-	for _, g := range p.groups {
-		files := p.inputs(g)
-		for _, entry := range append(files.Deletes, files.Inputs...) {
-			if err := native.Readable(entry); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -401,8 +402,12 @@ func TestFilesThatAreNotParquetAreLeftToSpark(t *testing.T) {
 	f := tb.Write(rows("a", 2)...)[0]
 	f.Format = "ORC"
 	tb.Commit(f)
-	if r := must(tb.Plan(New(), eager)); r.NeedsSpark == nil || r.NeedsSpark.Code != native.CodeFormat {
-		t.Errorf("got %+v", r)
+	r := must(tb.Plan(New(), eager))
+	if err := r.Check(native.Executor{}); !outcome.IsUnsupported(err) || outcome.CodeOf(err) != native.CodeFormat {
+		t.Errorf("the native executor says %v", err)
+	}
+	if err := r.Check(spark.NewExecutor(spark.NoDriver{})); err != nil {
+		t.Errorf("Spark's says %v", err)
 	}
 }
 

@@ -6,9 +6,10 @@ import (
 	"math"
 	"time"
 
-	"icetender/internal/engine/native"
+	"icetender/internal/engine"
 	"icetender/internal/maintenance/compaction/filter"
 	"icetender/internal/model/policy"
+	"icetender/internal/model/sample"
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
@@ -54,7 +55,7 @@ func (Type) Spec() policy.Spec {
 		Order:         10,
 		CommitTrigger: true,
 		Check:         checkOptions,
-		Conflict:      conflict,
+		Conflict:      conflict, FileSizes: fileSizes,
 		Options: []policy.Option{
 			{Key: keyStrategy, Kind: policy.Text, Default: strategyBinpack, Values: []string{strategyBinpack, strategySort, strategyZOrder},
 				Doc: "binpack merges files as they are; sort and zorder also order their rows, on Spark."},
@@ -81,19 +82,25 @@ func (Type) Spec() policy.Spec {
 	}
 }
 
-func sizesOf(o policy.Options) native.Sizes {
-	target := min(o.Int(keyTarget), mostSize)
-	s := native.Sizes{Min: target * 3 / 4, Target: target, Max: target*9/5 + 1}
+func fileSizes(o policy.Options) sample.FileSizes {
+	s := sample.FileSizes{TargetFileBytes: min(o.Int(keyTarget), mostSize)}
 	if o.Has(keyMin) {
-		s.Min = o.Int(keyMin)
+		// No file is smaller than 1 byte, and 0 would stand for the default.
+		s.MinFileBytes = max(o.Int(keyMin), 1)
 	}
+	return s
+}
+
+func sizesOf(o policy.Options) engine.Sizes {
+	sizes := fileSizes(o)
+	s := engine.Sizes{Min: sizes.SmallBelow(), Target: sizes.TargetFileBytes, Max: sizes.TargetFileBytes*9/5 + 1}
 	if o.Has(keyMax) {
 		s.Max = min(o.Int(keyMax), 2*mostSize)
 	}
 	return s
 }
 
-func checkSizes(s native.Sizes) (key string, err error) {
+func checkSizes(s engine.Sizes) (key string, err error) {
 	switch {
 	case s.Min >= s.Target:
 		return keyMin, fmt.Errorf("%s must be under the target size, %s", units.FormatSize(s.Min), units.FormatSize(s.Target))
@@ -120,7 +127,7 @@ func conflict(a, b policy.Options) string {
 	if !a.Has(keyTarget) && !b.Has(keyTarget) {
 		return ""
 	}
-	band := func(o policy.Options) native.Sizes {
+	band := func(o policy.Options) engine.Sizes {
 		if !o.Has(keyTarget) {
 			o = policy.Options{keyTarget: fmt.Sprint(defaultTarget), keyMin: o[keyMin], keyMax: o[keyMax]}
 		}
@@ -143,7 +150,7 @@ type settings struct {
 	strategy, sortOrder string
 	// where is nil if every file may be picked.
 	where       filter.Expr
-	sizes       native.Sizes
+	sizes       engine.Sizes
 	minInputs   int
 	deleteFiles int
 	deleteRatio float64

@@ -116,7 +116,7 @@ func TestPlanningSettlesWithinOneRunsPasses(t *testing.T) {
 		for range 1 + random.IntN(80) {
 			p.files = append(p.files, fileOf(1+random.Int64N(largest)))
 		}
-		for range maxPasses {
+		for range maxRounds {
 			apply(choose([]*partition{p}, s, time.Time{}, 0), s)
 		}
 		if c := choose([]*partition{p}, s, time.Time{}, 0); len(c.groups) > 0 {
@@ -134,7 +134,7 @@ func TestTieringHoldsForAppendsOfUnevenSize(t *testing.T) {
 		for i := 1; i <= 200; i++ {
 			size := 10_000 + random.Int64N(10_000<<(seed%7))
 			p.files, ingested = append(p.files, fileOf(size)), ingested+size
-			for pass := 0; i%5 == 0 && pass < maxPasses; pass++ {
+			for round := 0; i%5 == 0 && round < maxRounds; round++ {
 				rewritten += apply(choose([]*partition{p}, s, time.Time{}, 0), s)
 			}
 		}

@@ -7,8 +7,9 @@ import (
 	"testing"
 
 	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/compaction"
 	"icetender/internal/model/policy"
 	"icetender/internal/outcome"
@@ -16,8 +17,8 @@ import (
 )
 
 // writing is a Spark whose every rewrite comes out as the given rows.
-func writing(table *tabletest.Table, rows []tabletest.Row) maintenance.Spark {
-	return sparkFunc(func(ctx context.Context, _ maintenance.Job, _ maintenance.Procedure) (string, error) {
+func writing(table *tabletest.Table, rows []tabletest.Row) draft.Driver {
+	return sparkFunc(func(ctx context.Context, _ policy.Access, _ draft.Procedure) (string, error) {
 		current := table.Load()
 		w := current.NewWriter(1)
 		var err error
@@ -55,10 +56,10 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 				table.Commit(table.EqualityDeletes([]string{"id"}, c.deleted...)...)
 			}
 			head := table.Load().Version().SnapshotID
-			plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Engine = policy.Spark })
+			plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Executor{}.Capabilities() })
 			noError(t, err)
 			job := table.Job()
-			job.Spark = writing(table, c.written)
+			job.Executor = spark.NewExecutor(writing(table, c.written))
 			_, err = table.Work(plan, job)
 			if moved := table.Load().Version().SnapshotID != head; moved != (c.want == "") || c.want == "" && err != nil ||
 				c.want != "" && (outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), c.want)) {
@@ -73,10 +74,10 @@ func TestSparkIsNotGivenAFileThatEnginesReadDifferently(t *testing.T) {
 	misplaced := table.Write(tabletest.Rows("y", 2)...)[0]
 	misplaced.Partition = table.Append(tabletest.Rows("x", 1)...)[0].Partition
 	table.Commit(misplaced)
-	plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Engine = policy.Spark })
+	plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Executor{}.Capabilities() })
 	noError(t, err)
 	job := table.Job()
-	job.Spark = writing(table, tabletest.Rows("x", 1, 2))
+	job.Executor = spark.NewExecutor(writing(table, tabletest.Rows("x", 1, 2)))
 	if _, err := table.Work(plan, job); outcome.CodeOf(err) != native.CodeDisputed || !strings.Contains(err.Error(), misplaced.Path) {
 		t.Errorf("got %v", err)
 	}

@@ -14,13 +14,17 @@ import (
 	"time"
 
 	"icetender/internal/config/secret"
+	"icetender/internal/engine"
+	"icetender/internal/engine/native"
 	"icetender/internal/engine/spark"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
 	"icetender/internal/testkit/testbed"
 )
 
@@ -101,37 +105,38 @@ func (l *sparkLab) want(t *testing.T, query string, want ...string) {
 }
 
 // sparkFunc lets a test come between a type and Spark.
-type sparkFunc func(context.Context, maintenance.Job, maintenance.Procedure) (string, error)
+type sparkFunc func(context.Context, policy.Access, draft.Procedure) (string, error)
 
-func (f sparkFunc) Rewrite(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
-	return f(ctx, job, p)
+func (f sparkFunc) Rewrite(ctx context.Context, access policy.Access, p draft.Procedure) (string, error) {
+	return f(ctx, access, p)
 }
 
-func (sparkFunc) Count(context.Context, maintenance.Job, name.Table, string) (int64, error) {
+func (sparkFunc) Count(context.Context, policy.Access, name.Table, string) (int64, error) {
 	return 0, errors.New("the rows of Parquet files are counted in Go")
 }
 
 // meanwhile is Spark, with statements that commit after its first rewrite and before that is committed.
-func (l *sparkLab) meanwhile(t *testing.T, statements ...string) maintenance.Spark {
+func (l *sparkLab) meanwhile(t *testing.T, statements ...string) draft.Driver {
 	var once sync.Once
-	return sparkFunc(func(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
+	return sparkFunc(func(ctx context.Context, access policy.Access, p draft.Procedure) (string, error) {
 		defer once.Do(func() { l.sql(t, statements...) })
-		return l.session.Rewrite(ctx, job, p)
+		return l.session.Rewrite(ctx, access, p)
 	})
 }
 
-// maintain takes a step on a table as the chain does, natively if engine is nil. With no plan, the result's
+// maintain takes a step on a table as the chain does, natively if driver is nil. With no plan, the result's
 // summary is the reason's code.
-func (l *sparkLab) maintain(t *testing.T, engine maintenance.Spark, kind maintenance.Type[*table.Table], tbl string, options policy.Options) (maintenance.Result, error) {
+func (l *sparkLab) maintain(t *testing.T, driver draft.Driver, kind maintenance.Type[*table.Table], tbl string, options policy.Options) (maintenance.Result, error) {
 	t.Helper()
 	ctx := t.Context()
 	loaded, err := table.NewCatalog(l.catalog).Load(ctx, name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: tbl})
 	noError(t, err)
-	in := maintenance.Input[*table.Table]{Table: loaded, Path: run.Manual, Now: time.Now(), Engine: policy.Spark}
-	if engine == nil {
-		in.Engine = policy.Native
+	var executor engine.Executor = native.Executor{}
+	if driver != nil {
+		executor = spark.NewExecutor(driver)
 	}
-	in.Sample, err = loaded.Sample(ctx)
+	in := maintenance.Input[*table.Table]{Table: loaded, Path: run.Manual, Now: time.Now(), Executor: executor.Capabilities()}
+	in.Sample, err = loaded.Sample(ctx, sample.FileSizes{})
 	noError(t, err)
 	in.Options, err = kind.Spec().Resolve(options, loaded.Properties())
 	noError(t, err)
@@ -140,11 +145,11 @@ func (l *sparkLab) maintain(t *testing.T, engine maintenance.Spark, kind mainten
 		return maintenance.Result{Summary: r.Reason.Code}, err
 	}
 	job := maintenance.Job{
-		Now: time.Now(), Access: l.access, Summary: map[string]string{maintenance.SummaryRun: "r-test"},
+		Now: time.Now(), Access: l.access, Summary: map[string]string{table.SummaryRun: "r-test"},
 		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
 	}
-	if r.SparkCan {
-		job.Spark = engine
+	if job.Executor = (native.Executor{}); r.Check != nil && r.Check(executor) == nil {
+		job.Executor = executor
 	}
 	result, failure := r.Plan.Work(ctx, job)
 	if failure == nil || len(result.Snapshots) > 0 {

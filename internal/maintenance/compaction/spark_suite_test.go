@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/compaction"
 	"icetender/internal/maintenance/manifests"
 	"icetender/internal/model/policy"
@@ -182,7 +182,7 @@ func commitsPartialProgress(t *testing.T, l *sparkLab) {
 func checksOutputs(t *testing.T, l *sparkLab) {
 	l.create(t, "checked", "", 2, 2)
 	l.sql(t, "DELETE FROM checked WHERE id = 1")
-	blind := sparkFunc(func(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
+	blind := sparkFunc(func(ctx context.Context, access policy.Access, p draft.Procedure) (string, error) {
 		var draft struct {
 			Snapshots []struct {
 				List string `json:"manifest-list"`
@@ -196,7 +196,7 @@ func checksOutputs(t *testing.T, l *sparkLab) {
 		noError(t, err)
 		data, _ = manifest.WriteList(manifest.ListHeader{Version: 2}, slices.DeleteFunc(list, func(m manifest.Manifest) bool { return m.Kind == manifest.DeleteManifests }))
 		noError(t, os.WriteFile(path, data, 0o600))
-		return l.session.Rewrite(ctx, job, p)
+		return l.session.Rewrite(ctx, access, p)
 	})
 	result, err := l.maintain(t, blind, compaction.New(), "checked", packTwo)
 	if outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), "wrote 20 rows where the manifests and delete files leave 19") || len(result.Snapshots) > 0 {
@@ -218,9 +218,9 @@ func rewritesManifests(t *testing.T, l *sparkLab) {
 			rows = "SELECT *, _row_id FROM " + table
 		}
 		entriesBefore, rowsBefore, procedures := l.sql(t, entries), l.sql(t, rows), 0
-		counting := sparkFunc(func(ctx context.Context, job maintenance.Job, p maintenance.Procedure) (string, error) {
+		counting := sparkFunc(func(ctx context.Context, access policy.Access, p draft.Procedure) (string, error) {
 			procedures++
-			return l.session.Rewrite(ctx, job, p)
+			return l.session.Rewrite(ctx, access, p)
 		})
 		result, err := l.maintain(t, counting, manifests.New(), table, policy.Options{"min-manifests": "2"})
 		if err != nil || len(result.Snapshots) != 1 || (procedures > 0) != (version < 3) {

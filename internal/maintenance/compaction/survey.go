@@ -6,6 +6,7 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
@@ -150,8 +151,8 @@ func writeTimes(t *table.Table, s settings) map[int64]time.Time {
 }
 
 // inputs are a group's data files, and every delete file that may apply to one of them.
-func (v *survey) inputs(g group) native.Group {
-	out := native.Group{Spec: g.partition.spec, Partition: g.partition.tuple}
+func (v *survey) inputs(g group) engine.Group {
+	out := engine.Group{SpecID: g.partition.spec.ID, Partition: g.partition.tuple}
 	seen := map[*table.Entry]bool{}
 	for _, f := range g.files {
 		out.Inputs = append(out.Inputs, f.Entry)

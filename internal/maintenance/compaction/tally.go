@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/units"
@@ -29,7 +30,7 @@ type tally struct {
 	// lost is set once a group has lost a race.
 	lost bool
 
-	// These are of the current pass. pending counts its files that are not committed.
+	// These are of the current round. pending counts its files that are not committed.
 	touched   map[partitionKey]bool
 	conflicts []string
 	pending   int64
@@ -50,8 +51,8 @@ func newTally(p *plan, job maintenance.Job) *tally {
 	return t
 }
 
-func (t *tally) begin(pass *plan) {
-	files, bytes := choice{groups: pass.groups}.totals()
+func (t *tally) begin(round *plan) {
+	files, bytes := choice{groups: round.groups}.totals()
 	t.touched, t.conflicts, t.pending = map[partitionKey]bool{}, nil, files
 	t.progress.files.Total += files
 	t.progress.bytes.Total += bytes
@@ -68,12 +69,12 @@ func (t *tally) yield() bool {
 
 // commit replaces the batch's inputs, and drops the delete files that no longer apply. It removes an output
 // only if no commit that names it can land.
-func (t *tally) commit(ctx context.Context, pass *plan, batch []finished) error {
+func (t *tally) commit(ctx context.Context, round *plan, batch []finished) error {
 	batch = slices.DeleteFunc(batch, func(f finished) bool {
-		if pass.gained(f) {
+		if round.gained(f) {
 			return false
 		}
-		native.Remove(ctx, pass.table.Files, f.paths())
+		storage.Discard(ctx, round.table.Files, f.Paths())
 		return true
 	})
 	groups := make([]table.Group, len(batch))
@@ -81,8 +82,8 @@ func (t *tally) commit(ctx context.Context, pass *plan, batch []finished) error 
 		groups[i] = table.Group{Inputs: f.inputs.Inputs, Outputs: f.Files}
 	}
 	t.progress.tell("committing", 0, 0)
-	replaced, err := pass.table.Replace(ctx, t.job, groups)
-	native.Remove(ctx, pass.table.Files, replaced.Discard)
+	replaced, err := round.table.Replace(ctx, t.job.CommitOptions(), groups, native.ReadPaths)
+	storage.Discard(ctx, round.table.Files, replaced.Discard)
 	if replaced.Table != nil {
 		t.latest = replaced.Table
 	}
@@ -91,7 +92,7 @@ func (t *tally) commit(ctx context.Context, pass *plan, batch []finished) error 
 		t.deletesOut += int64(replaced.DeleteFilesRemoved)
 	}
 	for i, f := range batch {
-		t.touched[partitionKey{f.inputs.Spec.ID, f.inputs.Partition}] = true
+		t.touched[partitionKey{f.inputs.SpecID, f.inputs.Partition}] = true
 		if reason, lost := replaced.Conflicts[i]; lost {
 			t.conflicts, t.lost = append(t.conflicts, reason), true
 		} else if replaced.SnapshotID != 0 {

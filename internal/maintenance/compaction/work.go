@@ -8,66 +8,35 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"icetender/internal/engine/native"
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
 )
 
-const (
-	// maxPasses bounds the rounds of planning in one run. A later round takes the groups that lost a race,
-	// and outputs that came out so much smaller than their inputs that the next run would merge them.
-	maxPasses = 4
-	// nativeGroups may be in flight. Those that memory has no room for wait.
-	nativeGroups = 32
-)
+// maxRounds bounds how often one run plans. A later round takes the groups that lost a race, and outputs that came
+// out so much smaller than their inputs that the next run would merge them.
+const maxRounds = 4
 
-// engine writes one group's outputs, and removes them itself if it fails.
-type engine struct {
-	rewrite func(ctx context.Context, g native.Group, done func(files, bytes int64)) (native.Result, error)
-	// parallel is how many groups it takes at once.
-	parallel int
-	// reserve, unless nil, waits until there is memory for a group.
-	reserve func(ctx context.Context, g native.Group) (release func(), err error)
-	// keepGoing lets the other groups run and commit after one has failed.
-	keepGoing bool
-}
-
-// Work implements maintenance.Plan.
+// Work implements maintenance.Plan. After bin-packing, it also does whatever a second run would find in the same partitions.
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
-	if job.Spark != nil {
-		return p.workOnSpark(ctx, job)
-	}
-	return p.binPack(ctx, job, func(pass *plan) (engine, error) {
-		r, err := pass.newRewriter()
-		if err != nil {
-			return engine{}, err
-		}
-		return engine{rewrite: r.Rewrite, parallel: nativeGroups, reserve: native.Reserve}, nil
-	})
-}
-
-// binPack carries out the plan, and then whatever a second run would find in the same partitions.
-func (p *plan) binPack(ctx context.Context, job maintenance.Job, engineFor func(*plan) (engine, error)) (maintenance.Result, error) {
 	t := newTally(p, job)
 	if len(p.groups) == 0 {
 		err := t.commit(ctx, p, nil)
 		return t.result(), err
 	}
-	for pass, n := p, 1; ; n++ {
-		e, err := engineFor(pass)
-		if err == nil {
-			err = t.carryOut(ctx, pass, e)
-		}
+	for round, n := p, 1; ; n++ {
+		err := t.carryOut(ctx, round)
 		if err != nil {
 			return t.result(), err
 		}
-		if n == maxPasses || t.yielded || p.deferred > 0 || p.unplanned > 0 || t.latest == nil || job.Yield() {
+		if n == maxRounds || p.order != nil || t.yielded || p.deferred > 0 || p.unplanned > 0 || t.latest == nil || job.Yield() {
 			break
 		}
-		if pass, err = t.replan(ctx, pass); err != nil {
+		if round, err = t.replan(ctx, round); err != nil {
 			return t.result(), err
 		}
-		if len(pass.groups) == 0 {
+		if len(round.groups) == 0 {
 			if p.limit == 0 {
 				t.conflicts = nil
 			}
@@ -108,31 +77,35 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 // finished is a group whose outputs are written.
 type finished struct {
 	group  group
-	inputs native.Group
-	native.Result
+	inputs engine.Group
+	engine.Result
 }
 
 // carryOut rewrites the groups in parallel, and commits them in batches as they finish. After an error
-// it commits nothing more, unless the engine keeps going.
-func (t *tally) carryOut(ctx context.Context, p *plan, e engine) error {
+// it commits nothing more, unless the executor keeps going.
+func (t *tally) carryOut(ctx context.Context, p *plan) error {
+	rewrite, can := p.rewrite(), t.job.Executor.Capabilities()
+	writer, err := t.job.Executor.Start(p.table, rewrite, t.job.Access)
+	if err != nil {
+		return err
+	}
 	t.begin(p)
 	work, stop := context.WithCancel(ctx)
 	defer stop()
 	tasks := new(errgroup.Group)
-	if !e.keepGoing {
+	if !can.KeepGoing {
 		tasks, work = errgroup.WithContext(work)
 	}
-	tasks.SetLimit(e.parallel)
+	tasks.SetLimit(can.Parallel)
 	done := make(chan finished, len(p.groups))
 	var failure error
 	go func() {
 		defer close(done)
-		t.start(work, p, e, tasks, done)
+		t.start(work, p.groups, rewrite, writer, tasks, done)
 		failure = tasks.Wait()
 	}()
 
 	var batch []finished
-	var err error
 	due := time.Now().Add(batchInterval)
 	for f := range done {
 		batch = append(batch, f)
@@ -143,7 +116,7 @@ func (t *tally) carryOut(ctx context.Context, p *plan, e engine) error {
 			batch, due = nil, time.Now().Add(batchInterval)
 		}
 	}
-	if err == nil && !e.keepGoing {
+	if err == nil && !can.KeepGoing {
 		err = failure
 	}
 	if err == nil {
@@ -153,19 +126,18 @@ func (t *tally) carryOut(ctx context.Context, p *plan, e engine) error {
 		return cmp.Or(t.commit(ctx, p, batch), failure)
 	}
 	for _, f := range batch {
-		native.Remove(ctx, p.table.Files, f.paths())
+		storage.Discard(ctx, p.table.Files, f.Paths())
 	}
 	return cmp.Or(err, failure)
 }
 
 // start begins each group once there is memory for it, unless the deadline is near by then.
-func (t *tally) start(ctx context.Context, p *plan, e engine, tasks *errgroup.Group, done chan<- finished) {
-	for _, g := range p.groups {
-		inputs := p.inputs(g)
-		release, err := func() {}, ctx.Err()
-		if err == nil && e.reserve != nil {
-			release, err = e.reserve(ctx, inputs)
+func (t *tally) start(ctx context.Context, groups []group, rewrite engine.Plan, writer engine.Writer, tasks *errgroup.Group, done chan<- finished) {
+	for i, inputs := range rewrite.Groups {
+		if ctx.Err() != nil {
+			return
 		}
+		release, err := writer.Reserve(ctx, inputs)
 		if err != nil {
 			return
 		}
@@ -174,9 +146,9 @@ func (t *tally) start(ctx context.Context, p *plan, e engine, tasks *errgroup.Gr
 			if t.yield() {
 				return nil
 			}
-			result, err := e.rewrite(ctx, inputs, t.progress.add)
+			result, err := writer.Write(ctx, inputs, t.progress.add)
 			if err == nil {
-				done <- finished{g, inputs, result}
+				done <- finished{groups[i], inputs, result}
 			}
 			return err
 		})
@@ -196,13 +168,6 @@ func full(batch []finished) bool {
 		bytes += sizeOf(f.group.files)
 	}
 	return bytes >= batchBytes || len(batch) >= batchGroups
-}
-
-func (f finished) paths() (paths []string) {
-	for _, file := range f.Files {
-		paths = append(paths, file.Path)
-	}
-	return paths
 }
 
 // progress counts the inputs that have been rewritten.

@@ -7,9 +7,10 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/policy"
@@ -31,7 +32,7 @@ func (p *plan) oldMetadata(ctx context.Context) (files []maintenance.File, err e
 		}
 	}
 	if len(p.verdict.snapshots) > 0 || len(p.verdict.refs) > 0 {
-		logged := max(iceberg.Properties(p.table.Properties()).GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault), 1)
+		logged := max(iceberg.Properties(p.table.Properties()).GetInt(icetable.MetadataPreviousVersionsMaxKey, icetable.MetadataPreviousVersionsMaxDefault), 1)
 		for _, path := range history[:max(len(history)-logged, 0)] {
 			files = append(files, maintenance.File{Path: path, Kind: gc.Metadata})
 		}
@@ -52,7 +53,7 @@ func (p *plan) unlogged(ctx context.Context, history []string) ([]maintenance.Fi
 		logged[storage.Identity(path)] = true
 	}
 	var files []maintenance.File
-	for object, err := range t.Files.List(ctx, gc.MetadataFolder(t.Metadata)) {
+	for object, err := range t.Files.List(ctx, table.MetadataFolder(t.Metadata)) {
 		if err != nil {
 			return nil, err
 		}

@@ -87,7 +87,7 @@ func refsOf(metadata icetable.Metadata) map[string]icetable.SnapshotRef {
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
 	t := p.table
 	if len(p.verdict.snapshots) > 0 || len(p.verdict.refs) > 0 {
-		if t, err = t.Update(ctx, job, p.stage); err != nil {
+		if t, err = t.Update(ctx, job.CommitOptions(), p.stage); err != nil {
 			return result, err
 		}
 		if err := p.checkNoRefLost(ctx, t); err != nil {

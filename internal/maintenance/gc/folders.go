@@ -25,26 +25,16 @@ func (f Folders) Hold(id string) bool {
 	return slices.ContainsFunc(f, func(folder string) bool { return strings.HasPrefix(id, folder) })
 }
 
-var folderProperties = []string{"write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"}
-
 // FoldersOf is where a table's writers put files: its location, and then any folders that its properties name.
 func FoldersOf(metadata icetable.Metadata) Folders {
 	folders := Folders{Folder(metadata.Location())}
 	properties := metadata.Properties()
-	for _, key := range folderProperties {
+	for _, key := range table.FolderProperties {
 		if location := properties[key]; location != "" {
 			folders = append(folders, Folder(location))
 		}
 	}
 	return folders
-}
-
-// MetadataFolder is where the table's next metadata file goes, as the table spells it.
-func MetadataFolder(metadata icetable.Metadata) string {
-	if folder := metadata.Properties()[icetable.WriteMetadataPathKey]; folder != "" {
-		return strings.TrimRight(folder, "/")
-	}
-	return strings.TrimRight(metadata.Location(), "/") + "/metadata"
 }
 
 // HomeOf is the folder that a metadata file's place suggests for its table.

@@ -64,17 +64,9 @@ func (s *Set) Identity(path string) string { return s.ids.Of(path) }
 
 func (s *Set) hash(text string) uint64 { return maphash.String(s.seed, text) }
 
-// tail is a path without its scheme and its host or bucket.
-func tail(id string) string {
-	if _, rest, found := strings.Cut(id, "://"); found {
-		return rest[max(strings.IndexByte(rest, '/'), 0):]
-	}
-	return id
-}
-
 // odd reports whether some file systems would read another path than the one written.
 func odd(id string) bool {
-	rest := tail(id)
+	rest := storage.Bare(id)
 	return strings.Contains(rest, "//") || strings.Contains(rest, "/./") || strings.Contains(rest, "/../")
 }
 
@@ -82,7 +74,7 @@ func (s *Set) mark(hashes map[uint64]marks, id string) {
 	hashes[s.hash(id)] |= isFile
 	inside := s.folders.Hold(id)
 	if !inside {
-		hashes[s.hash(tail(id))] |= isTail
+		hashes[s.hash(storage.Bare(id))] |= isTail
 	}
 	if !inside || odd(id) {
 		hashes[s.hash(path.Base(id))] |= isName
@@ -121,9 +113,9 @@ func (s *Set) Match(id string) Match {
 	switch {
 	case has(id, isFile):
 		return Reached
-	case s.hashes[s.hash(tail(id))]&isTail != 0:
+	case s.hashes[s.hash(storage.Bare(id))]&isTail != 0:
 		return Elsewhere
-	case has(path.Base(id), isName), odd(id) && has(strings.TrimSuffix(id, tail(id))+path.Clean(tail(id)), isFile):
+	case has(path.Base(id), isName), odd(id) && has(strings.TrimSuffix(id, storage.Bare(id))+path.Clean(storage.Bare(id)), isFile):
 		return Namesake
 	}
 	return Unreached

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/maintenance"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/outcome"
 	"icetender/internal/testkit/testbed"
 )
@@ -144,7 +144,7 @@ func TestExpiryKeepsWhatAVersionOutsideTheCatalogReaches(t *testing.T) {
 		}, false},
 		"a rewrite of our own that died": {func(b *tab) {
 			dead := b.copyAs("dead")
-			dead.commit(commit{age: -1, add: []string{"data/merged"}, summary: map[string]string{maintenance.SummaryRun: "r-1"}})
+			dead.commit(commit{age: -1, add: []string{"data/merged"}, summary: map[string]string{table.SummaryRun: "r-1"}})
 			dead.draft()
 		}, false},
 		"its own past, with a gap": {func(b *tab) {

@@ -53,7 +53,7 @@ func (Type) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (
 	if why, until := in.Table.Unpublished(in.Now); !until.IsZero() {
 		return maintenance.Postpone[*table.Table](why, until), nil
 	}
-	r.Plan, r.Files, r.SparkCan = p, int64(len(p.picked)), p.sparkCan()
+	r.Plan, r.Files, r.Check = p, int64(len(p.picked)), p.check
 	for _, m := range p.picked {
 		r.Bytes += m.Length
 	}
@@ -79,11 +79,11 @@ func newPlan(ctx context.Context, t *table.Table, s settings) (*plan, error) {
 // Work implements maintenance.Plan.
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
 	for pass, n := p, 1; ; n++ {
-		fresh, err := pass.writeOn(ctx, job)
+		fresh, err := pass.write(ctx, job)
 		if err != nil {
 			return maintenance.Result{}, err
 		}
-		latest, id, err := pass.table.ReplaceManifests(ctx, job, pass.picked, fresh)
+		latest, id, err := pass.table.ReplaceManifests(ctx, job.CommitOptions(), pass.picked, fresh)
 		if id != 0 {
 			return pass.result(id, fresh), err
 		}

@@ -91,7 +91,7 @@ func TestEveryEntrySurvivesAndASecondRunIsQuiet(t *testing.T) {
 			equal(t, "manifests", len(manifests(t, tb)), want)
 			head := tb.Load().Metadata.CurrentSnapshot()
 			equal(t, "snapshots", result.Snapshots, []int64{head.SnapshotID})
-			equal(t, "our mark", head.Summary.Properties[maintenance.SummaryRun], "r-test")
+			equal(t, "our mark", head.Summary.Properties[table.SummaryRun], "r-test")
 			wantQuiet(t, tb, policy.Options{keyMinManifests: "1"})
 		})
 	}
@@ -127,19 +127,19 @@ func listing(t testing.TB, manifests, files, partitions int) *tabletest.Table {
 }
 
 func TestEntriesAreClusteredByPartition(t *testing.T) {
-	defer func(was int64) { sortBytes = was }(sortBytes)
+	defer func(was int64) { table.MergeMemory = was }(table.MergeMemory)
 	for _, c := range []struct {
 		name, target, code string
 		memory             int64
 	}{
-		{"small manifests", "20000", "small-manifests", sortBytes},
+		{"small manifests", "20000", "small-manifests", table.MergeMemory},
 		{"in several passes", "20000", "small-manifests", 200_000},
 		{"with one partition past the memory", "20000", "small-manifests", 1},
-		{"full manifests that overlap", "8000", "scattered-manifests", sortBytes},
-		{"a target smaller than a header", "1", "scattered-manifests", sortBytes},
+		{"full manifests that overlap", "8000", "scattered-manifests", table.MergeMemory},
+		{"a target smaller than a header", "1", "scattered-manifests", table.MergeMemory},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			sortBytes = c.memory
+			table.MergeMemory = c.memory
 			tb, options := listing(t, 8, 200, 20), policy.Options{keyTarget: c.target}
 			listed := entries(tb)
 			r, err := tb.Plan(New(), options)

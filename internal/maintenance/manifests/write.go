@@ -2,97 +2,81 @@ package manifests
 
 import (
 	"context"
-	"maps"
 	"slices"
 
-	"icetender/internal/iceberg/manifest"
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
 )
 
-// sortBytes bounds the entries that are held in memory to be sorted. More are read in several passes.
-var sortBytes int64 = 128 << 20
+// rewrite is the plan as an executor takes it: one group for each kind of manifest and partition spec.
+func (p *plan) rewrite() engine.Plan {
+	rewrite := engine.Plan{Base: p.table.Location, Operation: engine.RewriteManifests, Sizes: engine.Sizes{Target: p.settings.target}}
+	for _, list := range shelves(p.picked) {
+		rewrite.Groups = append(rewrite.Groups, engine.Group{SpecID: list[0].SpecID, Manifests: list})
+	}
+	return rewrite
+}
 
-// entryBytes is about what an entry takes in memory, besides its path and metrics.
-const entryBytes = 400
+func (p *plan) check(executor engine.Executor) error { return executor.Check(p.table, p.rewrite()) }
 
-// write makes the new manifests, and commits nothing. After an error it has removed them.
+// write has the job's executor make the new manifests, and commits nothing. If it fails, it removes them.
 func (p *plan) write(ctx context.Context, job maintenance.Job) (fresh []table.Manifest, err error) {
-	w := p.table.NewWriter(table.NewSnapshotID())
-	w.Target = p.settings.target
+	rewrite := p.rewrite()
+	writer, err := job.Executor.Start(p.table, rewrite, job.Access)
+	if err != nil {
+		return nil, err
+	}
 	progress := run.Figure{Total: int64(len(p.picked))}
-	job.Report("rewriting", progress, run.Figure{})
-	for _, shelf := range shelves(p.picked) {
-		if err = cluster(ctx, p.table, shelf, func(e *table.Entry) error { return w.Add(ctx, manifest.Existing, e) }); err == nil {
-			fresh, err = w.Finish(ctx)
+	done := func(files, _ int64) {
+		progress.Done += files
+		job.Report("rewriting", progress, run.Figure{})
+	}
+	done(0, 0)
+	for _, group := range rewrite.Groups {
+		var written []table.Manifest
+		result, err := writer.Write(ctx, group, done)
+		if err == nil {
+			written, err = p.finish(ctx, group.Manifests, result.Manifests)
 		}
-		if err != nil {
-			w.Discard(ctx)
+		if fresh = append(fresh, written...); err != nil {
+			p.discard(ctx, fresh)
 			return nil, err
 		}
-		progress.Done += int64(len(shelf))
-		job.Report("rewriting", progress, run.Figure{})
 	}
 	return fresh, nil
 }
 
-// cluster yields the live entries of one shelf, in the order of their partitions.
-func cluster(ctx context.Context, t *table.Table, shelf []table.Manifest, yield func(*table.Entry) error) error {
-	sizes, held := map[manifest.Partition]int64{}, map[manifest.Partition][]*table.Entry{}
-	var total int64
-	err := t.ScanManifests(ctx, shelf, func(e *table.Entry) error {
-		size := int64(entryBytes + len(e.Path) + len(e.Metrics))
-		sizes[e.Partition] += size
-		if total += size; total <= sortBytes {
-			held[e.Partition] = append(held[e.Partition], e)
-		} else {
-			held = nil
-		}
-		return nil
-	})
-	if err != nil {
-		return err
+// finish merges whatever the next run would pick again. Spark leaves a lone manifest as it is, and its outputs can
+// come out small, because it counts them by the size of its inputs, which is mostly headers.
+// It returns only new manifests, even with an error.
+func (p *plan) finish(ctx context.Context, before, after []table.Manifest) ([]table.Manifest, error) {
+	written := without(after, before)
+	left := without(after, written)
+	again, err := p.settings.choose(written, p.table.Spec)
+	if err != nil || len(left)+len(again.picked) == 0 {
+		return written, err
 	}
-	order := slices.Collect(maps.Keys(sizes))
-	manifest.SortPartitions(order)
-	if held != nil {
-		return drain(order, held, yield)
-	}
-	// A pass streams its first partition, which may be of any size, and holds as many after it as fit.
-	for len(order) > 0 {
-		held = map[manifest.Partition][]*table.Entry{}
-		n := 1
-		for room := sortBytes; n < len(order) && sizes[order[n]] <= room; n++ {
-			held[order[n]], room = nil, room-sizes[order[n]]
-		}
-		err := t.ScanManifests(ctx, shelf, func(e *table.Entry) error {
-			if e.Partition == order[0] {
-				return yield(e)
-			}
-			if entries, wanted := held[e.Partition]; wanted {
-				held[e.Partition] = append(entries, e)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		if err := drain(order[1:n], held, yield); err != nil {
-			return err
-		}
-		order = order[n:]
-	}
-	return nil
+	merged, err := p.table.MergeManifests(ctx, slices.Concat(left, again.picked), p.settings.target)
+	p.discard(ctx, again.picked)
+	return append(without(written, again.picked), merged...), err
 }
 
-func drain(order []manifest.Partition, held map[manifest.Partition][]*table.Entry, yield func(*table.Entry) error) error {
-	for _, partition := range order {
-		for _, e := range held[partition] {
-			if err := yield(e); err != nil {
-				return err
-			}
-		}
+func without(list, unwanted []table.Manifest) []table.Manifest {
+	paths := map[string]bool{}
+	for _, m := range unwanted {
+		paths[m.Path] = true
 	}
-	return nil
+	return slices.DeleteFunc(slices.Clone(list), func(m table.Manifest) bool { return paths[m.Path] })
+}
+
+// discard removes manifests that no commit names.
+func (p *plan) discard(ctx context.Context, list []table.Manifest) {
+	var paths []string
+	for _, m := range list {
+		paths = append(paths, m.Path)
+	}
+	storage.Discard(ctx, p.table.Files, paths)
 }

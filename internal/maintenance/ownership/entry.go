@@ -52,7 +52,7 @@ func (e *entry) read(ctx context.Context, t *table.Table, yield func() bool) err
 	if t.Location != "" {
 		e.MetadataHome = gc.HomeOf(storage.Identity(t.Location))
 	}
-	found := newStems(gc.Folder(gc.MetadataFolder(t.Metadata)), e.Refers)
+	found := newStems(gc.Folder(table.MetadataFolder(t.Metadata)), e.Refers)
 	defer func() { e.Refers = found.list() }()
 	for _, path := range gc.History(t) {
 		found.add(path)

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/maintenance"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/outcome"
 )
 
@@ -46,7 +46,7 @@ func (in *inquiry) ownLine() line {
 		if t.Metadata.TableUUID() != in.Table.Metadata.TableUUID() {
 			continue
 		}
-		log := append(slices.Collect(t.Metadata.PreviousFiles()), table.MetadataLogEntry{MetadataFile: t.Location, TimestampMs: t.Metadata.LastUpdatedMillis()})
+		log := append(slices.Collect(t.Metadata.PreviousFiles()), icetable.MetadataLogEntry{MetadataFile: t.Location, TimestampMs: t.Metadata.LastUpdatedMillis()})
 		for i, version := range log {
 			id, number, entry := in.ids.Of(version.MetadataFile), numberOf(version.MetadataFile), logged{own: t == in.current}
 			if _, again := l.at[id]; !again {
@@ -107,11 +107,11 @@ func (in *inquiry) meetOwn(ctx context.Context, l line, strays []stray) error {
 		if _, continued := heirs[file.id]; continued || !file.end {
 			continue
 		}
-		ours := func(version table.MetadataLogEntry) bool {
+		ours := func(version icetable.MetadataLogEntry) bool {
 			id := in.ids.Of(version.MetadataFile)
 			return l.at[id].own || file.number >= 0 && heirs[id] > file.number
 		}
-		var parent table.MetadataLogEntry
+		var parent icetable.MetadataLogEntry
 		if len(file.Log) > 0 {
 			parent = file.Log[len(file.Log)-1]
 		}
@@ -140,7 +140,7 @@ func (in *inquiry) meetOwn(ctx context.Context, l line, strays []stray) error {
 
 // meetPending keeps what a version ahead of the catalog reaches. For expiry that is every file, so it first gives a
 // commit in flight a moment to land, and passes over one of our own, which expiry's commit is about to make void.
-func (in *inquiry) meetPending(ctx context.Context, file stray, parent table.MetadataLogEntry) error {
+func (in *inquiry) meetPending(ctx context.Context, file stray, parent icetable.MetadataLogEntry) error {
 	if !in.orphans && in.isOurs(ctx, file, parent) {
 		return nil
 	}
@@ -157,12 +157,12 @@ func (in *inquiry) meetPending(ctx context.Context, file stray, parent table.Met
 }
 
 // isOurs reports whether a version is a rewrite that icetender failed to commit, and so no copy.
-func (in *inquiry) isOurs(ctx context.Context, file stray, parent table.MetadataLogEntry) bool {
+func (in *inquiry) isOurs(ctx context.Context, file stray, parent icetable.MetadataLogEntry) bool {
 	version, err := in.Table.ReadVersion(ctx, file.Path)
 	if err != nil {
 		return false
 	}
 	head := version.Metadata.CurrentSnapshot()
 	return head != nil && head.TimestampMs >= parent.TimestampMs && in.current.Metadata.SnapshotByID(head.SnapshotID) == nil &&
-		head.Summary != nil && head.Summary.Properties[maintenance.SummaryRun] != ""
+		head.Summary != nil && head.Summary.Properties[table.SummaryRun] != ""
 }

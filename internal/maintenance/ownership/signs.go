@@ -71,7 +71,7 @@ func (in *inquiry) lookAround(ctx context.Context) (err error) {
 	t := in.Table
 	s := NewSigns(t, in.ids.Of)
 	in.Signs = s
-	folders := []string{gc.MetadataFolder(t.Metadata) + "/"}
+	folders := []string{table.MetadataFolder(t.Metadata) + "/"}
 	if current, _ := path.Split(t.Location); current != "" && gc.Folder(current) != gc.Folder(folders[0]) {
 		folders = append(folders, current)
 	}

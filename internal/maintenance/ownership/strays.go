@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/units"
@@ -81,7 +82,7 @@ func (in *inquiry) meetStrays(ctx context.Context) error {
 
 // nearStrays leaves out the strays in a metadata folder further down, which marks another table unread.
 func (in *inquiry) nearStrays(l line) (near []stray) {
-	own := gc.Folder(gc.MetadataFolder(in.current.Metadata))
+	own := gc.Folder(table.MetadataFolder(in.current.Metadata))
 	for _, object := range in.Signs.strays {
 		id := in.Signs.identity(object.Path)
 		_, logged := l.at[id]

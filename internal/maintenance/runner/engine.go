@@ -2,7 +2,9 @@ package runner
 
 import (
 	"context"
+	"errors"
 
+	"icetender/internal/engine"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
@@ -10,69 +12,103 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Engines is what a job has to work with.
+// Engines says which executors a job can use.
 type Engines struct {
-	// Spark is the session, inside a Spark job.
-	Spark maintenance.Spark
+	// InSparkJob is set where the runner's Spark executor has a driver.
+	InSparkJob bool
 	// NoSpark says why the run cannot be handed to a Spark job. It is empty if it can.
 	NoSpark string
 	// NativeMaxBytes, unless 0, is the most that one native plan rewrites.
 	NativeMaxBytes int64
 }
 
-// chosen is a recommendation with the engine that it was made for.
+// chosen is a recommendation with the engine that is to carry it out, and the reason for that engine.
 type chosen[T maintenance.Table] struct {
 	maintenance.Recommendation[T]
 	engine policy.Engine
 	why    string
 }
 
-// choose asks the type for a plan, and settles which engine it is for. It returns with the plan open.
-func (s *step[T]) choose(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (c chosen[T], err error) {
-	wanted, engines := s.planned.Engine, s.Engines
-	ask := func(engine policy.Engine, maxBytes int64, why string) (chosen[T], error) {
-		c.Close()
-		in.Engine, in.MaxBytes = engine, maxBytes
-		rec, err := kind.Recommend(ctx, in)
-		return chosen[T]{rec, engine, why}, err
-	}
-	if wanted == policy.Spark || engines.Spark != nil && wanted != policy.Native {
-		why := "the policy asks for Spark"
-		if wanted != policy.Spark {
-			why = "the run is in a Spark job"
-		}
-		if c, err = ask(policy.Spark, 0, why); err != nil || c.Plan == nil {
-			return c, err
-		}
-		if !c.SparkCan {
-			c.engine, c.why = policy.Native, "this work is always done in Go"
-		} else if engines.Spark == nil && engines.NoSpark != "" {
-			return c, outcome.Refuse("no-spark", "%s, but the policy asks for Spark and %s", c.Reason.Text, engines.NoSpark)
-		}
-		return c, nil
-	}
+const alwaysNative = "this work is always done in Go"
 
-	if c, err = ask(policy.Native, 0, "the policy asks for the native engine"); err != nil || c.Plan == nil {
+func (r *Runner[T]) executor(kind policy.Engine) engine.Executor {
+	if kind == policy.Spark {
+		return r.Spark
+	}
+	return r.Native
+}
+
+// ask gets a type's recommendation for one engine, and what that engine cannot do in it, if anything.
+func (r *Runner[T]) ask(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T], on policy.Engine) (c chosen[T], unsupported *outcome.Ending, err error) {
+	executor := r.executor(on)
+	c.engine, in.Executor = on, executor.Capabilities()
+	if c.Recommendation, err = kind.Recommend(ctx, in); err != nil || c.Check == nil {
+		return c, nil, err
+	}
+	if err = c.Check(executor); outcome.IsUnsupported(err) {
+		unsupported, _ = errors.AsType[*outcome.Ending](err)
+		return c, unsupported, nil
+	}
+	return c, nil, err
+}
+
+// choose asks the type for a plan, and settles which engine it is for. The caller closes the result.
+func (s *step[T]) choose(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
+	if s.planned.Engine == policy.Spark || s.Engines.InSparkJob && s.planned.Engine != policy.Native {
+		return s.preferSpark(ctx, kind, in)
+	}
+	return s.preferNative(ctx, kind, in)
+}
+
+func (s *step[T]) preferSpark(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
+	c, unsupported, err := s.runner.ask(ctx, kind, in, policy.Spark)
+	switch {
+	case err != nil || c.Plan == nil:
+	case c.Check == nil || unsupported != nil:
+		c.engine, c.why = policy.Native, alwaysNative
+	case !s.Engines.InSparkJob && s.Engines.NoSpark != "":
+		err = outcome.Refuse("no-spark", "%s, but the policy asks for Spark and %s", c.Reason.Text, s.Engines.NoSpark)
+	case s.planned.Engine == policy.Spark:
+		c.why = "the policy asks for Spark"
+	default:
+		c.why = "the run is in a Spark job"
+	}
+	return c, err
+}
+
+func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
+	c, unsupported, err := s.runner.ask(ctx, kind, in, policy.Native)
+	if err != nil || c.Plan == nil {
 		return c, err
 	}
 	limit, limited := s.nativeLimit()
-	switch large := c.SparkCan && limit > 0 && c.Bytes > limit; {
-	case c.NeedsSpark != nil && s.barred() != "":
-		return c, outcome.Refuse(c.NeedsSpark.Code, "%s; that needs Spark, and %s", c.NeedsSpark.Text, s.barred())
-	case c.NeedsSpark != nil:
-		c.engine, c.why = policy.Spark, c.NeedsSpark.Text
+	size := "the plan's " + units.FormatSize(c.Bytes)
+	switch large := limit > 0 && c.Bytes > limit && s.sparkCould(c); {
+	case unsupported != nil && s.barred() != "":
+		err = outcome.Refuse(unsupported.Code, "%s; that needs Spark, and %s", unsupported.Text, s.barred())
+	case unsupported != nil:
+		c.engine, c.why = policy.Spark, unsupported.Text
 	case large && s.barred() == "":
-		c.engine, c.why = policy.Spark, "the plan's "+units.FormatSize(c.Bytes)+" are past "+limited
+		c.engine, c.why = policy.Spark, size+" are past "+limited
 	case large:
-		return ask(policy.Native, limit, "in slices: the plan's "+units.FormatSize(c.Bytes)+" are past "+limited+", and "+s.barred())
-	case wanted != policy.Native && !c.SparkCan:
-		c.why = "this work is always done in Go"
-	case wanted != policy.Native && limit > 0:
-		c.why = "the plan's " + units.FormatSize(c.Bytes) + " are within " + limited
-	case wanted != policy.Native:
+		c.Close()
+		in.MaxBytes = limit
+		c, _, err = s.runner.ask(ctx, kind, in, policy.Native)
+		c.why = "in slices: " + size + " are past " + limited + ", and " + s.barred()
+	case s.planned.Engine == policy.Native:
+		c.why = "the policy asks for the native engine"
+	case !s.sparkCould(c):
+		c.why = alwaysNative
+	case limit > 0:
+		c.why = size + " are within " + limited
+	default:
 		c.why = "no limit is set on native plans"
 	}
-	return c, nil
+	return c, err
+}
+
+func (s *step[T]) sparkCould(c chosen[T]) bool {
+	return c.Check != nil && c.Check(s.runner.Spark) == nil
 }
 
 // barred says why this step cannot be handed to Spark, or returns "".

@@ -42,7 +42,7 @@ func (r *Runner[T]) Inspect(ctx context.Context, pass maintenance.Pass, table na
 	if err != nil {
 		return Inspection{}, err
 	}
-	health, err := loaded.Sample(ctx)
+	health, err := loaded.Sample(ctx, r.fileSizes(loaded, steps...))
 	if err != nil {
 		return Inspection{}, err
 	}
@@ -53,27 +53,24 @@ func (r *Runner[T]) Inspect(ctx context.Context, pass maintenance.Pass, table na
 		before := len(inspection.Advice)
 		for _, step := range steps {
 			if step.Type == kind.Spec().Name {
-				inspection.Advice = append(inspection.Advice, advise(ctx, kind, step, in))
+				inspection.Advice = append(inspection.Advice, r.advise(ctx, kind, step, in))
 			}
 		}
 		if len(inspection.Advice) == before {
-			inspection.Advice = append(inspection.Advice, advise(ctx, kind, run.TaskStep{}, in))
+			inspection.Advice = append(inspection.Advice, r.advise(ctx, kind, run.TaskStep{}, in))
 		}
 	}
 	return inspection, ctx.Err()
 }
 
-func advise[T maintenance.Table](ctx context.Context, kind maintenance.Type[T], step run.TaskStep, in maintenance.Input[T]) Advice {
+func (r *Runner[T]) advise(ctx context.Context, kind maintenance.Type[T], step run.TaskStep, in maintenance.Input[T]) Advice {
 	advice := Advice{Type: kind.Spec().Name, Policy: step.Policy}
 	var err error
 	if in.Options, err = kind.Spec().Resolve(step.Options, in.Table.Properties()); err != nil {
 		advice.Outcome, advice.Reason = outcome.Refused, outcome.Because("bad-option", "%v", err)
 		return advice
 	}
-	if in.Engine = policy.Native; step.Engine == policy.Spark {
-		in.Engine = policy.Spark
-	}
-	rec, err := kind.Recommend(ctx, in)
+	rec, _, err := r.ask(ctx, kind, in, step.Engine)
 	defer rec.Close()
 	advice.Outcome, advice.Reason, advice.Files, advice.Bytes = outcome.Planned, rec.Reason, rec.Files, rec.Bytes
 	if ending, ok := errors.AsType[*outcome.Ending](err); ok {

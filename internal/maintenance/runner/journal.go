@@ -24,6 +24,8 @@ type Journal interface {
 // Turn is what a step starts from.
 type Turn struct {
 	Memory run.Memory
+	// FileSizes are those that an earlier run measured the table against.
+	FileSizes sample.FileSizes
 	// Now is the store's time.
 	Now time.Time
 	// Marked is set if a trigger has come since the job began, so that what it has read may be out of date.

@@ -3,6 +3,9 @@ package runner
 import (
 	"context"
 
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark"
+	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -11,10 +14,12 @@ import (
 )
 
 // New makes a runner that reaches catalogs through the pool, which stays the caller's to close.
-func New(catalogs *catalog.Pool, archive maintenance.Archive) *Runner[*table.Table] {
+func New(catalogs *catalog.Pool, archive maintenance.Archive, driver draft.Driver) *Runner[*table.Table] {
 	return &Runner[*table.Table]{
 		Types:   Types(ownership.NewIndex(catalogs, archive)),
 		Archive: archive,
+		Native:  native.Executor{},
+		Spark:   spark.NewExecutor(driver),
 		Open: func(ctx context.Context, access policy.Access) (maintenance.Catalog[*table.Table], error) {
 			opened, err := catalogs.Open(ctx, access)
 			if err != nil {

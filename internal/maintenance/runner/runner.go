@@ -4,13 +4,14 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	"icetender/internal/engine"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
 	"icetender/internal/outcome"
 )
 
@@ -20,6 +21,8 @@ type Runner[T maintenance.Table] struct {
 	// Open reaches a catalog. It is called for every run, so it should keep its connections.
 	Open    func(ctx context.Context, access policy.Access) (maintenance.Catalog[T], error)
 	Archive maintenance.Archive
+	// Native and Spark write the files. Spark is only asked what it can do, unless the run is in a Spark job.
+	Native, Spark engine.Executor
 }
 
 // Assignment is one run, and what its job can do for it.
@@ -42,11 +45,8 @@ type Handover struct {
 
 func (*Handover) Error() string { return "the run goes on in a Spark job" }
 
-// ErrYield is the error with which Run leaves steps pending because the deadline is near.
-var ErrYield = errors.New("the job's deadline is near")
-
 // Run executes the run's pending steps in order, and stops after one that fails. How each step ended is in the
-// journal; the error is a *Handover, ErrYield, or what kept the chain from going on, such as a cancel.
+// journal; the error is a *Handover, run.ErrYield, or what kept the chain from going on, such as a cancel.
 func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 	p := &pass[T]{runner: r, Assignment: a, uuid: a.Run.UUID}
 	for i, recorded := range a.Run.Steps {
@@ -54,7 +54,7 @@ func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 			continue
 		}
 		if a.Yield() {
-			return ErrYield
+			return run.ErrYield
 		}
 		s := &step[T]{pass: p, index: i, planned: a.Run.Task.Steps[i], Entry: Entry{Step: recorded}}
 		if err := s.run(ctx); err != nil || s.Step.Outcome == outcome.Failed {
@@ -70,6 +70,19 @@ func (r *Runner[T]) find(typeName string) (maintenance.Type[T], error) {
 		return nil, outcome.Refuse("unknown-type", "this build of icetender has no type %q", typeName)
 	}
 	return r.Types[i], nil
+}
+
+// fileSizes are those of the first step that aims for some. They are zero if none does.
+func (r *Runner[T]) fileSizes(t T, steps ...run.TaskStep) sample.FileSizes {
+	for _, step := range steps {
+		if kind, err := r.find(step.Type); err == nil && kind.Spec().FileSizes != nil {
+			// Options that cannot be resolved are reported when their own step runs.
+			if resolved, err := kind.Spec().Resolve(step.Options, t.Properties()); err == nil {
+				return kind.Spec().FileSizes(resolved.Options)
+			}
+		}
+	}
+	return sample.FileSizes{}
 }
 
 // pass is what one run's steps share.

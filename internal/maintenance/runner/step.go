@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -26,6 +27,8 @@ type step[T maintenance.Table] struct {
 	index   int
 	planned run.TaskStep
 	now     time.Time
+	// sizes are what the table's files are measured against.
+	sizes sample.FileSizes
 }
 
 // run takes the step to its end and stores it. An error stops the chain.
@@ -34,7 +37,7 @@ func (s *step[T]) run(ctx context.Context) error {
 	if _, paused := errors.AsType[*outcome.Ending](err); err != nil && !paused {
 		return err
 	}
-	s.Memory, s.now = turn.Memory.Under(s.planned.Fingerprint), turn.Now
+	s.Memory, s.now, s.sizes = turn.Memory.Under(s.planned.Fingerprint), turn.Now, turn.FileSizes
 	if turn.Marked {
 		s.location = ""
 	}
@@ -90,7 +93,8 @@ func (s *step[T]) decide(ctx context.Context) error {
 		return err
 	}
 	s.Memory = s.Memory.On(s.uuid)
-	s.Memory.Idle = nil
+	s.Memory.Idle, s.Memory.FileSizes = nil, s.runner.fileSizes(s.table, s.planned)
+	s.sizes = cmp.Or(s.runner.fileSizes(s.table, s.Run.Task.Steps...), s.sizes)
 	if err := s.sample(ctx); err != nil {
 		return err
 	}
@@ -126,7 +130,7 @@ func (s *step[T]) stillIdle(ctx context.Context) (bool, error) {
 // sample reads the loaded table's health as the state before the step.
 func (s *step[T]) sample(ctx context.Context) error {
 	s.report("sampling", run.Figure{}, run.Figure{})
-	health, err := s.table.Sample(ctx)
+	health, err := s.table.Sample(ctx, s.sizes)
 	if err != nil {
 		return err
 	}

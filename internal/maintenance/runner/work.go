@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
@@ -45,7 +46,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	if s.Step.EngineReason == "" || c.engine != policy.Spark {
 		s.Step.EngineReason = c.why
 	}
-	if c.engine == policy.Spark && s.Engines.Spark == nil && !s.planned.DryRun {
+	if c.engine == policy.Spark && !s.Engines.InSparkJob && !s.planned.DryRun {
 		return &Handover{Files: c.Files, Bytes: c.Bytes}
 	}
 	rewritten := c.Bytes
@@ -67,7 +68,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 func (s *step[T]) notNeeded(rec maintenance.Recommendation[T]) {
 	s.end(outcome.NotNeeded, rec.Reason)
 	s.Memory.Leftover, s.Memory.MaxBytes = "", 0
-	if s.Engines.Spark == nil {
+	if !s.Engines.InSparkJob {
 		s.Step.Engine = policy.Native
 	}
 	if !rec.Revisit.IsZero() {
@@ -87,7 +88,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	}
 	// Only a job that dies without a word leaves this entry as the last one stored.
 	dying := s.Entry
-	if c.engine == policy.Native && c.SparkCan {
+	if c.engine == policy.Native && c.Check != nil {
 		dying.Memory.MaxBytes = max(c.Bytes/2, 1)
 	}
 	if err := s.Journal.Record(ctx, s.index, dying); err != nil {
@@ -107,7 +108,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	ending, _ := errors.AsType[*outcome.Ending](err)
 	switch {
 	case ending != nil && ending.Unsupported && c.engine == policy.Native:
-		if s.barred() != "" || s.Engines.Spark != nil {
+		if s.barred() != "" || s.Engines.InSparkJob {
 			return outcome.Refuse(ending.Code, "%s; that needs Spark, and %s", ending.Text, cmp.Or(s.barred(), "this step ran in Go"))
 		}
 		s.Step.Engine, s.Step.EngineReason = policy.Spark, ending.Text
@@ -129,19 +130,16 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	return nil
 }
 
-func (s *step[T]) job(engine policy.Engine) maintenance.Job {
-	job := maintenance.Job{
-		Now:     s.now,
-		Summary: map[string]string{maintenance.SummaryRun: s.Run.ID, maintenance.SummaryAttempt: strconv.Itoa(s.Run.Attempt)},
-		Fence:   func(ctx context.Context) error { return s.Journal.Fence(ctx, s.index) },
-		Yield:   s.Yield,
-		Report:  s.report,
-		Access:  s.Run.Task.Access,
+func (s *step[T]) job(on policy.Engine) maintenance.Job {
+	return maintenance.Job{
+		Now:      s.now,
+		Summary:  map[string]string{table.SummaryRun: s.Run.ID, table.SummaryAttempt: strconv.Itoa(s.Run.Attempt)},
+		Fence:    func(ctx context.Context) error { return s.Journal.Fence(ctx, s.index) },
+		Yield:    s.Yield,
+		Report:   s.report,
+		Access:   s.Run.Task.Access,
+		Executor: s.runner.executor(on),
 	}
-	if engine == policy.Spark {
-		job.Spark = s.Engines.Spark
-	}
-	return job
 }
 
 // validate has the plan check its work on the reloaded table, whose sample is the state after the step.
@@ -151,7 +149,7 @@ func (s *step[T]) validate(ctx context.Context, plan maintenance.Plan[T], result
 		return fmt.Errorf("reloading the table to validate it: %w", err)
 	}
 	invalid := plan.Validate(ctx, s.table, result)
-	health, err := s.table.Sample(ctx)
+	health, err := s.table.Sample(ctx, s.sizes)
 	if err == nil {
 		s.Sample, s.Step.AfterSnapshotID, s.Step.After = &health, health.SnapshotID, &health.Counts
 	}

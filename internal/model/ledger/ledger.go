@@ -3,10 +3,13 @@
 package ledger
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"icetender/internal/model/name"
 	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
 	"icetender/internal/outcome"
 )
 
@@ -57,6 +60,16 @@ func (l *Ledger) History(policy string) *History {
 		l.Policies[policy] = &History{}
 	}
 	return l.Policies[policy]
+}
+
+// FileSizes are those that a policy has aimed for on the table. They are zero if none has.
+func (l *Ledger) FileSizes() sample.FileSizes {
+	for _, policy := range slices.Sorted(maps.Keys(l.Policies)) {
+		if sizes := l.Policies[policy].Memory.FileSizes; sizes.TargetFileBytes > 0 {
+			return sizes
+		}
+	}
+	return sample.FileSizes{}
 }
 
 // Triggered is where the cooldown of a policy, as it is now, counts from. It is zero if there is none.

@@ -8,6 +8,9 @@ import (
 	"icetender/internal/outcome"
 )
 
+// ClaimCheck is how long a claimed run waits for a worker before its message is sent again.
+const ClaimCheck = 10 * time.Minute
+
 // Open is the table's one open run. Each of its steps is a slot, and all are bound to its job.
 // The run lives inside the ledger until it ends, so that one swap moves both.
 type Open struct {

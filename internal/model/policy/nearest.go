@@ -168,3 +168,8 @@ func Conflict(a, b Policy) error {
 	return fmt.Errorf("%s policies %q and %q %w: %s; attach one of them nearer, or exclude the table from one",
 		a.Type, a.Name, b.Name, ErrConflict, reason)
 }
+
+// CommitPolicies are the policies that a commit to the table triggers, in the order in which they run.
+func (c *Config) CommitPolicies(table name.Table) []Policy {
+	return slices.DeleteFunc(c.Nearest(table).Policies(), func(p Policy) bool { return !p.CommitTrigger })
+}

@@ -3,6 +3,8 @@ package policy
 import (
 	"strconv"
 	"time"
+
+	"icetender/internal/model/sample"
 )
 
 // Spec is the half of a type that configuration and scheduling need.
@@ -18,6 +20,8 @@ type Spec struct {
 	Check func(Options) (key string, err error)
 	// Conflict says why two policies of this type cannot share a table, or returns "". It may be nil.
 	Conflict func(a, b Options) string
+	// FileSizes is set for a type whose options say how large a table's data files should be.
+	FileSizes func(Options) sample.FileSizes
 }
 
 // Kind is the form of an option's value.

@@ -2,9 +2,13 @@
 package policy
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 )
+
+// ErrUnknownCatalog means that the configuration has no catalog of that name.
+var ErrUnknownCatalog = errors.New("unknown catalog")
 
 // Config is a checked configuration. It is what `apply` publishes, so its JSON is a stored format.
 type Config struct {

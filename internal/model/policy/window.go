@@ -46,3 +46,13 @@ func (g Group) Opens(now time.Time) time.Time {
 		}
 	}
 }
+
+// Day is the date in the group's time zone, and when the next one starts.
+func (g Group) Day(now time.Time) (string, time.Time) {
+	// The configuration's zones were checked when it was read, and the database is embedded.
+	if zone, err := time.LoadLocation(g.TimeZone); err == nil {
+		now = now.In(zone)
+	}
+	y, m, d := now.Date()
+	return now.Format(time.DateOnly), time.Date(y, m, d+1, 0, 0, 0, 0, now.Location()).UTC()
+}

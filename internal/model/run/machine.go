@@ -96,3 +96,6 @@ func (r *Run) Failure() outcome.Reason {
 func (c Cost) Plus(d Cost) Cost {
 	return Cost{USD: c.USD + d.USD, Estimated: c.Estimated || d.Estimated}
 }
+
+// ErrYield means that a job has left steps pending because the deadline is near.
+var ErrYield = errors.New("the job's deadline is near")

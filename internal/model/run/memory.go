@@ -20,6 +20,8 @@ type Memory struct {
 	MaxBytes int64 `json:"maxBytes,omitempty"`
 	// Leftover is the key of a deletion plan that has not been carried out to its end.
 	Leftover string `json:"leftover,omitempty"`
+	// FileSizes are those that the policy aims for, so that the runs of other policies measure the table alike.
+	FileSizes sample.FileSizes `json:"fileSizes,omitzero"`
 }
 
 // Idle is a not-needed answer that stands while the table's metadata location does.

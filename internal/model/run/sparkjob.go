@@ -2,6 +2,8 @@ package run
 
 import (
 	"errors"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -44,3 +46,22 @@ type JobStatus struct {
 	// Cost is from the billed resources. It is set once the job has ended.
 	Cost Cost
 }
+
+// MaxSortBytes is the most that is sorted at once, as in Iceberg's own procedure. A Spark job's disks are sized for it.
+const MaxSortBytes = 100 << 30
+
+// Ticket leads a worker or a Spark job to the runs of r's task.
+func (r Run) Ticket() Ticket { return Ticket{Run: ID(r.Task, r.Task.Tables[0]), Attempt: r.Attempt} }
+
+// Token is a Spark job's client token and its name.
+func (t Ticket) Token() string { return t.Run + "." + strconv.Itoa(t.Attempt) }
+
+// OfToken is the id of the run that a job's name leads to. It is false for a job that is not icetender's.
+func OfToken(token string) (id string, ok bool) {
+	id, _, _ = strings.Cut(token, ".")
+	_, ok = HomeOf(id)
+	return id, ok
+}
+
+// NoSpark is what a cluster that has not been set up says of every catalog.
+const NoSpark = "no Spark is set up here"

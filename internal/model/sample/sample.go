@@ -1,7 +1,10 @@
 // Package sample holds a table's health at one metadata version, read from metadata alone.
 package sample
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Version identifies one state of one table.
 type Version struct {
@@ -22,6 +25,17 @@ type Counts struct {
 	Records int64 `json:"records"`
 }
 
+// FileSizes are the sizes that a table's data files are measured against: its compaction policy's or, where it has
+// none, its own.
+type FileSizes struct {
+	TargetFileBytes int64 `json:"targetFileBytes"`
+	// MinFileBytes is 0 unless a policy sets a size of its own under which files are small.
+	MinFileBytes int64 `json:"minFileBytes,omitempty"`
+}
+
+// SmallBelow is the size under which a file is small and worth merging. The default is Iceberg's: 75% of the target.
+func (s FileSizes) SmallBelow() int64 { return cmp.Or(s.MinFileBytes, s.TargetFileBytes*3/4) }
+
 // SizeBounds are the upper bounds of all but the last bucket of a Sample's Histogram.
 var SizeBounds = [...]int64{64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20, 128 << 20, 256 << 20, 512 << 20, 1 << 30}
 
@@ -34,9 +48,9 @@ type Sample struct {
 	Counts
 	FormatVersion int   `json:"formatVersion"`
 	Partitions    int64 `json:"partitions"`
-	// SmallFiles are data files under 75% of TargetFileBytes, the table's own target.
-	SmallFiles      int64 `json:"smallFiles"`
-	TargetFileBytes int64 `json:"targetFileBytes"`
+	FileSizes
+	// SmallFiles are the data files that FileSizes calls small.
+	SmallFiles int64 `json:"smallFiles"`
 	// ExcessFiles are the data and delete files beyond the fewest that could hold each partition at that target.
 	ExcessFiles    int64                      `json:"excessFiles"`
 	DeleteRecords  int64                      `json:"deleteRecords"`

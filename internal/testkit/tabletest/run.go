@@ -5,10 +5,13 @@ import (
 	"io"
 	"time"
 
+	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
+	"icetender/internal/outcome"
 )
 
 type (
@@ -21,12 +24,13 @@ type (
 // Job is a native job that is never fenced off and never yields.
 func (l *Site) Job() maintenance.Job {
 	return maintenance.Job{
-		Now:     time.Now(),
-		Summary: map[string]string{maintenance.SummaryRun: "r-test", maintenance.SummaryAttempt: "1"},
-		Fence:   func(ctx context.Context) error { return ctx.Err() },
-		Yield:   func() bool { return false },
-		Report:  func(string, run.Figure, run.Figure) {},
-		Access:  l.Access,
+		Now:      time.Now(),
+		Summary:  map[string]string{table.SummaryRun: "r-test", table.SummaryAttempt: "1"},
+		Fence:    func(ctx context.Context) error { return ctx.Err() },
+		Yield:    func() bool { return false },
+		Report:   func(string, run.Figure, run.Figure) {},
+		Access:   l.Access,
+		Executor: native.Executor{},
 	}
 }
 
@@ -34,12 +38,12 @@ func (l *Site) Job() maintenance.Job {
 // The options are in canonical form: sizes in bytes, and durations as Go writes them.
 func (t *Table) Plan(kind maintenance.Type[*table.Table], options policy.Options, adjust ...func(*Input)) (Recommendation, error) {
 	ctx := t.t.Context()
-	in := Input{Path: run.Manual, Now: time.Now(), Engine: policy.Native}
+	in := Input{Path: run.Manual, Now: time.Now(), Executor: native.Executor{}.Capabilities()}
 	var err error
 	if in.Table, err = t.Open().Load(ctx, t.Name); err != nil {
 		return Recommendation{}, err
 	}
-	if in.Sample, err = in.Table.Sample(ctx); err != nil {
+	if in.Sample, err = in.Table.Sample(ctx, sample.FileSizes{}); err != nil {
 		return Recommendation{}, err
 	}
 	if in.Options, err = kind.Spec().Resolve(options, in.Table.Properties()); err != nil {
@@ -48,7 +52,13 @@ func (t *Table) Plan(kind maintenance.Type[*table.Table], options policy.Options
 	for _, f := range adjust {
 		f(&in)
 	}
-	return kind.Recommend(ctx, in)
+	r, err := kind.Recommend(ctx, in)
+	if err == nil && r.Check != nil {
+		if err := r.Check(native.Executor{}); !outcome.IsUnsupported(err) {
+			return r, err
+		}
+	}
+	return r, err
 }
 
 // Work carries out a recommendation and validates it, as the chain does. Without a plan it does nothing.

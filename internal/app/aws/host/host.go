@@ -13,13 +13,17 @@ import (
 	"icetender/internal/app/aws/telemetry"
 	"icetender/internal/control"
 	"icetender/internal/control/queue/sqs"
+	"icetender/internal/control/scheduler"
 	"icetender/internal/control/state"
+	"icetender/internal/control/supervisor"
 )
 
-// Host is a process inside the stack. Its Control has the state and the queues; a function adds the rest.
+// Host is a process inside the stack. A function asks it for the parts that it uses, and so links only those.
 type Host struct {
 	*aws.Stack
-	Control *control.Control
+	State   *state.State
+	Configs *state.ConfigCache
+	Limits  control.Settings
 	Log     *slog.Logger
 	Metrics telemetry.Metrics
 }
@@ -32,9 +36,10 @@ func New(ctx context.Context, log *slog.Logger) (*Host, error) {
 	}
 	settings := s.Limits()
 	settings.WorkerMemoryGB = float64(lambdacontext.MemoryLimitInMB) / 1024
+	st := state.New(s.Store)
 	return &Host{
 		Stack: s, Log: log, Metrics: telemetry.Metrics{Log: log, Stack: s.Name},
-		Control: &control.Control{State: state.New(s.Store), Sender: s.Sender, Settings: settings, Log: log},
+		State: st, Configs: state.NewConfigCache(st, settings.ConfigTTL), Limits: settings,
 	}, nil
 }
 
@@ -68,8 +73,16 @@ func (h *Host) Consume(handle func(ctx context.Context, body string) error) any 
 	return sqs.Consumer{Queues: h.Sender, Handle: handle, Log: h.Log}.Consume
 }
 
-// ClosesRuns equips a function that may close runs: to follow their Spark jobs, and to announce them.
-func (h *Host) ClosesRuns() {
-	h.Control.Cluster = h.Cluster()
-	h.Control.Finished = telemetry.NewAnnouncer(h.AWS, h.EventBus, h.Metrics).Finished
+// Scheduler queues its work on SQS.
+func (h *Host) Scheduler() *scheduler.Scheduler {
+	return scheduler.New(h.State, h.Configs, h.Sender, h.Limits, h.Log)
 }
+
+// Supervisor announces the runs that it closes on EventBridge.
+func (h *Host) Supervisor(removePlan func(ctx context.Context, key string) error) *supervisor.Supervisor {
+	history := supervisor.History{Finished: telemetry.NewAnnouncer(h.AWS, h.EventBus, h.Metrics).Finished, RemovePlan: removePlan}
+	return supervisor.New(h.State, h.Sender, h.Cluster(), history, h.Limits, h.Log)
+}
+
+// LeavePlan is for a function whose role cannot reach the bucket. The bucket's lifecycle rule removes the plan later.
+func LeavePlan(context.Context, string) error { return nil }

@@ -47,7 +47,7 @@ const DefaultMaxTables = 1000
 type Options struct {
 	// Pool opens the catalogs.
 	Pool *catalog.Pool
-	// SparkUnreachable is control.Cluster's Unreachable, where there is a cluster.
+	// SparkUnreachable is supervisor.Cluster's Unreachable, where there is a cluster.
 	SparkUnreachable func(policy.Catalog) string
 	MaxTables        int
 	// Archive holds the ownership index that runs have stored, which is only read.

@@ -13,7 +13,7 @@ import (
 func (v *visit) checkFiles(ctx context.Context, tables []examined) {
 	probed := map[string]bool{}
 	for _, t := range tables {
-		for _, folder := range []string{t.location, t.dataFolder} {
+		for _, folder := range t.folders {
 			if store := storeOf(folder); !probed[store] && !inTableBucket(folder) {
 				probed[store] = true
 				v.probe(ctx, t, folder)

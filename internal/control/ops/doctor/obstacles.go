@@ -67,7 +67,7 @@ func sharedLocations(tables []examined) (findings []Finding) {
 	}
 	var tenants []tenant
 	for _, t := range tables {
-		for _, folder := range slices.Compact([]string{t.location, t.dataFolder}) {
+		for _, folder := range t.folders {
 			tenants = append(tenants, tenant{storage.Identity(folder) + "/", t})
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/outcome"
@@ -23,8 +23,9 @@ type examined struct {
 	policies []policy.Policy
 	err      error
 
-	location     string
-	dataFolder   string
+	location string
+	// folders are the location and, if the table names another, the folder for its data files.
+	folders      []string
 	manifestList string
 	files        storage.FS
 	managed      catalog.Management
@@ -127,7 +128,10 @@ func (t *examined) load(ctx context.Context, c *catalog.Catalog) {
 		return
 	}
 	t.files, t.location = loaded.Files, strings.TrimRight(loaded.Metadata.Location(), "/")
-	t.dataFolder = strings.TrimRight(loaded.Metadata.Properties().Get(table.WriteDataPathKey, t.location), "/")
+	t.folders = []string{t.location}
+	if data := table.DataFolder(t.location, loaded.Metadata.Properties()); data != t.location && data != t.location+"/data" {
+		t.folders = append(t.folders, data)
+	}
 	if snapshot := loaded.Metadata.CurrentSnapshot(); snapshot != nil {
 		t.manifestList = snapshot.ManifestList
 	}

@@ -6,30 +6,28 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
-	"icetender/internal/maintenance"
 )
 
 const (
 	// manifestFiles is how many files go into one of a draft's manifests, which Spark plans in parallel.
 	manifestFiles = 5000
 	blockBytes    = 256 << 10
-	tidyTime      = 30 * time.Second
 )
 
 // Files runs a procedure on a draft of the given data and delete files. It returns the files that Spark wrote,
 // and those of the given ones that it left in place.
-func (d Draft) Files(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure, files []*table.Entry) (written []manifest.File, left []*table.Entry, err error) {
+func (d Draft) Files(ctx context.Context, procedure Procedure, files []*table.Entry) (written []manifest.File, left []*table.Entry, err error) {
 	s := d.scratchFor(files)
 	defer s.remove(ctx)
 	given, err := s.writeManifests(ctx, files)
 	if err != nil {
 		return nil, nil, err
 	}
-	after, err := s.run(ctx, job, procedure, given)
+	after, err := s.run(ctx, procedure, given)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,7 +52,7 @@ func (d Draft) Files(ctx context.Context, job maintenance.Job, procedure mainten
 }
 
 // Rows counts the live rows of a draft of the given data and delete files.
-func (d Draft) Rows(ctx context.Context, job maintenance.Job, files []*table.Entry) (int64, error) {
+func (d Draft) Rows(ctx context.Context, files []*table.Entry) (int64, error) {
 	s := d.scratchFor(files)
 	defer s.remove(ctx)
 	list, err := s.writeManifests(ctx, files)
@@ -65,7 +63,7 @@ func (d Draft) Rows(ctx context.Context, job maintenance.Job, files []*table.Ent
 	if err != nil {
 		return 0, err
 	}
-	return job.Spark.Count(ctx, job, d.Table.Name, metadata)
+	return d.Driver.Count(ctx, d.Access, d.Table.Name, metadata)
 }
 
 func (d Draft) scratchFor(files []*table.Entry) *scratch {
@@ -78,10 +76,10 @@ func (d Draft) scratchFor(files []*table.Entry) *scratch {
 }
 
 // Manifests runs a procedure on a draft of some of the table's manifests, and returns the draft's manifests after it.
-func (d Draft) Manifests(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure, list []table.Manifest) ([]table.Manifest, error) {
+func (d Draft) Manifests(ctx context.Context, procedure Procedure, list []table.Manifest) ([]table.Manifest, error) {
 	s := &scratch{Draft: d, version: d.Table.Metadata.Version()}
 	defer s.remove(ctx)
-	return s.run(ctx, job, procedure, slices.Clone(list))
+	return s.run(ctx, procedure, slices.Clone(list))
 }
 
 // scratch is the metadata files of one draft. No snapshot of the table ever names one.
@@ -97,12 +95,7 @@ func (s *scratch) newPath() string {
 	return path
 }
 
-// remove leaves to orphan cleanup what it fails to delete.
-func (s *scratch) remove(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTime)
-	defer cancel()
-	_ = s.Table.Files.Delete(ctx, s.paths)
-}
+func (s *scratch) remove(ctx context.Context) { storage.Discard(ctx, s.Table.Files, s.paths) }
 
 // writeManifests keeps each file's sequence numbers and row ids, so that Spark reads the rows as the table has them.
 func (s *scratch) writeManifests(ctx context.Context, files []*table.Entry) (list []table.Manifest, err error) {
@@ -161,12 +154,12 @@ func (s *scratch) write(ctx context.Context, list []table.Manifest) (string, err
 	return s.metadata(path)
 }
 
-func (s *scratch) run(ctx context.Context, job maintenance.Job, procedure maintenance.Procedure, list []table.Manifest) (after []table.Manifest, err error) {
+func (s *scratch) run(ctx context.Context, procedure Procedure, list []table.Manifest) (after []table.Manifest, err error) {
 	procedure.Table = s.Table.Name
 	if procedure.Draft, err = s.write(ctx, list); err != nil {
 		return nil, err
 	}
-	path, err := job.Spark.Rewrite(ctx, job, procedure)
+	path, err := s.Driver.Rewrite(ctx, s.Access, procedure)
 	if err != nil {
 		return nil, err
 	}

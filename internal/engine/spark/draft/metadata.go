@@ -9,29 +9,24 @@ import (
 	"maps"
 	"slices"
 
-	icetable "github.com/apache/iceberg-go/table"
-
+	"icetender/internal/engine"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
 )
 
 // Draft says how a table's draft differs from the table.
 type Draft struct {
+	Driver Driver
+	// Access is how Spark reaches the catalog, from which it gets access to the files.
+	Access policy.Access
 	// Table has a current snapshot.
 	Table *table.Table
 	// SpecID becomes the default spec, so that files stay in their partitions.
 	SpecID int
 	// Order becomes the sort order.
-	Order []SortField
+	Order []engine.SortField
 	// Properties are laid over the table's. An empty value removes one.
 	Properties map[string]string
-}
-
-// SortField is one field of a sort order, as table metadata spells it.
-type SortField struct {
-	SourceID  int                    `json:"source-id"`
-	Transform string                 `json:"transform"`
-	Direction icetable.SortDirection `json:"direction"`
-	NullOrder icetable.NullOrder     `json:"null-order"`
 }
 
 // firstPartitionFieldID is where Iceberg starts to number partition fields.
@@ -70,7 +65,7 @@ func (d Draft) metadata(manifestList string) (string, error) {
 		"partition-specs":       m.PartitionSpecs(),
 		"default-spec-id":       d.SpecID,
 		"last-partition-id":     lastPartitionID,
-		"sort-orders":           []any{map[string]any{"order-id": orderID, "fields": append([]SortField{}, d.Order...)}},
+		"sort-orders":           []any{map[string]any{"order-id": orderID, "fields": append([]engine.SortField{}, d.Order...)}},
 		"default-sort-order-id": orderID,
 		"properties":            properties,
 		"current-snapshot-id":   head.SnapshotID,

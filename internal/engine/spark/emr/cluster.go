@@ -42,7 +42,7 @@ type Settings struct {
 	Arguments  []string
 }
 
-// Cluster is a control.Cluster.
+// Cluster is a supervisor.Cluster.
 type Cluster struct {
 	settings  Settings
 	region    string
@@ -58,7 +58,7 @@ func New(cfg aws.Config, settings Settings) *Cluster {
 	return c
 }
 
-// Submit implements control.Cluster.
+// Submit implements supervisor.Cluster.
 func (c *Cluster) Submit(ctx context.Context, stored run.Request) (string, error) {
 	var r request
 	if err := json.Unmarshal(stored.Body, &r); err != nil || r.Version != requestVersion {
@@ -121,7 +121,7 @@ func ended(state types.JobRunState) bool {
 	return state == types.JobRunStateSuccess || state == types.JobRunStateFailed || state == types.JobRunStateCancelled
 }
 
-// Status implements control.Cluster.
+// Status implements supervisor.Cluster.
 func (c *Cluster) Status(ctx context.Context, jobID string) (run.JobStatus, error) {
 	out, err := c.api.GetJobRun(ctx, &emrserverless.GetJobRunInput{ApplicationId: &c.settings.ApplicationID, JobRunId: &jobID})
 	if _, unknown := errors.AsType[*types.ResourceNotFoundException](err); unknown {
@@ -157,7 +157,7 @@ func price(job *types.JobRun) run.Cost {
 	return run.Cost{USD: run.EMRCost(aws.ToFloat64(used.VCPUHour), aws.ToFloat64(used.MemoryGBHour), 0).USD, Estimated: true}
 }
 
-// Cancel implements control.Cluster. A job that has ended needs no cancelling.
+// Cancel implements supervisor.Cluster. A job that has ended needs no cancelling.
 func (c *Cluster) Cancel(ctx context.Context, jobID string) error {
 	_, err := c.api.CancelJobRun(ctx, &emrserverless.CancelJobRunInput{ApplicationId: &c.settings.ApplicationID, JobRunId: &jobID})
 	if err == nil {
@@ -169,7 +169,7 @@ func (c *Cluster) Cancel(ctx context.Context, jobID string) error {
 	return fmt.Errorf("cancelling the Spark job %s: %w", jobID, err)
 }
 
-// Unreachable implements control.Cluster.
+// Unreachable implements supervisor.Cluster.
 func (c *Cluster) Unreachable(catalog policy.Catalog) string {
 	return Unreachable(catalog, c.region, c.settings.InVPC)
 }

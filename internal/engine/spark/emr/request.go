@@ -40,7 +40,7 @@ type request struct {
 	Tags           map[string]string `json:"tags"`
 }
 
-// Prepare implements control.Cluster. The request holds no table name but in a tag, no filter and no catalog property.
+// Prepare implements supervisor.Cluster. The request holds no table name but in a tag, no filter and no catalog property.
 func (c *Cluster) Prepare(ctx context.Context, spec run.JobSpec) (run.Request, error) {
 	parameters, vcpus, err := c.configure(spec)
 	if err != nil {

@@ -26,8 +26,6 @@ const (
 	defaultMaxVCPUs = 16
 
 	freeDiskGB, maxDiskGB = 20, 200
-	// maxShuffle is the largest group of files that Iceberg sorts at once.
-	maxShuffle = 100 * gib
 )
 
 // shape is a worker size that EMR Serverless offers.
@@ -93,7 +91,7 @@ func size(spec run.JobSpec) (sizing, int, error) {
 
 	executors := s.allocate(max(1, (wanted+executorCores-1)/executorCores), room, spec.Bytes > 0)
 	// A sort holds its input on the executors' disks twice, less compressed than Parquet.
-	disk := 4 * min(spec.Bytes, maxShuffle) / int64(executors) / gib
+	disk := 4 * min(spec.Bytes, run.MaxSortBytes) / int64(executors) / gib
 	s.orDefault("spark.emr-serverless.executor.disk", fmt.Sprintf("%dg", min(max(disk, freeDiskGB), maxDiskGB)))
 	if !slices.ContainsFunc(spec.Task.Steps, rewrites) {
 		return s, driverCores, nil

@@ -44,34 +44,29 @@ type Settings struct {
 	Dir string
 	// Runner is the command that the driver starts, in the working directory of the process that submits.
 	Runner []string
-	// SparkSubmit takes the place of CommandVariable.
+	// SparkSubmit is what Find returned. Without it the cluster takes no new plan, but it can still follow and
+	// cancel the jobs that another process started.
 	SparkSubmit string
-	// Ended, unless nil, is called when a job that this process started has ended.
-	Ended func(jobID, jobName string)
 }
 
-// Cluster is a control.Cluster of one machine.
+// Cluster is a supervisor.Cluster of one machine.
 type Cluster struct {
 	settings Settings
 }
 
-// Find returns the local Spark that the user has named, or nil.
-func Find(settings Settings) (*Cluster, error) {
-	command := cmp.Or(settings.SparkSubmit, os.Getenv(CommandVariable))
-	if command == "" {
-		return nil, nil
+// New keeps its jobs in the settings' folder, which must be an absolute path.
+func New(settings Settings) *Cluster { return &Cluster{settings} }
+
+// Find resolves the given spark-submit, or else the one that CommandVariable names. It is "" if there is neither.
+func Find(command string) (string, error) {
+	if command = cmp.Or(command, os.Getenv(CommandVariable)); command == "" {
+		return "", nil
 	}
 	found, err := exec.LookPath(command)
 	if err != nil {
-		return nil, fmt.Errorf("finding spark-submit: %w", err)
+		return "", fmt.Errorf("finding spark-submit: %w", err)
 	}
-	if settings.SparkSubmit, err = filepath.Abs(found); err != nil {
-		return nil, err
-	}
-	if settings.Dir, err = filepath.Abs(settings.Dir); err != nil {
-		return nil, err
-	}
-	return &Cluster{settings}, nil
+	return filepath.Abs(found)
 }
 
 type request struct {
@@ -80,10 +75,15 @@ type request struct {
 	Timeout time.Duration `json:"timeout"`
 }
 
-// Unreachable implements control.Cluster. A local job reaches whatever this process does.
-func (*Cluster) Unreachable(policy.Catalog) string { return "" }
+// Unreachable implements supervisor.Cluster. A local job reaches whatever this process does.
+func (c *Cluster) Unreachable(policy.Catalog) string {
+	if c.settings.SparkSubmit == "" {
+		return run.NoSpark
+	}
+	return ""
+}
 
-// Prepare implements control.Cluster.
+// Prepare implements supervisor.Cluster.
 func (c *Cluster) Prepare(_ context.Context, spec run.JobSpec) (run.Request, error) {
 	cores := min(runtime.NumCPU(), cmp.Or(spec.MaxVCPUs, runtime.NumCPU()))
 	command := []string{c.settings.SparkSubmit, "--master", fmt.Sprintf("local[%d]", cores)}
@@ -140,7 +140,7 @@ func (c *Cluster) process(jobID string) Process {
 	return Process(filepath.Join(c.settings.Dir, filepath.Base(jobID)))
 }
 
-// Submit implements control.Cluster.
+// Submit implements supervisor.Cluster.
 func (c *Cluster) Submit(_ context.Context, stored run.Request) (string, error) {
 	var r request
 	if err := json.Unmarshal(stored.Body, &r); err != nil || r.Version != requestVersion {
@@ -163,11 +163,7 @@ func (c *Cluster) Submit(_ context.Context, stored run.Request) (string, error) 
 		}
 	}
 	env := append(os.Environ(), infra.JobIDVariable+"="+id, infra.TimeoutVariable+"="+r.Timeout.String())
-	return id, p.Start("", r.Command, env, func() {
-		if c.settings.Ended != nil {
-			c.settings.Ended(id, id)
-		}
-	})
+	return id, p.Start("", r.Command, env, func() {})
 }
 
 func (c *Cluster) prune() {
@@ -182,7 +178,7 @@ func (c *Cluster) prune() {
 	}
 }
 
-// Status implements control.Cluster. It also stops a job that is past its timeout.
+// Status implements supervisor.Cluster. It also stops a job that is past its timeout.
 func (c *Cluster) Status(_ context.Context, jobID string) (run.JobStatus, error) {
 	p := c.process(jobID)
 	running, err := p.Running()
@@ -199,7 +195,7 @@ func (c *Cluster) Status(_ context.Context, jobID string) (run.JobStatus, error)
 	return run.JobStatus{Logs: p.Log()}, err
 }
 
-// Cancel implements control.Cluster.
+// Cancel implements supervisor.Cluster.
 func (c *Cluster) Cancel(_ context.Context, jobID string) error {
 	return c.process(jobID).Stop("the job was cancelled")
 }

@@ -13,19 +13,13 @@ import (
 )
 
 // start submits one job twice, with a shell script for spark-submit. It returns a cluster that has not seen the job.
-func start(t *testing.T, script string, timeout time.Duration) (other *submit.Cluster, id string, ended chan string) {
+func start(t *testing.T, script string, timeout time.Duration) (other *submit.Cluster, id string) {
 	t.Helper()
 	settings := submit.Settings{Dir: t.TempDir(), SparkSubmit: filepath.Join(t.TempDir(), "spark submit"), Runner: []string{"runner"}}
 	if err := os.WriteFile(settings.SparkSubmit, []byte("#!/bin/sh\n"+script), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	other, err := submit.Find(settings)
-	if err != nil {
-		t.Fatal(err)
-	}
-	ended = make(chan string, 2)
-	settings.Ended = func(id, _ string) { ended <- id }
-	cluster, _ := submit.Find(settings)
+	other, cluster := submit.New(settings), submit.New(settings)
 	request, err := cluster.Prepare(t.Context(), run.JobSpec{Ticket: run.Ticket{Run: "r-1", Attempt: 2}, Token: "token", Timeout: timeout})
 	for range 2 {
 		if err == nil {
@@ -36,7 +30,7 @@ func start(t *testing.T, script string, timeout time.Duration) (other *submit.Cl
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = other.Cancel(t.Context(), id) })
-	return other, id, ended
+	return other, id
 }
 
 func ending(t *testing.T, cluster *submit.Cluster, id string) (status run.JobStatus) {
@@ -52,14 +46,11 @@ func ending(t *testing.T, cluster *submit.Cluster, id string) (status run.JobSta
 }
 
 func TestJobRunsOnceAndLeavesNothingBehind(t *testing.T) {
-	cluster, id, ended := start(t, `echo "$ICETENDER_SPARK_JOB_ID $*"; sleep 1000 &`, 0)
-	if got := <-ended; got != id {
-		t.Errorf("%q ended, want %q", got, id)
-	}
-	status, err := cluster.Status(t.Context(), id)
+	cluster, id := start(t, `echo "$ICETENDER_SPARK_JOB_ID $*"; sleep 1000 &`, 0)
+	status := ending(t, cluster, id)
 	log, _ := os.ReadFile(status.Logs)
-	if err != nil || !status.Ended || status.Error != "" {
-		t.Errorf("status is %+v, %v", status, err)
+	if status.Error != "" {
+		t.Errorf("status is %+v", status)
 	}
 	if strings.Count(string(log), "\n") != 1 || !strings.HasPrefix(string(log), id) || !strings.HasSuffix(string(log), "driver.py r-1 2 runner\n") {
 		t.Errorf("the log is %q", log)
@@ -78,7 +69,7 @@ func TestEndingsAreExplained(t *testing.T) {
 		"past its timeout":                         {script: "sleep 1000", timeout: time.Nanosecond},
 		"cancelled":                                {script: "sleep 1000", cancel: true},
 	} {
-		cluster, id, _ := start(t, c.script, c.timeout)
+		cluster, id := start(t, c.script, c.timeout)
 		if c.cancel {
 			if err := cluster.Cancel(t.Context(), id); err != nil {
 				t.Fatal(err)
@@ -92,11 +83,11 @@ func TestEndingsAreExplained(t *testing.T) {
 
 func TestThereIsNoLocalSparkUnlessOneIsNamed(t *testing.T) {
 	t.Setenv(submit.CommandVariable, "")
-	if cluster, err := submit.Find(submit.Settings{}); cluster != nil || err != nil {
-		t.Errorf("got %v, %v", cluster, err)
+	if found, err := submit.Find(""); found != "" || err != nil {
+		t.Errorf("got %v, %v", found, err)
 	}
 	t.Setenv(submit.CommandVariable, filepath.Join(t.TempDir(), "missing"))
-	if _, err := submit.Find(submit.Settings{}); err == nil {
+	if _, err := submit.Find(""); err == nil {
 		t.Error("a missing spark-submit was accepted")
 	}
 }

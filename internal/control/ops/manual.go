@@ -1,0 +1,103 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// Order is a person's request to maintain one table now, whatever its triggers, cooldowns, windows and budgets.
+type Order struct {
+	Table name.Table
+	// Only, unless empty, names the types to run.
+	Only   []string
+	DryRun bool
+	// PassBegan is shared by the orders of one command, and is by the store's clock. Zero is the time of the claim.
+	PassBegan time.Time
+	// Salt is the command's own random number. Without one, two commands that order a table in the same instant
+	// would build the same task, and each would take the other's run for its own.
+	Salt int64
+}
+
+// Policies are those that the order would run, in chain order.
+func (o Order) Policies(cfg *policy.Config) []policy.Policy {
+	return slices.DeleteFunc(cfg.Nearest(o.Table).Policies(), func(p policy.Policy) bool {
+		return len(o.Only) > 0 && !slices.Contains(o.Only, p.Type)
+	})
+}
+
+// Claim opens a manual run and sends it to a worker.
+// A table that is busy, parked or refused by its policies gets a run that has already ended and says why.
+// One to which no policy applies gets none.
+func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) (*run.Run, error) {
+	policies, refusal := order.Policies(cfg), outcome.Reason{}
+	for _, choice := range cfg.Nearest(order.Table) {
+		if choice.Conflict != nil {
+			refusal = outcome.Because("policy-conflict", "%v", choice.Conflict)
+			policies = append(policies, policy.Policy{Type: choice.Type})
+		}
+	}
+	if len(policies) == 0 {
+		return nil, nil
+	}
+	// The table may be locked by a run whose job has died, and on a laptop nothing else would notice.
+	if err := op.supervisor.Recover(ctx, order.Table); err != nil {
+		op.log.WarnContext(ctx, "the table's open run could not be checked", "table", order.Table.String(), "error", err)
+	}
+	var r run.Run
+	err := op.state.Update(ctx, func(tx *state.Tx) error {
+		l, now := tx.Ledger(order.Table), tx.Now()
+		if l.Holds(r.Task) {
+			return nil
+		}
+		l.Tasks++
+		t, err := run.NewTask(cfg, run.Manual, []name.Table{order.Table}, policies, now, l.Tasks^order.Salt)
+		if err != nil {
+			refusal = outcome.Because("auth-disagrees", "%v", err)
+			t = run.RefusedTask(cfg, order.Table, policies, now, l.Tasks^order.Salt)
+		}
+		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), run.OtherCatalogs(cfg, order.Table.Catalog)
+		for i := range t.Steps {
+			t.Steps[i].DryRun = t.Steps[i].DryRun || order.DryRun
+		}
+		why := l.Refuses(t, now)
+		if refusal.Code == "" && why == nil {
+			l.Claim(t, now, ledger.ClaimCheck)
+			r = l.Open.Run
+			return nil
+		}
+		r = run.New(t, order.Table, now)
+		if refusal.Code != "" {
+			why = &refusal
+			for i := range r.Steps {
+				r.Steps[i].Outcome, r.Steps[i].Reason = outcome.Refused, refusal
+			}
+		}
+		r.Close(run.Succeeded, *why, now)
+		tx.File(r)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if r.State.Open() {
+		if err := queue.SendWork(ctx, op.sender, r, "claim"); err != nil {
+			why := outcome.Because("send-failed", "the run could not be queued: %v", err)
+			if err := op.supervisor.Fail(ctx, r.Task, why, func(o *ledger.Open) bool { return o.Run.State == run.Claimed }); err != nil {
+				return nil, err
+			}
+			r, err = op.state.Run(ctx, r.ID)
+			return &r, err
+		}
+	}
+	return &r, nil
+}

@@ -1,0 +1,72 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// Commit records that a table has had a commit, and enqueues its chain if it may run now. Once it returns
+// without an error the commit is durable. The reason says what came of it.
+func (s *Scheduler) Commit(ctx context.Context, table name.Table) (outcome.Reason, error) {
+	cfg, err := s.configs.Config(ctx)
+	if err == nil && len(cfg.CommitPolicies(cfg.Fold(table))) == 0 {
+		// Nothing will be stored, so a policy that was applied a moment ago must not be missed.
+		cfg, err = s.configs.Within(ctx, time.Second)
+	}
+	if err != nil {
+		return outcome.Reason{}, err
+	}
+	if _, ok := cfg.Catalogs[table.Catalog]; !ok {
+		return outcome.Reason{}, fmt.Errorf("%w %q", policy.ErrUnknownCatalog, table.Catalog)
+	}
+	if err := table.Check(); err != nil {
+		return outcome.Reason{}, err
+	}
+	table = cfg.Fold(table)
+	why, built, err := s.trigger(ctx, cfg, table, cfg.CommitPolicies(table), nil)
+	if err == nil {
+		s.send(ctx, built...)
+	}
+	return why, err
+}
+
+// trigger marks policies on the commit path, if wanted is nil or agrees, and returns the task to send, if any.
+func (s *Scheduler) trigger(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why outcome.Reason, built []run.Task, err error) {
+	if len(policies) == 0 {
+		if err := cfg.Nearest(table).Err(); err != nil {
+			return outcome.Because("policy-conflict", "%v", err), nil, nil
+		}
+		return outcome.Because("no-policy", "no policy with commitTrigger applies to %s", table), nil, nil
+	}
+	err = s.state.Update(ctx, func(tx *state.Tx) error {
+		l, now := tx.Ledger(table), tx.Now()
+		why, built = outcome.Reason{}, nil
+		if wanted != nil && !wanted(l) {
+			return nil
+		}
+		marked := len(l.Marks)
+		for _, p := range policies {
+			l.Adopt(p.Name, p.Fingerprint())
+			mark := ledger.Mark{Policy: p.Name, Path: run.OnCommit, Since: now}
+			if last := l.Triggered(p.Name, p.Fingerprint(), run.OnCommit); !last.IsZero() {
+				mark.NotBefore = last.Add(run.MinInterval(p, run.OnCommit))
+			}
+			l.Mark(mark)
+		}
+		news := len(l.Marks) > marked
+		if built, why = enqueue(cfg, l, run.PendingKey(run.OnCommit, ""), now); news {
+			// A commit that changes nothing must cost no write, so only the first leaves a note.
+			l.Note = ledger.Note{At: now, Path: run.OnCommit, Reason: why}
+		}
+		return nil
+	})
+	return why, built, err
+}

@@ -1,0 +1,120 @@
+package scheduler
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"icetender/internal/control"
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// enqueue builds the task for a ledger's ready marks with one key, and makes it pending.
+// It returns that task, or none, and the reason either way.
+func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([]run.Task, outcome.Reason) {
+	if why := l.Blocked(key, now); why != nil {
+		return nil, *why
+	}
+	marks := slices.DeleteFunc(l.Ready(now), func(m ledger.Mark) bool { return m.Key() != key })
+	if len(marks) == 0 {
+		return nil, waiting(l, key)
+	}
+	path := marks[0].Path
+	var policies []policy.Policy
+	for _, p := range cfg.Nearest(l.Table).Policies() {
+		i := slices.IndexFunc(marks, func(m ledger.Mark) bool { return m.Policy == p.Name })
+		if i >= 0 && triggers(p, path) {
+			policies = append(policies, p)
+			marks = slices.Delete(marks, i, i+1)
+		}
+	}
+	for _, m := range marks {
+		why := outcome.Because("policy-gone", "policy %s no longer applies to the table on the %s path", m.Policy, path)
+		if err := cfg.Nearest(l.Table).Err(); err != nil {
+			why = outcome.Because("policy-conflict", "%v", err)
+		}
+		l.Clear(m.Policy, path, why, now)
+	}
+	if len(policies) == 0 {
+		return nil, l.Note.Reason
+	}
+	t, err := run.NewTask(cfg, path, []name.Table{l.Table}, policies, now, l.Tasks)
+	if err != nil {
+		for _, p := range policies {
+			l.Clear(p.Name, path, outcome.Because("auth-disagrees", "%v", err), now)
+		}
+		return nil, l.Note.Reason
+	}
+	if path == run.OnCron {
+		t.PassBegan = l.Triggered(policies[0].Name, t.Steps[0].Fingerprint, path)
+	}
+	l.Forget(func(policyName string) bool { _, ok := cfg.Policy(policyName); return ok })
+	for _, step := range t.Steps {
+		l.Adopt(step.Policy, step.Fingerprint)
+	}
+	l.Enqueue(t, now)
+	return []run.Task{t}, l.Note.Reason
+}
+
+func triggers(p policy.Policy, path run.Trigger) bool {
+	return path == run.OnCommit && p.CommitTrigger || path == run.OnCron && p.TimeTrigger != ""
+}
+
+// waiting says when the first of the marks with a key will have its turn.
+func waiting(l *ledger.Ledger, key string) outcome.Reason {
+	var first ledger.Mark
+	for _, m := range l.Marks {
+		if m.Key() == key && (first.Policy == "" || m.ReadyAt().Before(first.ReadyAt())) {
+			first = m
+		}
+	}
+	if first.HeldUntil.After(first.NotBefore) {
+		return outcome.Because("held", "%s is marked, and held until %s", first.Policy, ledger.Stamp(first.HeldUntil))
+	}
+	return outcome.Because("cooldown", "%s is marked, and inside minInterval until %s", first.Policy, ledger.Stamp(first.NotBefore))
+}
+
+// send queues pending tasks for dispatch. A failure only delays them, since their marks are stored.
+func (s *Scheduler) send(ctx context.Context, tasks ...run.Task) {
+	for _, q := range []queue.Name{queue.Commit, queue.Cron} {
+		mine := slices.DeleteFunc(slices.Clone(tasks), func(t run.Task) bool { return (t.Path == run.OnCommit) != (q == queue.Commit) })
+		if len(mine) == 0 {
+			continue
+		}
+		if err := s.sendTo(ctx, q, mine); err != nil {
+			s.log.WarnContext(ctx, "sending tasks failed; reconcile will build them again", "queue", q, "tasks", len(mine), "error", err)
+			s.unsend(ctx, mine, err)
+		}
+	}
+}
+
+func (s *Scheduler) sendTo(ctx context.Context, q queue.Name, tasks []run.Task) (err error) {
+	messages := make([]queue.Message, len(tasks))
+	for i, t := range tasks {
+		if messages[i], err = queue.NewMessage(t.MessageGroup(), t.ID, t); err != nil {
+			return err
+		}
+	}
+	return s.sender.Send(ctx, q, messages...)
+}
+
+// unsend spares tasks that may not have been sent the wait for their expiry.
+func (s *Scheduler) unsend(ctx context.Context, tasks []run.Task, cause error) {
+	err := control.Each(s.settings.Parallel, tasks, func(_ int, t run.Task) error {
+		return s.state.Update(ctx, func(tx *state.Tx) error {
+			for _, table := range t.Tables {
+				tx.Ledger(table).Drop(t, outcome.Because("send-failed", "task %s could not be queued: %v", t.ID, cause), tx.Now())
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		s.log.WarnContext(ctx, "unsent tasks stay pending until they expire", "error", err)
+	}
+}

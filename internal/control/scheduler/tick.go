@@ -1,0 +1,136 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"icetender/internal/control/queue"
+	"icetender/internal/control/state"
+	"icetender/internal/model/run"
+	"icetender/internal/model/schedule"
+)
+
+// maxCatchUp bounds the walk over missed fires. Past it, the schedule counts on from now.
+const maxCatchUp = 10_000
+
+// Tick opens an expansion for each timer that is due, and drives every open one. A missed tick is
+// caught up once, and a repeated one does nothing new.
+func (s *Scheduler) Tick(ctx context.Context) error {
+	published, err := s.configs.Applied(ctx)
+	if err != nil {
+		return err
+	}
+	stored, err := s.state.Timers(ctx)
+	if err != nil {
+		return err
+	}
+	now, err := s.state.Now(ctx)
+	if err != nil {
+		return err
+	}
+	known := map[state.TimerID]state.Timer{}
+	for _, timer := range stored {
+		known[timer.TimerID] = timer
+	}
+	var messages []queue.Message
+	var errs []error
+	for _, id := range timers(published) {
+		timer := known[id]
+		timer.TimerID = id
+		if err := s.fire(ctx, published, &timer, now); err != nil {
+			errs = append(errs, fmt.Errorf("firing the %s of %s: %w", id.Kind, id.Name, err))
+			continue
+		}
+		if timer.Expansion != nil {
+			group := "expand:" + run.Digest(26, string(id.Kind), id.Name)
+			// One message a minute keeps an expansion going without piling up behind it.
+			m, err := queue.NewMessage(group, group+":"+strconv.FormatInt(timer.Fired.UnixMilli(), 10)+":"+strconv.FormatInt(now.Unix()/60, 10), id)
+			messages, errs = append(messages, m), append(errs, err)
+		}
+	}
+	if len(messages) > 0 {
+		errs = append(errs, s.sender.Send(ctx, queue.Expand, messages...))
+	}
+	return errors.Join(errs...)
+}
+
+// timers are those that the configuration calls for.
+func timers(published state.Published) (ids []state.TimerID) {
+	for _, p := range published.Config.Policies {
+		if p.Enabled && p.TimeTrigger != "" {
+			ids = append(ids, state.TimerID{Kind: state.CronTimer, Name: p.Name})
+		}
+		if _, changed := published.Changed[p.Name]; p.Enabled && p.CommitTrigger && changed {
+			ids = append(ids, state.TimerID{Kind: state.ChangeTimer, Name: p.Name})
+		}
+	}
+	for _, catalog := range slices.Sorted(maps.Keys(published.Config.Catalogs)) {
+		if published.Config.Catalogs[catalog].Poll > 0 {
+			ids = append(ids, state.TimerID{Kind: state.PollTimer, Name: catalog})
+		}
+	}
+	return ids
+}
+
+// fire advances a timer that is due and opens its expansion, in one write. One that is still expanding waits.
+func (s *Scheduler) fire(ctx context.Context, published state.Published, timer *state.Timer, now time.Time) error {
+	if timer.Expansion != nil {
+		return nil
+	}
+	at, err := due(published, *timer, now)
+	if err != nil || at.IsZero() {
+		return err
+	}
+	seen := timer.Fired
+	return s.state.Update(ctx, func(tx *state.Tx) error {
+		stored := tx.Timer(timer.TimerID)
+		if stored.Fired.Equal(seen) && stored.Expansion == nil {
+			stored.Fired, stored.Expansion = at, &state.Expansion{}
+		}
+		*timer = *stored
+		return nil
+	})
+}
+
+// due is the latest time, up to now, at which the timer should have fired and has not. It is zero if there is none.
+func due(published state.Published, timer state.Timer, now time.Time) (at time.Time, err error) {
+	switch timer.Kind {
+	case state.ChangeTimer:
+		if changed := published.Changed[timer.Name]; changed.After(timer.Fired) {
+			at = changed
+		}
+		return at, nil
+	case state.PollTimer:
+		if slot := now.Truncate(published.Config.Catalogs[timer.Name].Poll); slot.After(timer.Fired) {
+			at = slot
+		}
+		return at, nil
+	}
+	next, upcoming, err := NextFire(published, timer)
+	for n := 0; err == nil && !next.IsZero() && !next.After(now); n++ {
+		if n == maxCatchUp {
+			return now, nil
+		}
+		at, next = next, upcoming(next)
+	}
+	return at.UTC(), err
+}
+
+// NextFire is a cron timer's first fire that has not happened, and the way to those after it.
+func NextFire(published state.Published, timer state.Timer) (time.Time, func(time.Time) time.Time, error) {
+	p, _ := published.Config.Policy(timer.Name)
+	cron, err := schedule.Parse(p.TimeTrigger, p.TimeZone)
+	if err != nil {
+		return time.Time{}, nil, err
+	}
+	from := published.Scheduled[p.Name]
+	if timer.Fired.After(from) {
+		from = timer.Fired
+	}
+	return cron.Next(from), cron.Next, nil
+}

@@ -1,0 +1,136 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/name"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// purgeEvery is how many runs a table finishes between two purges of its history.
+const purgeEvery = 20
+
+// Closing is how an open run is to end.
+type Closing struct {
+	As   run.State
+	Why  outcome.Reason
+	Cost run.Cost
+}
+
+// Cancelled is why the steps of a cancelled run did not end.
+var Cancelled = outcome.Because("cancelled", "the run was cancelled before the step ended")
+
+// Verdict says how a run ends, given the error that stopped its steps.
+func Verdict(ctx context.Context, err error) (run.State, outcome.Reason) {
+	switch {
+	case err == nil:
+		return run.Succeeded, outcome.Reason{}
+	case errors.Is(err, run.ErrYield), errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
+		return run.Succeeded, outcome.Because("unreached", "the worker's deadline came first; the step has its turn in the next run")
+	case errors.Is(err, run.ErrCancelled):
+		return run.Cancelled, Cancelled
+	case ctx.Err() != nil:
+		return run.Cancelled, outcome.Because("interrupted", "the process was stopped before the step ended")
+	}
+	return run.Failed, outcome.Because("error", "%v", err)
+}
+
+// Finish closes the open runs of those tables for which decide gives a closing. Each run's slots, history,
+// health, spending and capacity change in one write.
+func (s *Supervisor) Finish(ctx context.Context, tables []name.Table, decide func(*state.Tx, *ledger.Ledger) *Closing) error {
+	var errs []error
+	for _, table := range tables {
+		var closed *run.Run
+		var count int64
+		err := s.state.Update(ctx, func(tx *state.Tx) error {
+			l := tx.Ledger(table)
+			if closed = nil; l.Open == nil {
+				return nil
+			}
+			if end := decide(tx, l); end != nil {
+				closed, count = new(closeRun(tx, l, *end)), l.Runs
+			}
+			return nil
+		})
+		if errs = append(errs, err); err == nil && closed != nil {
+			s.announce(ctx, *closed, count)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func closeRun(tx *state.Tx, l *ledger.Ledger, end Closing) run.Run {
+	admitted := l.Open.Admitted
+	l.Open.Run.Cost = l.Open.Run.Cost.Plus(end.Cost)
+	r := l.Finish(end.As, end.Why, tx.Now())
+	tx.File(r)
+
+	health := tx.Health(r.Table)
+	health.LastRun, health.Parked = state.LastRun{ID: r.ID, State: r.State, FinishedAt: r.FinishedAt}, ""
+	for _, step := range r.Steps {
+		if health.LastRun.Trouble == "" && (step.Outcome == outcome.Failed || step.Outcome == outcome.Refused) {
+			health.LastRun.Trouble = step.Text
+		}
+	}
+	if l.Parked != nil {
+		health.Parked = l.Parked.Text
+	}
+	if outcome.Gone(r.Failure().Code) {
+		*health = state.Health{Table: r.Table}
+	}
+
+	if groups := r.Task.Groups(); r.Cost.USD > 0 {
+		for _, group := range groups {
+			today, _ := group.Day(tx.Now())
+			tx.Charge(group.Name, today, r.ID, r.Cost.USD/float64(len(groups)))
+		}
+	}
+	if admitted {
+		tx.Capacity().Leave(r.Task.ID)
+	}
+	return r
+}
+
+// openOf are the ledgers in which the task's run is still open.
+func openOf(tx *state.Tx, t run.Task) (open []*ledger.Ledger) {
+	for _, table := range t.Tables {
+		if l := tx.Ledger(table); l.Holds(t) {
+			open = append(open, l)
+		}
+	}
+	return open
+}
+
+// announce tells of a closed run, the table's count-th, and now and then purges the table's history.
+func (s *Supervisor) announce(ctx context.Context, r run.Run, count int64) {
+	s.log.InfoContext(ctx, "run finished", "table", r.Table.String(), "run", r.ID, "state", r.State, "error", r.Error, "costUsd", r.Cost.USD)
+	s.history.Finished(ctx, r)
+	if count%purgeEvery != 0 {
+		return
+	}
+	purged, err := s.state.Purge(ctx, r.Table)
+	for _, old := range purged {
+		for _, step := range old.Steps {
+			if step.Deletions != nil {
+				err = errors.Join(err, s.history.RemovePlan(ctx, step.Deletions.Key))
+			}
+		}
+	}
+	if err != nil {
+		s.log.WarnContext(ctx, "purging history failed; a later run will", "table", r.Table.String(), "error", err)
+	}
+}
+
+// Fail closes those of a task's open runs that still meet a condition.
+func (s *Supervisor) Fail(ctx context.Context, t run.Task, why outcome.Reason, still func(*ledger.Open) bool) error {
+	return s.Finish(ctx, t.Tables, func(_ *state.Tx, l *ledger.Ledger) *Closing {
+		if !l.Holds(t) || !still(l.Open) {
+			return nil
+		}
+		return &Closing{As: run.Failed, Why: why}
+	})
+}

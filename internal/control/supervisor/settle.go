@@ -1,0 +1,112 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"icetender/internal/control/state"
+	"icetender/internal/model/ledger"
+	"icetender/internal/model/run"
+	"icetender/internal/outcome"
+)
+
+// queueAllowance is how long past its own timeout a Spark job may last, since the cluster may queue it first.
+const queueAllowance = 7 * time.Hour
+
+// Settle closes the runs of a Spark job that has ended. Its arguments come from a state event, which is
+// only a hint: the cluster is asked, so events may come twice, early or late. The name may be empty.
+func (s *Supervisor) Settle(ctx context.Context, jobID, jobName string) error {
+	r, err := s.runOfJob(ctx, jobID, jobName)
+	if errors.Is(err, state.ErrNoRun) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := s.settle(ctx, r, jobID); err != nil {
+		return err
+	}
+	return s.admitWaiting(ctx, false)
+}
+
+func (s *Supervisor) runOfJob(ctx context.Context, jobID, jobName string) (run.Run, error) {
+	if id, ok := run.OfToken(jobName); ok {
+		r, err := s.state.Run(ctx, id)
+		if err == nil && (r.Request == nil || r.Request.Token != jobName) {
+			err = state.ErrNoRun
+		}
+		return r, err
+	}
+	open, err := s.state.OpenRuns(ctx)
+	if err != nil {
+		return run.Run{}, err
+	}
+	for _, r := range open {
+		if r.Request != nil && r.JobID == jobID {
+			return r, nil
+		}
+	}
+	return run.Run{}, state.ErrNoRun
+}
+
+// settle asks the cluster about a run's job. It closes the task's runs if the job has ended, and stops a
+// job that was cancelled or has outlived every timeout.
+func (s *Supervisor) settle(ctx context.Context, r run.Run, jobID string) error {
+	t := r.Task
+	status, err := s.cluster.Status(ctx, jobID)
+	if err != nil {
+		return fmt.Errorf("asking about Spark job %s of run %s: %w", jobID, r.ID, err)
+	}
+	// An event can come before the submit's answer is stored.
+	ours := func(o *ledger.Open) bool { return o.Run.Request != nil && (o.Run.JobID == jobID || o.Run.JobID == "") }
+	if status.Ended {
+		share := run.Cost{USD: status.Cost.USD / float64(len(t.Tables)), Estimated: status.Cost.Estimated}
+		return s.Finish(ctx, t.Tables, func(_ *state.Tx, l *ledger.Ledger) *Closing {
+			if !l.Holds(t) || !ours(l.Open) {
+				return nil
+			}
+			l.Open.Run.JobID, l.Open.Run.Logs = jobID, status.Logs
+			as, why := jobVerdict(l.Open.Run, status)
+			return &Closing{As: as, Why: why, Cost: share}
+		})
+	}
+	var stop, lost bool
+	err = s.state.Update(ctx, func(tx *state.Tx) error {
+		stop, lost = false, false
+		for _, l := range openOf(tx, t) {
+			if o := l.Open; ours(o) && o.Run.State != run.Waiting {
+				o.Run.JobID, o.Run.Logs = jobID, status.Logs
+				if !o.Check.After(tx.Now()) {
+					o.Check = tx.Now().Add(s.settings.SparkCheck)
+				}
+				lost = lost || tx.Now().Sub(o.Since) > s.settings.SparkTimeout+queueAllowance
+				stop = stop || lost || o.Run.Cancelling
+			}
+		}
+		return nil
+	})
+	if err == nil && stop {
+		err = s.cluster.Cancel(ctx, jobID)
+	}
+	if lost {
+		why := outcome.Because("spark-timeout", "Spark job %s had not ended %s after its timeout", jobID, queueAllowance)
+		err = errors.Join(err, s.Fail(ctx, t, why, ours))
+	}
+	return err
+}
+
+// jobVerdict says how a run ends, given how its job did.
+func jobVerdict(r run.Run, status run.JobStatus) (run.State, outcome.Reason) {
+	switch {
+	case !r.Ended(outcome.Pending) || r.Ended(outcome.Failed):
+		return run.Succeeded, outcome.Reason{}
+	case r.Cancelling:
+		return run.Cancelled, Cancelled
+	case status.Error != "":
+		return run.Failed, outcome.Because("spark-failed", "Spark job %s: %s", r.JobID, status.Error)
+	case r.State != run.Running:
+		return run.Failed, outcome.Because("spark-failed", "Spark job %s ended without starting the run", r.JobID)
+	}
+	return run.Succeeded, outcome.Because("unreached", "Spark job %s ended first; the step has its turn in the next run", r.JobID)
+}

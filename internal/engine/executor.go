@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
+)
+
+// Executor carries out plans. It writes new files and checks them, but it never commits and never deletes an input.
+// The base table that it is given is the version that the plan's Base names.
+type Executor interface {
+	Capabilities() Capabilities
+	// Check tells from metadata alone whether the executor can carry out the plan. It returns outcome.Unsupported
+	// if only another executor could, and any other error if none should try.
+	Check(base *table.Table, plan Plan) error
+	// Start prepares to write the plan's groups. Access is for an executor that opens the catalog by itself.
+	Start(base *table.Table, plan Plan, access policy.Access) (Writer, error)
+}
+
+// Capabilities are what an executor can do with any table.
+type Capabilities struct {
+	Engine     policy.Engine
+	Operations []Operation
+	// Parallel is how many groups it takes at once.
+	Parallel int
+	// KeepGoing is set if the other groups should still be written and committed after one has failed.
+	KeepGoing bool
+}
+
+// Can reports whether the executor has the operation.
+func (c Capabilities) Can(operation Operation) bool { return slices.Contains(c.Operations, operation) }
+
+// Writer writes the groups of one plan. It is safe for concurrent use.
+type Writer interface {
+	// Reserve waits until there is memory or disk space for a group.
+	Reserve(ctx context.Context, group Group) (release func(), err error)
+	// Write writes and checks a group's outputs, and calls done as it finishes inputs. If it fails, it removes
+	// whatever it wrote.
+	Write(ctx context.Context, group Group, done func(files, bytes int64)) (Result, error)
+}
+
+// Result is a group's outputs.
+type Result struct {
+	Files []manifest.File
+	// Manifests take the place of the group's. An input that the executor left as it was is among them.
+	Manifests             []manifest.Manifest
+	RowsRead, RowsDeleted int64
+	// BytesCopied were written without being encoded again.
+	BytesCopied int64
+}
+
+// Paths are those of the result's Files.
+func (r Result) Paths() (paths []string) {
+	for _, file := range r.Files {
+		paths = append(paths, file.Path)
+	}
+	return paths
+}

@@ -1,0 +1,109 @@
+package native
+
+import (
+	"context"
+	"slices"
+
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
+)
+
+// Executor is the engine.Executor that works in this process.
+type Executor struct{}
+
+// Capabilities implements engine.Executor. Of the groups in flight, those that do not fit in memory wait in Reserve.
+func (Executor) Capabilities() engine.Capabilities {
+	return engine.Capabilities{Engine: policy.Native, Operations: []engine.Operation{engine.BinPack, engine.RewriteManifests}, Parallel: 32}
+}
+
+// Check implements engine.Executor.
+func (e Executor) Check(base *table.Table, plan engine.Plan) error {
+	if _, err := e.Start(base, plan, policy.Access{}); err != nil {
+		return err
+	}
+	for _, g := range plan.Groups {
+		for _, entry := range slices.Concat(g.Deletes, g.Inputs) {
+			if err := Readable(entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Start implements engine.Executor.
+func (Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (engine.Writer, error) {
+	switch plan.Operation {
+	case engine.RewriteManifests:
+		return manifestWriter{base, plan.Sizes.Target}, nil
+	case engine.BinPack:
+		described, err := Describe(base)
+		if err != nil {
+			return nil, err
+		}
+		rewriter, err := New(described, plan.Sizes, plan.Reencode)
+		return dataWriter{base, rewriter}, err
+	case engine.Sort, engine.ZOrder:
+		files, bytes := plan.Totals()
+		return nil, outcome.Unsupported("needs-sort", "%s in %s must be %s", units.FormatSize(bytes), units.Count(files, "file"), plan.Ordered())
+	}
+	return nil, outcome.Unsupported("small-deletes", "the native engine cannot merge position delete files")
+}
+
+// Describe gathers what a rewrite needs to know of a table.
+func Describe(t *table.Table) (Table, error) {
+	m := t.Metadata
+	written, err := t.Document.Schemas()
+	described := Table{
+		Files: t.Files, Location: m.Location(), Properties: m.Properties(),
+		Schema: m.CurrentSchema(), History: m.Schemas(), Written: written, Lineage: m.Version() >= 3,
+	}
+	for _, f := range m.SortOrder().Fields() {
+		if f.Transform.PreservesOrder() {
+			described.SortedBy = append(described.SortedBy, f.SourceID())
+		}
+	}
+	return described, err
+}
+
+// Bind looks up a planned group's partition spec in its table.
+func Bind(t *table.Table, g engine.Group) (Group, error) {
+	spec, err := t.Spec(g.SpecID)
+	return Group{Spec: spec, Partition: g.Partition, Inputs: g.Inputs, Deletes: g.Deletes}, err
+}
+
+type dataWriter struct {
+	base     *table.Table
+	rewriter *Rewriter
+}
+
+func (dataWriter) Reserve(ctx context.Context, g engine.Group) (func(), error) {
+	return Reserve(ctx, Group{Inputs: g.Inputs, Deletes: g.Deletes})
+}
+
+func (w dataWriter) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (engine.Result, error) {
+	bound, err := Bind(w.base, g)
+	if err != nil {
+		return engine.Result{}, err
+	}
+	return w.rewriter.Rewrite(ctx, bound, done)
+}
+
+type manifestWriter struct {
+	base   *table.Table
+	target int64
+}
+
+// Reserve need not wait, because MergeManifests bounds its own memory.
+func (manifestWriter) Reserve(context.Context, engine.Group) (func(), error) { return func() {}, nil }
+
+func (w manifestWriter) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (engine.Result, error) {
+	merged, err := w.base.MergeManifests(ctx, g.Manifests, w.target)
+	if err == nil {
+		done(int64(len(g.Manifests)), 0)
+	}
+	return engine.Result{Manifests: merged}, err
+}

@@ -1,0 +1,114 @@
+// Package engine is the contract between the types of maintenance, which plan rewrites and commit them, and the
+// executors, which write the new files. The packages below it are the executors.
+package engine
+
+import (
+	"strings"
+
+	"github.com/apache/iceberg-go/table"
+
+	"icetender/internal/iceberg/manifest"
+)
+
+// Operation is what a plan does with each of its groups.
+type Operation string
+
+// The operations. The first three are spelled as compaction's strategies are.
+const (
+	BinPack          Operation = "binpack"
+	Sort             Operation = "sort"
+	ZOrder           Operation = "zorder"
+	MergeDeletes     Operation = "merge-position-deletes"
+	RewriteManifests Operation = "rewrite-manifests"
+)
+
+// Plan is a rewrite as plain data. It refers to nothing in the process that made it, so it can be sent as JSON to
+// any executor that can read the table's files.
+type Plan struct {
+	// Base is the location of the table metadata that the plan was made from.
+	Base      string
+	Operation Operation
+	Sizes     Sizes
+	// Reencode forbids copying column chunks as they are stored.
+	Reencode bool
+	// Order is set for Sort and ZOrder.
+	Order  Order
+	Groups []Group
+}
+
+// Group is files of one partition spec that are rewritten together. An executor writes each group on its own.
+type Group struct {
+	SpecID    int
+	Partition manifest.Partition
+	// Inputs are data files, and Deletes are all the delete files that may apply to them. MergeDeletes rewrites the
+	// Deletes and leaves the Inputs alone.
+	Inputs, Deletes []*manifest.Entry
+	// Manifests are the inputs of RewriteManifests. They all list data files, or all list delete files.
+	Manifests []manifest.Manifest
+}
+
+// Bytes is the size of the group's data files.
+func (g Group) Bytes() (bytes int64) {
+	for _, f := range g.Inputs {
+		bytes += f.Size
+	}
+	return bytes
+}
+
+// Rows is how many rows the group's data files hold, before deletes are applied.
+func (g Group) Rows() (rows int64) {
+	for _, f := range g.Inputs {
+		rows += f.Records
+	}
+	return rows
+}
+
+// Sizes are the band in which a file is left alone, and the size that outputs aim for.
+type Sizes struct{ Min, Target, Max int64 }
+
+// Files is the number of files over which so many bytes should be spread evenly.
+func (s Sizes) Files(bytes int64) int64 {
+	n := max(1, (bytes+s.Target/2)/s.Target)
+	switch {
+	case bytes/n > s.Max:
+		return n + 1
+	case n > 1 && bytes/n < s.Min && bytes/(n-1) <= s.Max:
+		return n - 1
+	}
+	return n
+}
+
+// Order is how a sort or a z-order arranges rows.
+type Order struct {
+	Fields []SortField
+	// Columns are the full names of the fields' source columns.
+	Columns []string
+	// Folder is where the outputs go, below the table's data folder.
+	Folder string
+	// SortOrderID is set if every output will be sorted by the table's sort order of that id.
+	SortOrderID *int
+}
+
+// SortField is one field of a sort order, as table metadata spells it.
+type SortField struct {
+	SourceID  int                 `json:"source-id"`
+	Transform string              `json:"transform"`
+	Direction table.SortDirection `json:"direction"`
+	NullOrder table.NullOrder     `json:"null-order"`
+}
+
+// Ordered describes a sort's result, as in "sorted by day, id".
+func (p Plan) Ordered() string {
+	if p.Operation == ZOrder {
+		return "z-ordered by " + strings.Join(p.Order.Columns, ", ")
+	}
+	return "sorted by " + strings.Join(p.Order.Columns, ", ")
+}
+
+// Totals counts the data files of all the groups, and their bytes.
+func (p Plan) Totals() (files, bytes int64) {
+	for _, g := range p.Groups {
+		files, bytes = files+int64(len(g.Inputs)), bytes+g.Bytes()
+	}
+	return files, bytes
+}

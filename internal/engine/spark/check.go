@@ -1,0 +1,136 @@
+package spark
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/semaphore"
+
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/outcome"
+)
+
+func checkFailed(g native.Group, format string, args ...any) error {
+	return outcome.Fail(native.CodeCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
+}
+
+// audits bounds the groups whose keys and files are in memory at once. Spark has many more in hand.
+var audits = semaphore.NewWeighted(2)
+
+// expect finds what Spark must write, before it starts, and refuses a file that engines read differently.
+// Deleted rows are counted here or, in files that only Java reads, by Iceberg's own reader and not by Spark.
+func expect(ctx context.Context, d draft.Draft, g native.Group) (*native.Audit, error) {
+	t, err := native.Describe(d.Table)
+	if err != nil {
+		return nil, err
+	}
+	if err := audits.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	audit, err := native.NewAudit(ctx, t, g)
+	if audits.Release(1); err != nil || audit.Counted {
+		return audit, err
+	}
+	live, err := d.Rows(ctx, slices.Concat(g.Inputs, g.Deletes))
+	audit.Deleted = rowsOf(g) - live
+	return audit, err
+}
+
+// checkData holds what Spark wrote against what was expected of it.
+func checkData(ctx context.Context, t *table.Table, g native.Group, expected *native.Audit, written []manifest.File, left []*table.Entry) error {
+	if err := checkPlaces(g, manifest.Data, written, left); err != nil {
+		return err
+	}
+	var rows int64
+	for _, f := range written {
+		rows += f.Records
+	}
+	if live := rowsOf(g) - expected.Deleted; rows != live {
+		return checkFailed(g, "Spark wrote %d rows where the manifests and delete files leave %d", rows, live)
+	}
+	if expected.Deleted == 0 {
+		if err := checkNulls(t.Metadata.CurrentSchema(), g, written); err != nil {
+			return err
+		}
+	}
+	return expected.CheckValues(ctx, written, expected.Deleted)
+}
+
+// checkPlaces sees that every file of one content was rewritten, and that the outputs are in the group's partition,
+// where the deletes that land meanwhile will find them.
+func checkPlaces(g native.Group, content manifest.Content, written []manifest.File, left []*table.Entry) error {
+	if i := slices.IndexFunc(left, func(e *table.Entry) bool { return e.Content == content }); i >= 0 {
+		return checkFailed(g, "Spark did not rewrite %s", left[i].Path)
+	}
+	for _, f := range written {
+		if f.Content != content || f.IsVector() {
+			return checkFailed(g, "Spark wrote %s, which is not the kind of file that it was asked for", f.Path)
+		}
+		if f.SpecID != g.Spec.ID || f.Partition != g.Partition {
+			return checkFailed(g, "Spark found rows that do not belong in their files' partition, %s", g.Spec.Path(g.Partition))
+		}
+	}
+	return nil
+}
+
+// checkNulls compares the null counts of the top-level columns that have one in every file.
+func checkNulls(schema *iceberg.Schema, g native.Group, written []manifest.File) error {
+	nulls := map[int][2]int64{}
+	for _, f := range schema.Fields() {
+		if _, plain := f.Type.(iceberg.PrimitiveType); plain {
+			nulls[f.ID] = [2]int64{}
+		}
+	}
+	add := func(side int, f *manifest.File) {
+		counts := f.Metrics.Decode().NullCounts
+		for id, sums := range nulls {
+			if n, counted := counts[id]; counted {
+				sums[side] += n
+				nulls[id] = sums
+			} else {
+				delete(nulls, id)
+			}
+		}
+	}
+	for _, f := range g.Inputs {
+		add(0, &f.File)
+	}
+	for i := range written {
+		add(1, &written[i])
+	}
+	for _, f := range schema.Fields() {
+		if sums := nulls[f.ID]; sums[0] != sums[1] {
+			return checkFailed(g, "the manifests list %d nulls in column %s and Spark wrote %d", sums[0], f.Name, sums[1])
+		}
+	}
+	return nil
+}
+
+// checkDeletes sees that merged position deletes remove as many of the data files' rows as their inputs do.
+func checkDeletes(ctx context.Context, t *table.Table, g native.Group, written []manifest.File, left []*table.Entry) error {
+	if err := checkPlaces(g, manifest.PositionDeletes, written, left); err != nil {
+		return err
+	}
+	before, err := native.DeletedPositions(ctx, t.Files, g)
+	if err != nil {
+		return err
+	}
+	var sequence int64
+	for _, d := range g.Deletes {
+		sequence = max(sequence, d.Sequence)
+	}
+	g.Deletes = nil
+	for _, f := range written {
+		g.Deletes = append(g.Deletes, &table.Entry{File: f, Sequence: sequence})
+	}
+	after, err := native.DeletedPositions(ctx, t.Files, g)
+	if err == nil && after != before {
+		err = checkFailed(g, "the position deletes removed %d rows, and Spark's merge of them removes %d", before, after)
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+package spark
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/semaphore"
+
+	"icetender/internal/engine"
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/run"
+)
+
+// oneGroup is a limit on Spark's file groups that none reaches, since the plan has made the groups already.
+const oneGroup = 1 << 50
+
+// writer runs one procedure for each group, on a draft that holds only that group's files.
+type writer struct {
+	driver draft.Driver
+	access policy.Access
+	base   *table.Table
+	plan   engine.Plan
+	// disk is the space that the job has for shuffles.
+	disk *semaphore.Weighted
+}
+
+func (w *writer) Reserve(ctx context.Context, g engine.Group) (func(), error) {
+	bytes := min(g.Bytes(), run.MaxSortBytes)
+	return func() { w.disk.Release(bytes) }, w.disk.Acquire(ctx, bytes)
+}
+
+func (w *writer) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (result engine.Result, err error) {
+	d := draft.Draft{Driver: w.driver, Access: w.access, Table: w.base, SpecID: g.SpecID}
+	bound, err := native.Bind(w.base, g)
+	switch {
+	case err != nil:
+	case w.plan.Operation == engine.RewriteManifests:
+		d.Properties = map[string]string{"commit.manifest.target-size-bytes": fmt.Sprint(w.plan.Sizes.Target)}
+		result.Manifests, err = d.Manifests(ctx, draft.Procedure{Name: "rewrite_manifests"}, g.Manifests)
+	case w.plan.Operation == engine.MergeDeletes:
+		result.Files, err = mergeDeletes(ctx, d, bound)
+	default:
+		result, err = w.rewriteData(ctx, d, bound)
+	}
+	if err != nil {
+		storage.Discard(ctx, w.base.Files, result.Paths())
+		return engine.Result{}, err
+	}
+	done(int64(len(g.Inputs)+len(g.Manifests)), g.Bytes())
+	return result, nil
+}
+
+// rewriteData returns the files that Spark wrote even if they fail their check, so that they can be removed.
+func (w *writer) rewriteData(ctx context.Context, d draft.Draft, g native.Group) (engine.Result, error) {
+	procedure := w.dataProcedure(&d, g.Spec)
+	expected, err := expect(ctx, d, g)
+	if err != nil {
+		return engine.Result{}, err
+	}
+	written, left, err := d.Files(ctx, procedure, slices.Concat(g.Inputs, g.Deletes))
+	if err == nil {
+		err = checkData(ctx, w.base, g, expected, written, left)
+	}
+	for i := range written {
+		written[i].SortOrderID = w.plan.Order.SortOrderID
+	}
+	return engine.Result{Files: written, RowsRead: rowsOf(g), RowsDeleted: expected.Deleted}, err
+}
+
+// dataProcedure also gives the draft the plan's sort order and output folder.
+func (w *writer) dataProcedure(d *draft.Draft, spec *manifest.Spec) draft.Procedure {
+	sizes, order := w.plan.Sizes, w.plan.Order
+	procedure := draft.Procedure{Name: "rewrite_data_files", Strategy: string(w.plan.Operation), Options: map[string]string{
+		"rewrite-all":               "true",
+		"max-file-group-size-bytes": fmt.Sprint(oneGroup),
+		"target-file-size-bytes":    fmt.Sprint(sizes.Target),
+		"min-file-size-bytes":       fmt.Sprint(sizes.Min),
+		"max-file-size-bytes":       fmt.Sprint(sizes.Max),
+	}}
+	switch {
+	case w.plan.Operation == engine.BinPack:
+		return procedure
+	case w.plan.Operation == engine.Sort:
+		d.Order = order.Fields
+	case constantIn(spec, order):
+		// Any arrangement is in that order, and Spark refuses to be asked for it.
+		procedure.Strategy = string(engine.BinPack)
+	default:
+		procedure.Columns = order.Columns
+	}
+	folder := table.DataFolder(w.base.Metadata.Location(), w.base.Properties()) + "/" + order.Folder
+	d.Properties = map[string]string{"write.data.path": folder, "write.location-provider.impl": ""}
+	return procedure
+}
+
+// constantIn reports whether each partition of the spec has a single value of every column in the order.
+func constantIn(spec *manifest.Spec, order engine.Order) bool {
+	return !slices.ContainsFunc(order.Fields, func(column engine.SortField) bool {
+		return !slices.ContainsFunc(spec.Fields, func(f manifest.PartitionField) bool {
+			return f.SourceID() == column.SourceID && f.Transform.Equals(iceberg.IdentityTransform{})
+		})
+	})
+}
+
+// mergeDeletes returns the files that Spark wrote even if they fail their check.
+func mergeDeletes(ctx context.Context, d draft.Draft, g native.Group) ([]manifest.File, error) {
+	const granularity = "write.delete.granularity"
+	d.Properties = map[string]string{
+		// Spark's own default, a delete file for each data file, can make more files than it was given.
+		granularity:                   cmp.Or(d.Table.Properties()[granularity], "partition"),
+		"write.delete.format.default": "parquet",
+		// A smaller target would make files that the next run merges again.
+		"write.delete.target-file-size-bytes": "",
+	}
+	written, left, err := d.Files(ctx, draft.Procedure{Name: "rewrite_position_delete_files", Options: map[string]string{
+		"rewrite-all": "true", "max-file-group-size-bytes": fmt.Sprint(oneGroup),
+	}}, slices.Concat(g.Inputs, g.Deletes))
+	if err == nil {
+		err = checkDeletes(ctx, d.Table, g, written, left)
+	}
+	return written, err
+}
+
+func rowsOf(g native.Group) int64 { return engine.Group{Inputs: g.Inputs}.Rows() }

@@ -1,0 +1,218 @@
+package compaction
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/engine"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
+)
+
+// smallDeletes is 75% of Iceberg's default target for a delete file.
+const smallDeletes = 48 << 20
+
+// withDeleteMerges adds to a plan, if the executor can do it, the merging of position deletes that have piled up on files which are
+// not worth rewriting. Format 3 has no need of it: a data file has one deletion vector at most.
+func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, error) {
+	if !in.Executor.Can(engine.MergeDeletes) || p.table.Metadata.Version() != 2 {
+		return r, nil
+	}
+	rewritten := map[*table.Entry]bool{}
+	for _, g := range p.groups {
+		for _, f := range g.files {
+			rewritten[f.Entry] = true
+		}
+	}
+	m := &merging{plan: p, first: r.Plan, piles: map[partitionKey]bool{}}
+	var files int64
+	for _, partition := range p.partitions {
+		pile := p.pile(partition, p.settings, rewritten)
+		if cool := partition.written.Add(p.settings.quiet); len(pile) > 0 && p.settings.quiet > 0 && cool.After(in.Now) {
+			if r.Revisit.IsZero() || cool.Before(r.Revisit) {
+				r.Revisit, r.Holds = cool, cool
+			}
+		} else if len(pile) > 0 {
+			m.piles[partitionKey{partition.spec.ID, partition.tuple}] = true
+			files, r.Bytes = files+int64(len(pile)), r.Bytes+engine.Group{Inputs: pile}.Bytes()
+		}
+	}
+	if files == 0 {
+		return r, nil
+	}
+	why := outcome.Because("small-deletes", "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
+	if r.Plan != nil {
+		why = outcome.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
+	}
+	r.Plan, r.Check, r.Reason, r.Files, r.Holds = m, m.check, why, r.Files+files, time.Time{}
+	return r, nil
+}
+
+// pile is the small position delete files of those data files in a partition that have min-input-files of them.
+func (v *survey) pile(p *partition, s settings, except map[*table.Entry]bool) (pile []*table.Entry) {
+	enough, seen := max(2, s.minInputs), map[*table.Entry]bool{}
+	for _, f := range p.files {
+		if f.deleteFiles < enough || except[f.Entry] {
+			continue
+		}
+		small := slices.DeleteFunc(slices.Clone(v.deletes.For(f.Entry)), func(d *table.Entry) bool {
+			return d.Content != manifest.PositionDeletes || d.Size >= smallDeletes || !bites(d, f.Entry) ||
+				d.SpecID != f.SpecID || d.Partition != f.Partition || native.Readable(d) != nil
+		})
+		for _, d := range small {
+			if len(small) >= enough && !seen[d] {
+				seen[d], pile = true, append(pile, d)
+			}
+		}
+	}
+	return pile
+}
+
+// merging is a plan that merges position deletes, after another plan if there is one.
+type merging struct {
+	plan  *plan
+	first maintenance.Plan[*table.Table]
+	piles map[partitionKey]bool
+	// firstResult is first's own, and snapshots are the merges'.
+	firstResult maintenance.Result
+	snapshots   []int64
+	in, out     int64
+}
+
+func (m *merging) check(executor engine.Executor) error {
+	if len(m.plan.groups) > 0 {
+		if err := m.plan.check(executor); err != nil {
+			return err
+		}
+	}
+	return executor.Check(m.plan.table, engine.Plan{Base: m.plan.table.Location, Operation: engine.MergeDeletes})
+}
+
+// Work implements maintenance.Plan.
+func (m *merging) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
+	if m.first != nil {
+		if m.firstResult, err = m.first.Work(ctx, job); err != nil || m.firstResult.Left != nil {
+			return m.firstResult, err
+		}
+	}
+	result = m.firstResult
+	result.Left, err = m.merge(ctx, job)
+	result.Snapshots = slices.Concat(result.Snapshots, m.snapshots)
+	if result.Figures == nil {
+		result.Figures = map[string]int64{}
+	} else {
+		result.Summary += "; "
+	}
+	result.Summary += fmt.Sprintf("merged %s into %d", units.Count(m.in, "position delete file"), m.out)
+	result.Figures["deleteFilesRewritten"], result.Figures["deleteFilesWritten"] = m.in, m.out
+	return result, err
+}
+
+// merge plans afresh, since the first plan has dropped delete files. It commits as many partitions at a time
+// as the executor takes at once.
+func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome.Reason, err error) {
+	t, err := m.plan.table.Reload(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Spark drops the deletes of any data file that the draft lacks, so `where` must not narrow it.
+	s := m.plan.settings
+	s.where = nil
+	v, err := newSurvey(ctx, t, s, m.piles)
+	if err != nil {
+		return nil, err
+	}
+	rewrite := engine.Plan{Base: t.Location, Operation: engine.MergeDeletes}
+	for _, p := range v.partitions {
+		g := engine.Group{SpecID: p.spec.ID, Partition: p.tuple, Deletes: v.pile(p, s, nil)}
+		for _, f := range p.files {
+			g.Inputs = append(g.Inputs, f.Entry)
+		}
+		if len(g.Deletes) > 0 {
+			rewrite.Groups = append(rewrite.Groups, g)
+		}
+	}
+	writer, err := job.Executor.Start(t, rewrite, job.Access)
+	if err != nil {
+		return nil, err
+	}
+	var failure error
+	for batch := range slices.Chunk(rewrite.Groups, job.Executor.Capabilities().Parallel) {
+		if job.Yield() {
+			return new(outcome.Because("deadline", "the deadline came with position deletes still to merge")), failure
+		}
+		groups := make([]table.Group, len(batch))
+		var tasks errgroup.Group
+		for i, g := range batch {
+			tasks.Go(func() error {
+				result, err := writer.Write(ctx, g, func(int64, int64) {})
+				if err == nil {
+					groups[i] = table.Group{Inputs: g.Deletes, Outputs: result.Files}
+				}
+				return err
+			})
+		}
+		failure = cmp.Or(failure, tasks.Wait())
+		groups = slices.DeleteFunc(groups, func(g table.Group) bool { return len(g.Inputs) == 0 })
+		conflict, err := m.commit(ctx, job, t, groups)
+		if left = cmp.Or(left, conflict); err != nil {
+			return left, err
+		}
+	}
+	if m.in == 0 && m.first == nil && left == nil {
+		left = new(outcome.Because("conflict", "other commits changed the delete files first, and left nothing to merge"))
+	}
+	return left, failure
+}
+
+func (m *merging) commit(ctx context.Context, job maintenance.Job, t *table.Table, groups []table.Group) (conflict *outcome.Reason, err error) {
+	if len(groups) == 0 {
+		return nil, nil
+	}
+	replaced, err := t.Replace(ctx, job.CommitOptions(), groups, native.ReadPaths)
+	storage.Discard(ctx, t.Files, replaced.Discard)
+	if replaced.SnapshotID != 0 {
+		m.snapshots = append(m.snapshots, replaced.SnapshotID)
+	}
+	for i, g := range groups {
+		if why, lost := replaced.Conflicts[i]; lost {
+			conflict = new(outcome.Because("conflict", "a merge of position deletes lost to another commit, because %s", why))
+		} else if replaced.SnapshotID != 0 {
+			m.in, m.out = m.in+int64(len(g.Inputs)), m.out+int64(len(g.Outputs))
+		}
+	}
+	return conflict, err
+}
+
+// Validate implements maintenance.Plan. A merge's snapshot holds its parent's records.
+func (m *merging) Validate(ctx context.Context, after *table.Table, _ maintenance.Result) error {
+	if m.first != nil {
+		if err := m.first.Validate(ctx, after, m.firstResult); err != nil {
+			return err
+		}
+	}
+	for _, id := range m.snapshots {
+		parent, ours, err := after.Compare(ctx, id)
+		if errors.Is(err, table.ErrExpired) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if ours.Records != parent.Records {
+			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d merged only delete files, yet changed the table's records by %d: roll back to its parent",
+				id, ours.Records-parent.Records)
+		}
+	}
+	return nil
+}

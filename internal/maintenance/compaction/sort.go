@@ -1,0 +1,117 @@
+package compaction
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"icetender/internal/maintenance"
+	"icetender/internal/model/run"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
+)
+
+// recommendSort plans a sort or a z-order of the partitions that have new data since they were last sorted.
+func recommendSort(in input, p *plan) (recommendation, error) {
+	o, err := orderOf(p.settings, p.table.Metadata)
+	if err != nil {
+		return recommendation{}, err
+	}
+	// The native engine's limit is not Spark's.
+	p.limit, p.sliced = p.settings.maxBytes, false
+	s := sorter{p.settings, "/" + o.folder() + "/"}
+	c := s.choose(p.partitions, in.Now)
+	p.order = &o
+	by := p.rewrite().Ordered()
+	p.groups, p.deferred = c.groups, c.deferred
+
+	r := recommendation{Revisit: c.revisit}
+	if len(c.groups) == 0 {
+		r.Reason = outcome.Because("sorted", "0 of %d partitions have new data since they were %s", len(p.partitions), by)
+		if c.hot > 0 || c.deferred > 0 || len(p.partitions) == 0 && p.dataFiles > 0 {
+			r.Reason = p.whyNot(c)
+		}
+		r.Holds = cmp.Or(c.revisit, maintenance.Forever)
+		return withDeleteMerges(in, p, r)
+	}
+	if err := p.checkSpecs(); err != nil {
+		return recommendation{}, err
+	}
+	due, partitions := 0, map[*partition]bool{}
+	for _, g := range c.groups {
+		due, partitions[g.partition] = due+len(s.due(g.files)), true
+	}
+	parts := []string{fmt.Sprintf("%d of %d partitions are to be %s, for %s new or changed since they last were",
+		len(partitions), len(p.partitions), by, units.Count(int64(due), "file"))}
+	if c.hot > 0 {
+		parts = append(parts, p.hotText(c))
+	}
+	if c.deferred > 0 {
+		parts = append(parts, p.deferredText())
+	}
+	r.Plan, r.Reason, r.Check = p, outcome.Reason{Code: "unsorted", Text: strings.Join(parts, "; ")}, p.check
+	r.Files, r.Bytes = c.totals()
+	return withDeleteMerges(in, p, r)
+}
+
+// sorter is the pure planner of sorts.
+type sorter struct {
+	settings
+	// mark is in the path of every file that is in the wanted order.
+	mark string
+}
+
+// due are the files that call for a sort, whatever their sizes.
+func (s sorter) due(files []file) []file {
+	return slices.DeleteFunc(slices.Clone(files), func(f file) bool { return strings.Contains(f.Path, s.mark) && !s.deleteHeavy(f) })
+}
+
+// choose takes whole partitions, since new files overlap the old. Those with the largest share of new data go first.
+func (s sorter) choose(partitions []*partition, now time.Time) (c choice) {
+	var ready []*partition
+	share := map[*partition]float64{}
+	for _, p := range partitions {
+		due, cool := s.due(p.files), p.written.Add(s.quiet)
+		switch {
+		case len(due) == 0:
+		case s.quiet > 0 && cool.After(now):
+			if c.hot++; c.hot == 1 || cool.Before(c.revisit) {
+				c.revisit = cool
+			}
+		default:
+			ready, share[p] = append(ready, p), float64(sizeOf(due))/float64(max(1, sizeOf(p.files)))
+		}
+	}
+	slices.SortStableFunc(ready, func(a, b *partition) int { return cmp.Compare(share[b], share[a]) })
+	room := cmp.Or(s.maxBytes, mostSize)
+	most := min(room, run.MaxSortBytes)
+	for _, p := range ready {
+		for _, files := range s.split(p.files, most) {
+			if size := sizeOf(files); size > room {
+				c.deferred += size
+			} else {
+				c.groups, room = append(c.groups, group{p, files}), room-size
+			}
+		}
+	}
+	return c
+}
+
+// split cuts a partition that cannot be sorted at once. Only its due files are then taken, so that it settles.
+func (s sorter) split(files []file, most int64) (groups [][]file) {
+	if sizeOf(files) <= most {
+		return [][]file{files}
+	}
+	files = s.due(files)
+	slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	for len(files) > 0 {
+		n, size := 1, files[0].Size
+		for n < len(files) && size+files[n].Size <= most {
+			n, size = n+1, size+files[n].Size
+		}
+		groups, files = append(groups, files[:n:n]), files[n:]
+	}
+	return groups
+}
