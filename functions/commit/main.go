@@ -13,6 +13,7 @@ import (
 	"icetender/internal/app/aws/host"
 	"icetender/internal/control/event"
 	"icetender/internal/model/name"
+	"icetender/internal/outcome"
 )
 
 func main() {
@@ -23,7 +24,7 @@ func main() {
 			Home: event.Origin{Account: h.DataAccount(), Region: h.AWS.Region},
 			Commit: func(ctx context.Context, table name.Table) error {
 				why, err := schedule.Commit(ctx, table)
-				if err == nil && why.Code != "no-policy" {
+				if err == nil && why.Code != outcome.CodeNoPolicy {
 					h.Log.InfoContext(ctx, "commit recorded", "table", table.String(), "reasonCode", why.Code, "reason", why.Text)
 				}
 				return err

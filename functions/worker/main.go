@@ -16,7 +16,7 @@ import (
 	"icetender/internal/engine/spark"
 	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/catalog"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/maintenance/runner"
 )
 
@@ -43,6 +43,6 @@ func job(ctx context.Context, job spark.Job) error {
 }
 
 func newWorker(h *host.Host, driver draft.Driver) *worker.Worker {
-	archive := storage.NewArchive(h.Archive())
+	archive := drivers.NewArchive(h.Archive())
 	return worker.New(h.State, h.Configs, h.Supervisor(archive.Remove), runner.New(&catalog.Pool{}, archive, driver), h.Limits, h.Log)
 }

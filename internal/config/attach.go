@@ -22,7 +22,7 @@ func (l *loader) patterns(v value) []string {
 		case !ok, len(l.catalogs) == 0:
 		case !slices.Contains(l.catalogs, pattern.Catalog()):
 			element.fault("%q starts with no catalog's name; expected one of %s%s", text, some(l.catalogs), v.suggest(pattern.Catalog(), l.catalogs))
-		case l.config.Catalogs[pattern.Catalog()].Kind == policy.Glue && len(pattern.Parts) > 3:
+		case l.config.Catalogs[pattern.Catalog()].Traits().Flat && len(pattern.Parts) > 3:
 			element.fault("%q has too many parts for Glue; expected at most catalog.database.table", text)
 		default:
 			written = append(written, text)

@@ -12,11 +12,9 @@ import (
 	"icetender/internal/model/policy"
 )
 
-var catalogKinds = []string{policy.Glue, policy.REST, policy.SQL}
-
 var catalogFields = []field[policy.Catalog]{
-	{key: "type", doc: "The kind of catalog. Left out, it is told from uri.", schema: object{"enum": catalogKinds},
-		read: func(_ *loader, c *policy.Catalog, v value) { c.Kind = v.oneOf(catalogKinds...) }},
+	{key: "type", doc: "The kind of catalog. Left out, it is told from uri.", schema: object{"enum": policy.KindNames()},
+		read: func(_ *loader, c *policy.Catalog, v value) { c.Kind = v.oneOf(policy.KindNames()...) }},
 	{key: "auth", doc: "The auth profile that holds the catalog's credentials.", schema: object{"type": "string"}, optional: true,
 		read: func(l *loader, c *policy.Catalog, v value) { c.Auth = v.reference("auth", l.profiles) }},
 	{key: "poll", doc: "How often to look for commits, for a catalog that sends no events.", schema: durationSchema, optional: true,
@@ -69,40 +67,24 @@ func (l *loader) readCatalog(v value) policy.Catalog {
 		return c
 	}
 	uri := cmp.Or(l.config.Auth[c.Auth]["uri"], c.Properties["uri"])
-	c.Kind = cmp.Or(c.Kind, kindOf(uri))
-	expected := map[string]string{
-		policy.REST: "an address that starts with https:// or http://",
-		policy.SQL:  "sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database",
-	}[c.Kind]
+	c.Kind = cmp.Or(c.Kind, policy.KindOfURI(uri).Name)
+	expected := c.Traits().URIForm
 	switch {
 	case c.Kind == "":
-		v.fault("type is missing; expected one of %s", some(catalogKinds))
-	case c.Kind == policy.Glue:
+		v.fault("type is missing; expected one of %s", some(policy.KindNames()))
+	case !c.Traits().NeedsURI():
 	case uri == "":
 		v.fault("uri is missing; expected %s", expected)
-	case kindOf(uri) != c.Kind && !strings.HasPrefix(uri, "${"):
+	case policy.KindOfURI(uri).Name != c.Kind && !strings.HasPrefix(uri, "${"):
 		v.at("uri").fault("expected %s", expected)
 	}
 	for i, written := range c.Unrelated {
-		// Glue keeps every name in lower case.
-		if c.Kind == policy.Glue {
+		if c.Traits().LowerCase {
 			c.Unrelated[i] = c.Name + strings.ToLower(written[len(c.Name):])
 		}
 	}
-	l.anchorPaths(c.Properties, c.Kind)
+	l.anchorPaths(c.Properties, c.Traits())
 	return c
-}
-
-func kindOf(uri string) string {
-	scheme, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(uri), "jdbc:"), ":")
-	scheme, _, _ = strings.Cut(scheme, "+")
-	switch scheme {
-	case "http", "https":
-		return policy.REST
-	case "sqlite", "postgres", "postgresql":
-		return policy.SQL
-	}
-	return ""
 }
 
 // property reads a catalog's or a profile's property. PyIceberg has more keys than icetender uses, so an unknown
@@ -135,7 +117,7 @@ func (l *loader) readProfiles(c *policy.Config, v value) {
 				profile[p.key] = text
 			}
 		}
-		l.anchorPaths(profile, kindOf(profile["uri"]))
+		l.anchorPaths(profile, policy.KindOfURI(profile["uri"]))
 		c.Auth[m.key], l.profiles = profile, append(l.profiles, m.key)
 	}
 }
@@ -161,7 +143,7 @@ func (l *loader) checkRedirect(p policy.Policy, v value) {
 }
 
 // anchorPaths makes relative paths start from the configuration's folder, so that they mean the same from anywhere.
-func (l *loader) anchorPaths(properties map[string]string, kind string) {
+func (l *loader) anchorPaths(properties map[string]string, kind policy.CatalogKind) {
 	for key, text := range properties {
 		switch scheme, rest, hasScheme := strings.Cut(text, ":"); {
 		case policy.LocalFileKey(key):
@@ -173,7 +155,7 @@ func (l *loader) anchorPaths(properties map[string]string, kind string) {
 			}
 		case key == "uri" && strings.HasPrefix(text, "jdbc:sqlite:"):
 			properties[key] = "sqlite:///" + l.anchor(strings.TrimPrefix(text, "jdbc:sqlite:"))
-		case key != "warehouse" || kind != policy.SQL: // a REST catalog's warehouse is a name
+		case key != "warehouse" || !kind.Database:
 		case !hasScheme && !filepath.IsAbs(text):
 			properties[key] = "file://" + l.anchor(text)
 		case scheme == "file" && !strings.HasPrefix(rest, "//localhost/"):

@@ -12,13 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"icetender/internal/control/store"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/units"
 )
-
-// maxPublished leaves room in a stored record for what is wrapped around the configuration.
-const maxPublished = store.MaxBody * 7 / 10
 
 // Load reads and checks a file against the registered types, and returns any warnings, one line each.
 // The error for a wrong file is a Faults.
@@ -103,9 +99,9 @@ func (l *loader) readTop(top value) {
 		top.at("policies").warn("there are no policies, so no table is maintained")
 	}
 	l.checkOverlaps()
-	if size := publishedSize(l.config); size > maxPublished {
+	if size := publishedSize(l.config); size > policy.MaxPublishedBytes {
 		top.faultAt(0, "", "compressed, the configuration is %s, past the limit of %s that can be published; attach policies to namespaces or globs",
-			units.FormatSize(int64(size)), units.FormatSize(maxPublished))
+			units.FormatSize(int64(size)), units.FormatSize(policy.MaxPublishedBytes))
 	}
 }
 
@@ -115,7 +111,7 @@ func holdsAnchors(n *node) bool {
 
 func publishedSize(c *policy.Config) int {
 	text, _ := json.Marshal(c) // a Config always encodes
-	if len(text) <= maxPublished {
+	if len(text) <= policy.MaxPublishedBytes {
 		return len(text)
 	}
 	var packed bytes.Buffer

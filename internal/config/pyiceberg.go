@@ -82,20 +82,20 @@ func (c *conversion) addCatalog(entry value) {
 			properties[cmp.Or(renamed[key], key)] = text
 		}
 	}
-	kind := cmp.Or(strings.ToLower(properties["type"]), kindOf(properties["uri"]))
-	if !slices.Contains(catalogKinds, kind) || kind != policy.Glue && kindOf(properties["uri"]) != kind {
+	kind := cmp.Or(strings.ToLower(properties["type"]), policy.KindOfURI(properties["uri"]).Name)
+	if !slices.Contains(policy.KindNames(), kind) || policy.KindNamed(kind).NeedsURI() && policy.KindOfURI(properties["uri"]).Name != kind {
 		c.note("catalog %s is left out: icetender needs Glue, or the uri of a REST, SQLite or PostgreSQL catalog", entry.key)
 		return
 	}
 	key := Slug(entry.key, c.names)
 	c.names = append(c.names, key)
-	if key != entry.key && kind == policy.SQL {
+	if key != entry.key && policy.KindNamed(kind).Database {
 		properties["name"] = entry.key
 	}
 	if strings.HasPrefix(properties["uri"], "sqlite:///") && !strings.HasPrefix(properties["uri"], "sqlite:////") {
 		c.note("catalog %s has a relative SQLite path, which icetender reads from the folder of icetender.yaml", key)
 	}
-	if uri, err := url.Parse(properties["uri"]); err == nil && kind == policy.SQL && uri.User != nil {
+	if uri, err := url.Parse(properties["uri"]); err == nil && policy.KindNamed(kind).Database && uri.User != nil {
 		if _, has := uri.User.Password(); has {
 			uri.User = url.User(uri.User.Username())
 			properties["uri"], properties["password"] = uri.String(), ""

@@ -34,18 +34,6 @@ func Because(code, format string, args ...any) Reason {
 	return Reason{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
-// Reason codes that the control plane acts on.
-const (
-	CodeTableMissing = "table-missing"
-	CodeNotIceberg   = "not-iceberg"
-	CodeResourceLink = "resource-link"
-	CodeUnreachable  = "catalog-unreachable"
-	// CodeNeverStarted is the workers' failure, and does not count against the table.
-	CodeNeverStarted = "never-started"
-	// CodeRecordsMissing ends the chain and parks the table.
-	CodeRecordsMissing = "records-missing"
-)
-
 // Ending is an error that says how its step ends. Any other error fails the step.
 type Ending struct {
 	Outcome Outcome

@@ -30,7 +30,7 @@ type foreignTable struct {
 
 func foreign(t *testing.T, verb, folder string) (tables map[string]foreignTable) {
 	t.Helper()
-	cmd := testbed.PythonCommand(t, filepath.Join(testbed.Root(t), "internal/acceptance/testdata/foreign.py"), verb, folder)
+	cmd := testbed.PythonCommand(t, filepath.Join(testbed.Root(t), "test/acceptance/testdata/foreign.py"), verb, folder)
 	cmd.Dir, cmd.Env = folder, append(cmd.Env, "SPARK_LOCAL_IP=127.0.0.1", "SPARK_HOME="+testbed.Tool(t, "spark/home"), "JAVA_HOME="+testbed.Tool(t, "spark/java"))
 	var log strings.Builder
 	cmd.Stderr = &log

@@ -14,6 +14,7 @@ import (
 	"icetender/internal/control/ops"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/name"
 	"icetender/internal/model/run"
@@ -61,7 +62,7 @@ func TestTablesThatOtherEnginesWrote(t *testing.T) {
 	}
 	var originals, maintained []string
 	for _, table := range public {
-		files := rooted{storage.New(nil), t.TempDir()}
+		files := rooted{drivers.New(nil), t.TempDir()}
 		check(t, os.CopyFS(files.root, os.DirFS(filepath.Join(source, table.name))))
 		found, _ := filepath.Glob(files.at(table.location + "/metadata/" + table.metadata + ".metadata.json"))
 		start := table.location + "/metadata/" + filepath.Base(found[0])

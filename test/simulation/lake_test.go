@@ -111,7 +111,7 @@ func (l *lake) Load(ctx context.Context, n name.Table) (table, error) {
 		return table{}, err
 	}
 	if l.down {
-		return table{}, outcome.Fail(outcome.CodeUnreachable, "catalog lake cannot be reached")
+		return table{}, outcome.Fail(outcome.CodeCatalogUnreachable, "catalog lake cannot be reached")
 	}
 	if l.tables[n.Name] == nil {
 		return table{}, outcome.Fail(outcome.CodeTableMissing, "%s does not exist", n)
@@ -134,7 +134,7 @@ func (l lister) Locate(ctx context.Context, _ policy.Access, n name.Table) (stri
 func (l lister) Tables(ctx context.Context, access policy.Access, namespace []string, cursor string) iter.Seq2[name.Listed, error] {
 	return func(yield func(name.Listed, error) bool) {
 		if access.Catalog.Name != "lake" || l.down {
-			yield(name.Listed{}, outcome.Fail(outcome.CodeUnreachable, "catalog %s cannot be reached", access.Catalog.Name))
+			yield(name.Listed{}, outcome.Fail(outcome.CodeCatalogUnreachable, "catalog %s cannot be reached", access.Catalog.Name))
 			return
 		}
 		if len(namespace) > 0 && strings.Join(namespace, ".") != "db" {

@@ -84,7 +84,7 @@ func activity(r run.Run) string {
 		return string(r.State)
 	}
 	text := r.Steps[progress.Step].Type + ": " + progress.Phase
-	if files := fraction(progress.Files, count); files != "" {
+	if files := fraction(progress.Files, units.Number[int64]); files != "" {
 		text += " " + files + " files"
 	}
 	if bytes := fraction(progress.Bytes, units.FormatSize); bytes != "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icetender/internal/app/demo"
+	"icetender/internal/model/units"
 )
 
 const (
@@ -70,6 +71,6 @@ func (a *app) demo(ctx context.Context, dir string) error {
 	if rowsAfter != rows || centsAfter != cents {
 		return fmt.Errorf("the table had %d rows that sum to %d, and now has %d that sum to %d", rows, cents, rowsAfter, centsAfter)
 	}
-	a.err.lines("", fmt.Sprintf("\nRead back with iceberg-go: %s rows before and after, with the same sum.\nNext: 'icetender init' starts a configuration for your own tables.", count(rows)))
+	a.err.lines("", fmt.Sprintf("\nRead back with iceberg-go: %s rows before and after, with the same sum.\nNext: 'icetender init' starts a configuration for your own tables.", units.Number(rows)))
 	return nil
 }

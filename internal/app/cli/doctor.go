@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icetender/internal/control/ops/doctor"
+	"icetender/internal/model/units"
 )
 
 // shownTables is how many of a finding's tables the text names. The JSON has them all.
@@ -55,7 +56,7 @@ func (p *printer) printFindings(findings []doctor.Finding) {
 		if tables := f.Tables; f.Severity != doctor.OK && len(tables) > 0 {
 			text := strings.Join(tables[:min(len(tables), shownTables)], ", ")
 			if len(tables) > shownTables {
-				text += " and " + count(len(tables)-shownTables) + " more"
+				text += " and " + units.Number(len(tables)-shownTables) + " more"
 			}
 			rows = append(rows, []string{"", "", "on " + text})
 		}
@@ -65,5 +66,5 @@ func (p *printer) printFindings(findings []doctor.Finding) {
 	}
 	p.table("", rows...)
 	p.blank()
-	p.line("%s, %s.", counted(tally[doctor.Error], "error"), counted(tally[doctor.Warning], "warning"))
+	p.line("%s, %s.", units.Count(tally[doctor.Error], "error"), units.Count(tally[doctor.Warning], "warning"))
 }

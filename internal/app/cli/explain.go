@@ -11,6 +11,7 @@ import (
 	"icetender/internal/control/ops"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -62,7 +63,7 @@ func (p *printer) printStanding(x ops.Explanation) {
 	}
 	facts := []string{"slots", slots, "last trigger", lastTrigger, "last run", lastRun}
 	if x.Failures > 0 {
-		facts = append(facts, "failures", count(x.Failures)+" in a row")
+		facts = append(facts, "failures", units.Number(x.Failures)+" in a row")
 	}
 	if x.RetryAt != nil {
 		facts = append(facts, "next try", moment(*x.RetryAt))

@@ -95,10 +95,10 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 	s := inspection.Sample
 	p.line("%s  (format version %d)", inspection.Table, s.FormatVersion)
 	p.facts("  ",
-		"data", fmt.Sprintf("%s in %s: %s, %s", counted(s.DataFiles, "file"), counted(s.Partitions, "partition"), units.FormatSize(s.Bytes), counted(s.Records, "record")),
-		"small files", fmt.Sprintf("%s under %s, for a target of %s", count(s.SmallFiles), units.FormatSize(s.SmallBelow()), units.FormatSize(s.TargetFileBytes)),
-		"deletes", counted(s.DeleteFiles, "file")+", "+counted(s.DeleteRecords, "record"),
-		"manifests", count(s.Manifests), "snapshots", count(s.Snapshots), "oldest snapshot", moment(s.OldestSnapshot),
+		"data", fmt.Sprintf("%s in %s: %s, %s", units.Count(s.DataFiles, "file"), units.Count(s.Partitions, "partition"), units.FormatSize(s.Bytes), units.Count(s.Records, "record")),
+		"small files", fmt.Sprintf("%s under %s, for a target of %s", units.Number(s.SmallFiles), units.FormatSize(s.SmallBelow()), units.FormatSize(s.TargetFileBytes)),
+		"deletes", units.Count(s.DeleteFiles, "file")+", "+units.Count(s.DeleteRecords, "record"),
+		"manifests", units.Number(s.Manifests), "snapshots", units.Number(s.Snapshots), "oldest snapshot", moment(s.OldestSnapshot),
 		"newest snapshot", moment(s.NewestSnapshot))
 	p.blank()
 	if s.DataFiles > 0 {
@@ -108,7 +108,7 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 	if s.Partitions > 1 && len(s.Worst) > 0 {
 		rows := [][]string{{"WORST PARTITIONS", "DATA FILES", "SMALL", "DELETE FILES", "SIZE"}}
 		for _, w := range s.Worst {
-			rows = append(rows, []string{w.Path, count(w.DataFiles), count(w.SmallFiles), count(w.DeleteFiles), units.FormatSize(w.Bytes)})
+			rows = append(rows, []string{w.Path, units.Number(w.DataFiles), units.Number(w.SmallFiles), units.Number(w.DeleteFiles), units.FormatSize(w.Bytes)})
 		}
 		p.table("  ", rows...)
 		p.blank()
@@ -140,7 +140,7 @@ func histogram(s sample.Sample) [][]string {
 		if i < len(sample.SizeBounds) {
 			label = "up to " + units.FormatSize(sample.SizeBounds[i])
 		}
-		rows = append(rows, []string{label, count(files), strings.Repeat("█", int(max(1, cells*files/most)))})
+		rows = append(rows, []string{label, units.Number(files), strings.Repeat("█", int(max(1, cells*files/most)))})
 	}
 	return rows
 }

@@ -16,6 +16,7 @@ import (
 	"icetender/internal/control/ops"
 	"icetender/internal/model/name"
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -215,7 +216,7 @@ func (m *maintenanceRound) bars(total int) (lines []string) {
 		lines = append(lines, bar(m.open[table]))
 	}
 	if total > 1 {
-		lines = append(lines, fmt.Sprintf("%s of %s finished", count(len(m.runs)), counted(total, "table")))
+		lines = append(lines, fmt.Sprintf("%s of %s finished", units.Number(len(m.runs)), units.Count(total, "table")))
 	}
 	return lines
 }

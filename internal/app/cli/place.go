@@ -19,7 +19,7 @@ import (
 	"icetender/internal/control/supervisor"
 	"icetender/internal/engine/spark"
 	"icetender/internal/iceberg/catalog"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/name"
@@ -91,7 +91,7 @@ func (a *app) open(ctx context.Context, use func(*place) error) (err error) {
 			return err
 		}
 		at.name = "stack " + at.stack.Name
-		archive, limits := storage.NewArchive(at.stack.Archive()), at.stack.Limits()
+		archive, limits := drivers.NewArchive(at.stack.Archive()), at.stack.Limits()
 		at.State, at.Archive = state.New(at.stack.Store), archive
 		history := supervisor.History{Finished: func(context.Context, run.Run) {}, RemovePlan: archive.Remove}
 		runs := supervisor.New(at.State, at.stack.Sender, at.stack.Cluster(), history, limits, at.Log)
@@ -117,7 +117,7 @@ func newInspector(catalogs *catalog.Pool, archive maintenance.Archive) *ops.Insp
 // archiveIfAny is that of the state, for a command that only reads it and must not make one.
 func (a *app) archiveIfAny() maintenance.Archive {
 	if a.stack != nil {
-		return storage.NewArchive(a.stack.Archive())
+		return drivers.NewArchive(a.stack.Archive())
 	}
 	folder, err := a.stateFolder()
 	if err != nil {

@@ -97,25 +97,6 @@ func (j jsonWriter) Write(text []byte) (int, error) {
 	return len(text), err
 }
 
-// count groups thousands: 1,234,567.
-func count[N int | int64](n N) string {
-	text := strconv.FormatInt(int64(n), 10)
-	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
-}
-
-// counted is a count and its noun: "1 table", "2 policies".
-func counted[N int | int64](n N, noun string) string {
-	if stem, endsInY := strings.CutSuffix(noun, "y"); n != 1 && endsInY {
-		noun = stem + "ies"
-	} else if n != 1 {
-		noun += "s"
-	}
-	return count(n) + " " + noun
-}
-
 // moment is a time in the user's zone, and how far off it is. The zero time is "".
 func moment(t time.Time) string {
 	if t.IsZero() {

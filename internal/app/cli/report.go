@@ -86,8 +86,8 @@ func (p *printer) printBeforeAndAfter(runs []run.Run) {
 // changes are the data files, delete files, manifests, snapshots and size.
 func changes(before, after *sample.Counts) []string {
 	return []string{
-		change(before.DataFiles, after.DataFiles, count), change(before.DeleteFiles, after.DeleteFiles, count),
-		change(before.Manifests, after.Manifests, count), change(before.Snapshots, after.Snapshots, count),
+		change(before.DataFiles, after.DataFiles, units.Number[int64]), change(before.DeleteFiles, after.DeleteFiles, units.Number[int64]),
+		change(before.Manifests, after.Manifests, units.Number[int64]), change(before.Snapshots, after.Snapshots, units.Number[int64]),
 		change(before.Bytes, after.Bytes, units.FormatSize),
 	}
 }
@@ -125,10 +125,10 @@ func tally(runs []run.Run) string {
 	var parts []string
 	for _, kind := range []string{"maintained", "planned", neededNothing, "with work left undone", "cancelled", "failed"} {
 		if kinds[kind] > 0 {
-			parts = append(parts, count(kinds[kind])+" "+kind)
+			parts = append(parts, units.Number(kinds[kind])+" "+kind)
 		}
 	}
-	return counted(len(runs), "table") + ": " + strings.Join(parts, ", ")
+	return units.Count(len(runs), "table") + ": " + strings.Join(parts, ", ")
 }
 
 func took(r run.Run) string {

@@ -119,7 +119,7 @@ func TestServeCatchesUpOnACron(t *testing.T) {
 	p.ok("apply")
 	// As if it had been applied a day ago, with nothing running since.
 	state := p.openState()
-	published, err := state.Applied(t.Context())
+	published, err := state.State.Applied(t.Context())
 	p.must(err)
 	published.Version, published.Scheduled["compact"] = published.Version+1, published.AppliedAt.AddDate(0, 0, -1)
 	p.must(errors.Join(state.State.Publish(t.Context(), published), state.Close()))
@@ -168,11 +168,11 @@ func TestServeStopsItsWorkersBeforeTheStoreIsClosed(t *testing.T) {
 	defer stop()
 	closed := make(chan error, 1)
 	go func() {
-		err := state.Serve(ctx, local.Workers{Catalogs: catalogs, Parallel: 1}, local.Service{Listener: listener, Dashboard: http.NotFoundHandler(), Secrets: []string{"secret"}})
+		err := state.Serve(ctx, local.Workers{Catalogs: catalogs, Parallel: 1}, local.Service{Listener: listener, Dashboard: http.NotFoundHandler(), Secrets: []string{webhookSecret}})
 		closed <- errors.Join(err, state.Close())
 	}()
 	p.request(http.StatusOK, "GET", "http://"+listener.Addr().String()+"/healthz", "", nil)
-	p.request(http.StatusAccepted, "POST", "http://"+listener.Addr().String()+"/v1/commits/demo", `{"namespace": ["sales"], "table": "orders"}`, http.Header{"Authorization": {"Bearer secret"}})
+	p.request(http.StatusAccepted, "POST", "http://"+listener.Addr().String()+"/v1/commits/demo", `{"namespace": ["sales"], "table": "orders"}`, bearer(webhookSecret))
 	<-files.started
 
 	stop()

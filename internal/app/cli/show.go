@@ -125,7 +125,7 @@ func (p *printer) printStep(step run.Step) {
 	}
 	facts = append(facts, "figures", inWords(step.Figures))
 	if step.Deletions != nil {
-		facts = append(facts, "deletion plan", counted(step.Deletions.Files, "file")+", "+units.FormatSize(step.Deletions.Bytes))
+		facts = append(facts, "deletion plan", units.Count(step.Deletions.Files, "file")+", "+units.FormatSize(step.Deletions.Bytes))
 	}
 	p.facts("  ", facts...)
 }
@@ -136,7 +136,7 @@ var capital = regexp.MustCompile("[A-Z]")
 func inWords(figures map[string]int64) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(figures)) {
-		label, value := strings.ToLower(capital.ReplaceAllString(key, " $0")), count(figures[key])
+		label, value := strings.ToLower(capital.ReplaceAllString(key, " $0")), units.Number(figures[key])
 		if strings.Contains(label, "bytes") {
 			value = units.FormatSize(figures[key])
 		}
@@ -165,7 +165,7 @@ func (a *app) printDeletions(ctx context.Context, at *place, step run.Step, limi
 		return nil
 	}
 	if err == nil && left > 0 {
-		a.out.line("    and %s more", count(left))
+		a.out.line("    and %s more", units.Number(left))
 	}
 	return err
 }

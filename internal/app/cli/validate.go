@@ -8,6 +8,7 @@ import (
 
 	"icetender/internal/config"
 	"icetender/internal/maintenance/runner"
+	"icetender/internal/model/units"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -36,7 +37,7 @@ the stack could use it. 'icetender doctor' checks access.`,
 			}
 			a.warnAll(warnings)
 			if err == nil {
-				a.out.line("%s is valid: %s, %s.", a.configPath, counted(len(loaded.Catalogs), "catalog"), counted(len(loaded.Policies), "policy"))
+				a.out.line("%s is valid: %s, %s.", a.configPath, units.Count(len(loaded.Catalogs), "catalog"), units.Count(len(loaded.Policies), "policy"))
 			}
 			return err
 		}),

@@ -12,14 +12,14 @@ import (
 
 	"icetender/internal/control/state"
 	"icetender/internal/control/store/sqlite"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 )
 
 // Local is an open state folder. Any number of processes may share one.
 type Local struct {
 	State   *state.State
 	Configs *state.ConfigCache
-	Archive *storage.Archive
+	Archive *drivers.Archive
 
 	dir      string
 	log      *slog.Logger
@@ -47,7 +47,7 @@ func Open(dir string, log *slog.Logger) (*Local, error) {
 }
 
 // Archive is that of the state in dir.
-func Archive(dir string) *storage.Archive { return storage.NewArchive(filepath.Join(dir, "plans")) }
+func Archive(dir string) *drivers.Archive { return drivers.NewArchive(filepath.Join(dir, "plans")) }
 
 // Close closes the store. Nothing may still be using it.
 func (l *Local) Close() error {

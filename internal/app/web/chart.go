@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"icetender/internal/model/sample"
+	"icetender/internal/model/units"
 )
 
 // The area in which a chart is drawn, within the templates' view box of 600 by 210.
@@ -100,7 +101,7 @@ func plot(title string, runs []runView, figure func(*sample.Counts) int64) *time
 			left = right
 		}
 		points = append(points, fmt.Sprintf("%g,%g", right, level))
-		return count(figure(counts))
+		return units.Number(figure(counts))
 	}
 	for _, r := range slices.Backward(runs) {
 		level = chartBottom // where a run that read nothing is marked

@@ -152,7 +152,7 @@ func (f *fixture) addOrders() (compaction run.Run) {
 			snapshots = 96
 		}
 		if i == 16 {
-			f.finish(r, run.Failed, outcome.Because(outcome.CodeUnreachable, "catalog lake did not answer in 30s"))
+			f.finish(r, run.Failed, outcome.Because(outcome.CodeCatalogUnreachable, "catalog lake did not answer in 30s"))
 			continue
 		}
 		counts = maintain(&r, counts, files, snapshots)

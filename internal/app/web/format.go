@@ -16,7 +16,7 @@ import (
 // formats are the templates' functions. Ages count back from now, which is the store's time.
 func formats(now time.Time) template.FuncMap {
 	return template.FuncMap{
-		"count": count, "short": short, "size": size, "stamp": stamp, "money": money, "changes": changes, "label": label, "amount": amount,
+		"count": units.Number[int64], "short": short, "size": size, "stamp": stamp, "money": money, "changes": changes, "label": label, "amount": amount,
 		"ago": func(t time.Time) string { return humanize.RelTime(t, now, "ago", "from now") },
 		"took": func(r runView) string {
 			if r.State.Open() {
@@ -27,12 +27,10 @@ func formats(now time.Time) template.FuncMap {
 	}
 }
 
-func count(n int64) string { return humanize.Comma(n) }
-
 // short is a count that fits a chart.
 func short(n int64) string {
 	if n < 100_000 {
-		return count(n)
+		return units.Number(n)
 	}
 	return strings.ReplaceAll(humanize.SIWithDigits(float64(n), 1, ""), " ", "")
 }
@@ -48,7 +46,7 @@ func amount(key string, n int64) string {
 	if strings.Contains(label(key), "bytes") {
 		return size(n)
 	}
-	return count(n)
+	return units.Number(n)
 }
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -9,6 +9,7 @@ import (
 	"icetender/internal/control/state"
 	"icetender/internal/model/run"
 	"icetender/internal/model/sample"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -114,8 +115,8 @@ func changes(before, after *sample.Counts) []change {
 		return c
 	}
 	return []change{
-		row("Data files", b.DataFiles, a.DataFiles, count), row("Delete files", b.DeleteFiles, a.DeleteFiles, count),
-		row("Manifests", b.Manifests, a.Manifests, count), row("Snapshots", b.Snapshots, a.Snapshots, count),
-		row("Size", b.Bytes, a.Bytes, size), row("Records", b.Records, a.Records, count),
+		row("Data files", b.DataFiles, a.DataFiles, units.Number[int64]), row("Delete files", b.DeleteFiles, a.DeleteFiles, units.Number[int64]),
+		row("Manifests", b.Manifests, a.Manifests, units.Number[int64]), row("Snapshots", b.Snapshots, a.Snapshots, units.Number[int64]),
+		row("Size", b.Bytes, a.Bytes, size), row("Records", b.Records, a.Records, units.Number[int64]),
 	}
 }

@@ -42,7 +42,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 	policies, refusal := order.Policies(cfg), outcome.Reason{}
 	for _, choice := range cfg.Nearest(order.Table) {
 		if choice.Conflict != nil {
-			refusal = outcome.Because("policy-conflict", "%v", choice.Conflict)
+			refusal = outcome.Because(outcome.CodePolicyConflict, "%v", choice.Conflict)
 			policies = append(policies, policy.Policy{Type: choice.Type})
 		}
 	}
@@ -62,7 +62,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 		l.Tasks++
 		t, err := run.NewTask(cfg, run.Manual, []name.Table{order.Table}, policies, now, l.Tasks^order.Salt)
 		if err != nil {
-			refusal = outcome.Because("auth-disagrees", "%v", err)
+			refusal = outcome.Because(outcome.CodeAuthDisagrees, "%v", err)
 			t = run.RefusedTask(cfg, order.Table, policies, now, l.Tasks^order.Salt)
 		}
 		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), run.OtherCatalogs(cfg, order.Table.Catalog)
@@ -91,7 +91,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 	}
 	if r.State.Open() {
 		if err := queue.SendWork(ctx, op.sender, r, "claim"); err != nil {
-			why := outcome.Because("send-failed", "the run could not be queued: %v", err)
+			why := outcome.Because(outcome.CodeSendFailed, "the run could not be queued: %v", err)
 			if err := op.supervisor.Fail(ctx, r.Task, why, func(o *ledger.Open) bool { return o.Run.State == run.Claimed }); err != nil {
 				return nil, err
 			}

@@ -65,7 +65,7 @@ func (op *Operator) Release(ctx context.Context, table name.Table) (run.Run, err
 			return nil
 		}
 		released = l.Open.Run
-		return &supervisor.Closing{As: run.Cancelled, Why: outcome.Because("released", "the slots were released by force before the step ended")}
+		return &supervisor.Closing{As: run.Cancelled, Why: outcome.Because(outcome.CodeReleased, "the slots were released by force before the step ended")}
 	})
 	if err != nil {
 		return released, err

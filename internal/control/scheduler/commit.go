@@ -42,9 +42,9 @@ func (s *Scheduler) Commit(ctx context.Context, table name.Table) (outcome.Reaso
 func (s *Scheduler) trigger(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why outcome.Reason, built []run.Task, err error) {
 	if len(policies) == 0 {
 		if err := cfg.Nearest(table).Err(); err != nil {
-			return outcome.Because("policy-conflict", "%v", err), nil, nil
+			return outcome.Because(outcome.CodePolicyConflict, "%v", err), nil, nil
 		}
-		return outcome.Because("no-policy", "no policy with commitTrigger applies to %s", table), nil, nil
+		return outcome.Because(outcome.CodeNoPolicy, "no policy with commitTrigger applies to %s", table), nil, nil
 	}
 	err = s.state.Update(ctx, func(tx *state.Tx) error {
 		l, now := tx.Ledger(table), tx.Now()

@@ -35,9 +35,9 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 		}
 	}
 	for _, m := range marks {
-		why := outcome.Because("policy-gone", "policy %s no longer applies to the table on the %s path", m.Policy, path)
+		why := outcome.Because(outcome.CodePolicyGone, "policy %s no longer applies to the table on the %s path", m.Policy, path)
 		if err := cfg.Nearest(l.Table).Err(); err != nil {
-			why = outcome.Because("policy-conflict", "%v", err)
+			why = outcome.Because(outcome.CodePolicyConflict, "%v", err)
 		}
 		l.Clear(m.Policy, path, why, now)
 	}
@@ -47,7 +47,7 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 	t, err := run.NewTask(cfg, path, []name.Table{l.Table}, policies, now, l.Tasks)
 	if err != nil {
 		for _, p := range policies {
-			l.Clear(p.Name, path, outcome.Because("auth-disagrees", "%v", err), now)
+			l.Clear(p.Name, path, outcome.Because(outcome.CodeAuthDisagrees, "%v", err), now)
 		}
 		return nil, l.Note.Reason
 	}
@@ -75,9 +75,9 @@ func waiting(l *ledger.Ledger, key string) outcome.Reason {
 		}
 	}
 	if first.HeldUntil.After(first.NotBefore) {
-		return outcome.Because("held", "%s is marked, and held until %s", first.Policy, ledger.Stamp(first.HeldUntil))
+		return outcome.Because(outcome.CodeHeld, "%s is marked, and held until %s", first.Policy, ledger.Stamp(first.HeldUntil))
 	}
-	return outcome.Because("cooldown", "%s is marked, and inside minInterval until %s", first.Policy, ledger.Stamp(first.NotBefore))
+	return outcome.Because(outcome.CodeCooldown, "%s is marked, and inside minInterval until %s", first.Policy, ledger.Stamp(first.NotBefore))
 }
 
 // send queues pending tasks for dispatch. A failure only delays them, since their marks are stored.
@@ -109,7 +109,7 @@ func (s *Scheduler) unsend(ctx context.Context, tasks []run.Task, cause error) {
 	err := control.Each(s.settings.Parallel, tasks, func(_ int, t run.Task) error {
 		return s.state.Update(ctx, func(tx *state.Tx) error {
 			for _, table := range t.Tables {
-				tx.Ledger(table).Drop(t, outcome.Because("send-failed", "task %s could not be queued: %v", t.ID, cause), tx.Now())
+				tx.Ledger(table).Drop(t, outcome.Because(outcome.CodeSendFailed, "task %s could not be queued: %v", t.ID, cause), tx.Now())
 			}
 			return nil
 		})

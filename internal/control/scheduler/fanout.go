@@ -61,7 +61,7 @@ func (e *expansion) cron(ctx context.Context, batch []name.Listed) (built []run.
 			}
 			l.Note = ledger.Note{At: now, Path: run.OnCron}
 			if until := last.Add(run.MinInterval(p, run.OnCron)); until.After(fired) {
-				l.Note.Reason = outcome.Because("cooldown", "%s fired inside minInterval, which lasts until %s", p.Name, ledger.Stamp(until))
+				l.Note.Reason = outcome.Because(outcome.CodeCooldown, "%s fired inside minInterval, which lasts until %s", p.Name, ledger.Stamp(until))
 				continue
 			}
 			l.Adopt(p.Name, fingerprint)

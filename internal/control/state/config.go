@@ -16,6 +16,12 @@ import (
 // ErrNoConfig means that nothing has been applied yet.
 var ErrNoConfig = errors.New("no configuration has been applied; run `icetender apply`")
 
+// maxPacked is what fits an item in base 64.
+const maxPacked = store.MaxBody*3/4 - 100
+
+// This does not compile if a configuration that passes validation could be too large to publish.
+const _ uint = maxPacked - policy.MaxPublishedBytes
+
 var configKey = store.Key{Partition: "config", Sort: "config"}
 
 // Published is the configuration in force.
@@ -63,8 +69,8 @@ func (s *State) Publish(ctx context.Context, p Published) error {
 	if err := errors.Join(json.NewEncoder(w).Encode(p), w.Close()); err != nil {
 		return err
 	}
-	if limit := store.MaxBody*3/4 - 100; body.Len() > limit {
-		return fmt.Errorf("the configuration is %d bytes compressed, past the limit of %d", body.Len(), limit)
+	if body.Len() > maxPacked {
+		return fmt.Errorf("the configuration is %d bytes compressed, past the limit of %d", body.Len(), maxPacked)
 	}
 	return s.Update(ctx, func(tx *Tx) error {
 		stored := hold(tx, configKey, packed{}, nil)

@@ -65,5 +65,5 @@ func (p Pause) Reason() outcome.Reason {
 	if p.Note != "" {
 		note = " (" + p.Note + ")"
 	}
-	return outcome.Because("paused", "%s is paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
+	return outcome.Because(outcome.CodePaused, "%s is paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
 }

@@ -44,7 +44,7 @@ type State struct {
 }
 
 // New keeps the records in store.
-func New(store store.Store) *State { return &State{store: store, Wait: jitter} }
+func New(store store.Store) *State { return &State{store: store, Wait: retries.Wait} }
 
 // Now is the store's time.
 func (s *State) Now(ctx context.Context) (time.Time, error) {

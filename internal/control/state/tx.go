@@ -5,13 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"icetender/internal/backoff"
 	"icetender/internal/control/store"
 )
 
 const maxTries = 30
+
+var retries = backoff.Policy{First: 2 * time.Millisecond, Most: 200 * time.Millisecond}
 
 // Tx is one try at an Update. Records that it hands out are written back if they have changed.
 // A failed read hands out an empty record and fails the Update.
@@ -108,13 +110,4 @@ func (tx *Tx) commit() error {
 		return fmt.Errorf("writing %s to the state: %w", writes[0].Sort, err)
 	}
 	return nil
-}
-
-func jitter(ctx context.Context, try int) error {
-	select {
-	case <-time.After(rand.N(time.Millisecond << min(try, 8))):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

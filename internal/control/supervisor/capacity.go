@@ -142,7 +142,7 @@ func (s *Supervisor) age(ctx context.Context, seen *ledger.Open, now time.Time) 
 	t, waited := seen.Run.Task, now.Sub(seen.Since)
 	switch {
 	case waited > waitTimeout:
-		return s.Fail(ctx, t, outcome.Because("wait-timeout", "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).InLine)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeWaitTimeout, "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).InLine)
 	case waited < overdueAfter || seen.Overdue:
 		return nil
 	}

@@ -22,7 +22,7 @@ type Closing struct {
 }
 
 // Cancelled is why the steps of a cancelled run did not end.
-var Cancelled = outcome.Because("cancelled", "the run was cancelled before the step ended")
+var Cancelled = outcome.Because(outcome.CodeCancelled, "the run was cancelled before the step ended")
 
 // Verdict says how a run ends, given the error that stopped its steps.
 func Verdict(ctx context.Context, err error) (run.State, outcome.Reason) {
@@ -30,13 +30,13 @@ func Verdict(ctx context.Context, err error) (run.State, outcome.Reason) {
 	case err == nil:
 		return run.Succeeded, outcome.Reason{}
 	case errors.Is(err, run.ErrYield), errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
-		return run.Succeeded, outcome.Because("unreached", "the worker's deadline came first; the step has its turn in the next run")
+		return run.Succeeded, outcome.Because(outcome.CodeUnreached, "the worker's deadline came first; the step has its turn in the next run")
 	case errors.Is(err, run.ErrCancelled):
 		return run.Cancelled, Cancelled
 	case ctx.Err() != nil:
-		return run.Cancelled, outcome.Because("interrupted", "the process was stopped before the step ended")
+		return run.Cancelled, outcome.Because(outcome.CodeInterrupted, "the process was stopped before the step ended")
 	}
-	return run.Failed, outcome.Because("error", "%v", err)
+	return run.Failed, outcome.Because(outcome.CodeError, "%v", err)
 }
 
 // Finish closes the open runs of those tables for which decide gives a closing. Each run's slots, history,

@@ -91,11 +91,11 @@ func lost(o *ledger.Open, now time.Time) *Closing {
 	case r.Cancelling:
 		return &Closing{As: run.Cancelled, Why: Cancelled}
 	case r.Request != nil:
-		return &Closing{As: run.Failed, Why: outcome.Because("spark-lost", "nothing is known of the run's Spark job after %s", age)}
+		return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeSparkLost, "nothing is known of the run's Spark job after %s", age)}
 	case r.State == run.Claimed:
 		return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeNeverStarted, "no worker took the run in %s", age)}
 	}
-	why := outcome.Because("worker-died", "the worker gave no sign of life after %s: it was killed, or ran out of time or memory", ledger.Stamp(o.Check))
+	why := outcome.Because(outcome.CodeWorkerDied, "the worker gave no sign of life after %s: it was killed, or ran out of time or memory", ledger.Stamp(o.Check))
 	return &Closing{As: run.Failed, Why: why}
 }
 

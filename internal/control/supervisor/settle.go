@@ -90,7 +90,7 @@ func (s *Supervisor) settle(ctx context.Context, r run.Run, jobID string) error 
 		err = s.cluster.Cancel(ctx, jobID)
 	}
 	if lost {
-		why := outcome.Because("spark-timeout", "Spark job %s had not ended %s after its timeout", jobID, queueAllowance)
+		why := outcome.Because(outcome.CodeSparkTimeout, "Spark job %s had not ended %s after its timeout", jobID, queueAllowance)
 		err = errors.Join(err, s.Fail(ctx, t, why, ours))
 	}
 	return err
@@ -104,9 +104,9 @@ func jobVerdict(r run.Run, status run.JobStatus) (run.State, outcome.Reason) {
 	case r.Cancelling:
 		return run.Cancelled, Cancelled
 	case status.Error != "":
-		return run.Failed, outcome.Because("spark-failed", "Spark job %s: %s", r.JobID, status.Error)
+		return run.Failed, outcome.Because(outcome.CodeSparkFailed, "Spark job %s: %s", r.JobID, status.Error)
 	case r.State != run.Running:
-		return run.Failed, outcome.Because("spark-failed", "Spark job %s ended without starting the run", r.JobID)
+		return run.Failed, outcome.Because(outcome.CodeSparkFailed, "Spark job %s ended without starting the run", r.JobID)
 	}
-	return run.Succeeded, outcome.Because("unreached", "Spark job %s ended first; the step has its turn in the next run", r.JobID)
+	return run.Succeeded, outcome.Because(outcome.CodeUnreached, "Spark job %s ended first; the step has its turn in the next run", r.JobID)
 }

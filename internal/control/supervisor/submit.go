@@ -141,10 +141,10 @@ func stopBeforeSubmit(g state.Gate, open []*ledger.Ledger, now time.Time) (stop 
 func (s *Supervisor) submitted(ctx context.Context, t run.Task, jobID string, answer error) error {
 	unbound := func(o *ledger.Open) bool { return o.Run.State == run.Submitted && o.Run.JobID == "" }
 	if errors.Is(answer, errNoSpark) {
-		return s.Fail(ctx, t, outcome.Because("no-spark", "%v", answer), unbound)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeNoSpark, "%v", answer), unbound)
 	}
 	if errors.Is(answer, run.ErrRejected) {
-		return s.Fail(ctx, t, outcome.Because("spark-rejected", "%v", answer), unbound)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeSparkRejected, "%v", answer), unbound)
 	}
 	if answer != nil {
 		s.log.WarnContext(ctx, "the Spark job has not started; the request will be repeated", "table", t.Tables[0].String(), "run", run.ID(t, t.Tables[0]), "error", answer)

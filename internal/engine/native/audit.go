@@ -134,7 +134,7 @@ func (a *Audit) CheckValues(ctx context.Context, written []manifest.File, delete
 	for i, f := range a.job.layout.leaves {
 		if in, out := a.inputs[i], outputs[i]; !in.unknown && !out.unknown {
 			if how := differs(f.leaf, in.Stats, out.Stats, deleted == 0, nans[f.ID]); how != "" {
-				return outcome.Fail(CodeCheckFailed, "in column %s, the files written from the group of %s have %s, so they were not committed", f.fullName, a.job.group.Inputs[0].Path, how)
+				return outcome.Fail(outcome.CodeRewriteCheckFailed, "in column %s, the files written from the group of %s have %s, so they were not committed", f.fullName, a.job.group.Inputs[0].Path, how)
 			}
 		}
 	}

@@ -55,7 +55,7 @@ func bind(file *source, target *field, mapping []iceberg.MappedField, known cons
 			return b, b.bindAbsent(at, depth, steps, known)
 		}
 		if next.kind != f.kind {
-			return b, outcome.Refuse(CodeUnreadable, "its column %s is not a %s, as the table says", f.fullName, f.Type.Type())
+			return b, outcome.Refuse(outcome.CodeUnreadableColumn, "its column %s is not a %s, as the table says", f.fullName, f.Type.Type())
 		}
 		steps = append(steps, step{next.def, f.def})
 		if f.kind >= listKind {
@@ -122,14 +122,14 @@ func (b *binding) bindDefault(missing []*field, nullPartition bool, known consta
 		case f.kind == structKind && holdsConstant(f.Type, known):
 		case f.InitialDefault == nil || f.kind == primitiveKind && nullPartition:
 			if f.Required {
-				return outcome.Refuse(CodeUnreadable, "it lacks the required column %s, which has no default", f.fullName)
+				return outcome.Refuse(outcome.CodeUnreadableColumn, "it lacks the required column %s, which has no default", f.fullName)
 			}
 			return nil
 		case f.kind == primitiveKind:
 			b.fill, err = defaultValue(f)
 		default:
 			if inner, ok := f.InitialDefault.(map[string]any); f.kind != structKind || !ok || len(inner) > 0 {
-				return outcome.Unsupported(CodeType, "the native engine cannot fill in the nested default of column %s", f.fullName)
+				return outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill in the nested default of column %s", f.fullName)
 			}
 		}
 		b.fillLevel = f.def

@@ -25,7 +25,7 @@ import (
 func partitionValue(value any, f *field) ([]byte, error) {
 	plain, ok := plainValue(value, f)
 	if !ok {
-		return nil, outcome.Unsupported(CodeType, "the native engine cannot fill column %s, a %s, with the partition value %v", f.fullName, f.Type, value)
+		return nil, outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill column %s, a %s, with the partition value %v", f.fullName, f.Type, value)
 	}
 	return plain, nil
 }
@@ -86,7 +86,7 @@ func defaultValue(f *field) ([]byte, error) {
 	}
 	plain, ok := plainValue(value, f)
 	if err != nil || !ok {
-		return nil, outcome.Unsupported(CodeType, "the native engine cannot fill column %s, a %s, with its default %v", f.fullName, f.Type, f.InitialDefault)
+		return nil, outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill column %s, a %s, with its default %v", f.fullName, f.Type, f.InitialDefault)
 	}
 	return plain, nil
 }

@@ -36,10 +36,10 @@ func disputable(e *parquet.Element, target *field) bool {
 
 func conversionError(b *binding) error {
 	if b.disputable {
-		return outcome.Refuse(CodeDisputed, "its column %s holds a value that does not fit a %s as it is stored, and engines read such values differently, so rewrite it with the engine that is right",
+		return outcome.Refuse(outcome.CodeEnginesDisagree, "its column %s holds a value that does not fit a %s as it is stored, and engines read such values differently, so rewrite it with the engine that is right",
 			b.target.fullName, b.target.Type)
 	}
-	return outcome.Unsupported(CodeType, "its column %s holds a %s value that the native engine cannot read as %s",
+	return outcome.Unsupported(outcome.CodeUnsupportedType, "its column %s holds a %s value that the native engine cannot read as %s",
 		b.target.fullName, b.leaf.Type, b.target.Type)
 }
 

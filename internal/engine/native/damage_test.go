@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 )
 
 // damaged serves other bytes for one file, and stores nothing.
@@ -46,7 +47,7 @@ func testDamage(t *testing.T, folder string) {
 	for round := range rounds {
 		data := bytes.Clone(sound)
 		data[random.IntN(len(data))] ^= byte(1 + random.IntN(255))
-		result, err := c.rewrite(t, damaged{storage.New(nil), path, data}, folder)
+		result, err := c.rewrite(t, damaged{drivers.New(nil), path, data}, folder)
 		if err != nil {
 			failures++
 		} else if result.Files[0].Records != c.Inputs[0].Records-1 {

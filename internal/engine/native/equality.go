@@ -68,7 +68,7 @@ func (j *job) keyFields(ids []int) (fields []*field, err error) {
 			path = only(schemas[i].Fields(), id)
 		}
 		if path == nil {
-			return nil, outcome.Refuse(CodeUnreadable, "it deletes by field %d, which is a plain column in none of the table's schemas", id)
+			return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "it deletes by field %d, which is a plain column in none of the table's schemas", id)
 		}
 		l, err := newLayout(path)
 		if err != nil {
@@ -78,7 +78,7 @@ func (j *job) keyFields(ids []int) (fields []*field, err error) {
 		fields = append(fields, l.leaves[0])
 	}
 	if len(fields) == 0 {
-		return nil, outcome.Refuse(CodeUnreadable, "its manifest entry names no column to delete by")
+		return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "its manifest entry names no column to delete by")
 	}
 	return fields, nil
 }
@@ -199,7 +199,7 @@ func (k *keyColumns) open(j *job, s segment, fields []*field) error {
 	for i, f := range fields {
 		b, err := bind(s.source, f, j.mapping, j.constant)
 		if _, constant := j.constant(f.ID); err == nil && b.absent && !constant && s.entry.Content != manifest.Data {
-			err = outcome.Refuse(CodeUnreadable, "it deletes by column %s, which it does not hold", f.fullName)
+			err = outcome.Refuse(outcome.CodeUnreadableColumn, "it deletes by column %s, which it does not hold", f.fullName)
 		}
 		if err != nil {
 			return reading(s.path(), err)

@@ -48,7 +48,7 @@ func (s *segment) checkDecoded(b *binding, decoded parquet.Stats) error {
 		}
 	}
 	if err := meta.Check(b.leaf, decoded, s.trustIn(b)); err != nil {
-		return outcome.Fail(CodeCheckFailed, "column %s was not read as it was written: %v. Nothing was committed; the file is damaged, or its writer's statistics are wrong", b.target.fullName, err)
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "column %s was not read as it was written: %v. Nothing was committed; the file is damaged, or its writer's statistics are wrong", b.target.fullName, err)
 	}
 	return nil
 }
@@ -86,7 +86,7 @@ func (j *job) checkPartitionValues(file *source) error {
 		}
 		for _, s := range file.segments() {
 			if err := s.checkConstant(b, want); errors.Is(err, errNotConstant) {
-				return outcome.Refuse(CodeDisputed, "%s is in the partition %s, but holds other values in its column %s. Some engines read the partition's value and others the file's, so rewrite it with the engine that is right",
+				return outcome.Refuse(outcome.CodeEnginesDisagree, "%s is in the partition %s, but holds other values in its column %s. Some engines read the partition's value and others the file's, so rewrite it with the engine that is right",
 					file.path(), j.group.Spec.Path(j.group.Partition), b.target.fullName)
 			} else if err != nil {
 				return err

@@ -48,9 +48,9 @@ func (Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (eng
 		return dataWriter{base, rewriter}, err
 	case engine.Sort, engine.ZOrder:
 		files, bytes := plan.Totals()
-		return nil, outcome.Unsupported("needs-sort", "%s in %s must be %s", units.FormatSize(bytes), units.Count(files, "file"), plan.Ordered())
+		return nil, outcome.Unsupported(outcome.CodeNeedsSort, "%s in %s must be %s", units.FormatSize(bytes), units.Count(files, "file"), plan.Ordered())
 	}
-	return nil, outcome.Unsupported("small-deletes", "the native engine cannot merge position delete files")
+	return nil, outcome.Unsupported(outcome.CodeSmallDeletes, "the native engine cannot merge position delete files")
 }
 
 // Describe gathers what a rewrite needs to know of a table.

@@ -59,7 +59,7 @@ func (l *layout) addGroup(element parquet.Element, parent *field, names []string
 		return parent.kind <= structKind && f.Type.Equals(iceberg.UnknownType{})
 	})
 	if len(fields) == 0 || len(parent.path) > maxDepth {
-		return outcome.Unsupported(CodeType, "the native engine cannot write %q, which has no columns or is nested over %d deep", parent.fullName, maxDepth)
+		return outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot write %q, which has no columns or is nested over %d deep", parent.fullName, maxDepth)
 	}
 	element.Children = thrift.New(int32(len(fields)))
 	l.elements = append(l.elements, element)
@@ -102,7 +102,7 @@ func (l *layout) add(parent *field, names []string, nested iceberg.NestedField) 
 		return repeated("key_value", deprecated.Map, &format.MapType{}, t.KeyField(), t.ValueField())
 	}
 	if !describe(&element, f.Type) {
-		return outcome.Unsupported(CodeType, "column %s is of type %s, which the native engine cannot rewrite", f.fullName, f.Type)
+		return outcome.Unsupported(outcome.CodeUnsupportedType, "column %s is of type %s, which the native engine cannot rewrite", f.fullName, f.Type)
 	}
 	f.leaf = leafOf(&element, f.def, f.rep)
 	l.leaves, l.elements, l.paths = append(l.leaves, f), append(l.elements, element), append(l.paths, names)

@@ -128,7 +128,7 @@ func (j *job) copyColumn(p *piece, i int) (*parquet.Encoded, error) {
 		return nil, reading(s.path(), err)
 	}
 	if b.leaf.MaxRep == 0 && chunk.Stats.Entries != p.live {
-		return nil, outcome.Fail(CodeCheckFailed, "%s has %d values of column %s in a row group of %d rows", s.path(), chunk.Stats.Entries, b.target.fullName, p.live)
+		return nil, outcome.Fail(outcome.CodeRewriteCheckFailed, "%s has %d values of column %s in a row group of %d rows", s.path(), chunk.Stats.Entries, b.target.fullName, p.live)
 	}
 	if s.listed[i] {
 		j.nullsRead[i].Add(chunk.Stats.Nulls)
@@ -175,7 +175,7 @@ func (j *job) encodeColumn(ctx context.Context, p *piece, i int) (*parquet.Encod
 				return nil, err
 			}
 			if grown := e.writer.Size() - before; grown > 0 && p.encoded.Add(grown) > encodedBytes {
-				return nil, outcome.Unsupported(CodeTooLarge, "the rows around %s grow past %d MiB in one row group", s.path(), encodedBytes>>20)
+				return nil, outcome.Unsupported(outcome.CodeTooLargeForMemory, "the rows around %s grow past %d MiB in one row group", s.path(), encodedBytes>>20)
 			}
 			if err := ctx.Err(); err != nil {
 				return nil, err
@@ -187,7 +187,7 @@ func (j *job) encodeColumn(ctx context.Context, p *piece, i int) (*parquet.Encod
 	}
 	chunk, rows, err := e.writer.Finish()
 	if err == nil && (rows != p.live || chunk.Stats.Nulls != nulls) {
-		return nil, outcome.Fail(CodeCheckFailed, "column %s was written with %d rows and %d nulls, where %d and %d were read",
+		return nil, outcome.Fail(outcome.CodeRewriteCheckFailed, "column %s was written with %d rows and %d nulls, where %d and %d were read",
 			leaf.fullName, rows, chunk.Stats.Nulls, p.live, nulls)
 	}
 	return chunk, err

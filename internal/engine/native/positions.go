@@ -28,7 +28,7 @@ type positions map[string]*roaring.Bitmap
 
 // pathMismatch refuses a delete that some engines apply and others do not.
 func pathMismatch(deleteFile, named, listed string) error {
-	return outcome.Refuse(CodeDeletePaths, "%s deletes rows of %s, which the table lists as %s: engines disagree on whether those rows are deleted, "+
+	return outcome.Refuse(outcome.CodeDeletePathMismatch, "%s deletes rows of %s, which the table lists as %s: engines disagree on whether those rows are deleted, "+
 		"so rewrite them with the engine that wrote the deletes", deleteFile, named, listed)
 }
 

@@ -23,19 +23,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-// The reason codes of this package's errors.
-const (
-	CodeMissingFile = "missing-file"
-	CodeCheckFailed = "rewrite-check-failed"
-	CodeDeletePaths = "delete-path-mismatch"
-	CodeUnreadable  = "unreadable-column"
-	CodeDisputed    = "engines-disagree"
-	CodeFormat      = "unsupported-format"
-	CodeType        = "unsupported-type"
-	CodeTooLarge    = "too-large-for-memory"
-	CodeBadProperty = "bad-table-property"
-)
-
 const (
 	parquetFormat = "PARQUET"
 )
@@ -107,11 +94,11 @@ func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err erro
 func Readable(file *manifest.Entry) error {
 	switch {
 	case file.Format != parquetFormat && !file.IsVector():
-		return outcome.Unsupported(CodeFormat, "%s is %s, and the native engine reads only Parquet", file.Path, file.Format)
+		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is %s, and the native engine reads only Parquet", file.Path, file.Format)
 	case file.KeyMetadata != "":
-		return outcome.Unsupported(CodeFormat, "%s is encrypted, and the native engine has no keys", file.Path)
+		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is encrypted, and the native engine has no keys", file.Path)
 	case file.Records > math.MaxUint32:
-		return outcome.Unsupported(CodeTooLarge, "%s has %d rows, more than the native engine takes", file.Path, file.Records)
+		return outcome.Unsupported(outcome.CodeTooLargeForMemory, "%s has %d rows, more than the native engine takes", file.Path, file.Records)
 	}
 	return nil
 }
@@ -188,16 +175,16 @@ func (j *job) check() error {
 		written += file.Records
 	}
 	if r := j.result; r.RowsRead != listed || written != r.RowsRead-r.RowsDeleted {
-		return outcome.Fail(CodeCheckFailed, "the manifests list %d rows; %d were read, %d deleted and %d written, so they were not committed",
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the manifests list %d rows; %d were read, %d deleted and %d written, so they were not committed",
 			listed, r.RowsRead, r.RowsDeleted, written)
 	}
 	if j.dropped != j.deleted {
-		return outcome.Fail(CodeCheckFailed, "the %d rows that were left out of the group of %s are not those that its delete files name, so it was not committed",
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the %d rows that were left out of the group of %s are not those that its delete files name, so it was not committed",
 			j.dropped.rows, j.group.Inputs[0].Path)
 	}
 	for i, leaf := range j.layout.leaves {
 		if read := j.nullsRead[i].Load(); read != j.nullsListed[i] {
-			return outcome.Fail(CodeCheckFailed, "the manifests list %d nulls in column %s and %d were read, so the group of %s was not committed",
+			return outcome.Fail(outcome.CodeRewriteCheckFailed, "the manifests list %d nulls in column %s and %d were read, so the group of %s was not committed",
 				j.nullsListed[i], leaf.fullName, read, j.group.Inputs[0].Path)
 		}
 	}
@@ -215,9 +202,9 @@ func reading(path string, err error) error {
 	case err == nil, errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
-		return outcome.Fail(CodeMissingFile, "the table lists %s, which does not exist: restore it, or delete it from the table", path)
+		return outcome.Fail(outcome.CodeMissingFile, "the table lists %s, which does not exist: restore it, or delete it from the table", path)
 	case errors.Is(err, parquet.ErrUnsupported), errors.Is(err, storage.ErrUnsupported):
-		return outcome.Unsupported(CodeFormat, "reading %s: %v", path, err)
+		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "reading %s: %v", path, err)
 	}
 	return fmt.Errorf("reading %s: %w", path, err)
 }

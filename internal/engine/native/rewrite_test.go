@@ -17,6 +17,7 @@ import (
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/outcome"
 	"icetender/internal/testkit/testbed"
 )
@@ -115,7 +116,7 @@ func TestOtherEnginesReadTheSameRows(t *testing.T) {
 		folder := filepath.Dir(path)
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			c := readCase(folder)
-			result, err := c.rewrite(t, storage.New(nil), folder)
+			result, err := c.rewrite(t, drivers.New(nil), folder)
 			if outcome.CodeOf(err) != c.Error || c.Error == "" && err != nil {
 				t.Fatalf("got %v, want the code %q", err, c.Error)
 			}

@@ -22,7 +22,7 @@ func commitsNothing(t *testing.T, table *tabletest.Table, options policy.Options
 	if err == nil {
 		_, err = table.Work(plan, table.Job())
 	}
-	if outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), words) {
+	if outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), words) {
 		t.Errorf("got %v, want a failed check that says %q", err, words)
 	}
 	if table.Load().Location != location || !slices.Equal(table.Stored(), files) {

@@ -152,7 +152,7 @@ func (s *scanner) conform() error {
 			page.Def[i] = b.defs[level]
 		}
 		if bytes.IndexByte(page.Def, forbidden) >= 0 {
-			return outcome.Refuse(CodeUnreadable, "it has a null in column %s, where the table requires a value", b.target.fullName)
+			return outcome.Refuse(outcome.CodeUnreadableColumn, "it has a null in column %s, where the table requires a value", b.target.fullName)
 		}
 	}
 	if b.absent {

@@ -92,13 +92,13 @@ func (s *source) checkFooter() (err error) {
 		}
 		for i := range group.Chunks {
 			if group.Chunks[i].FilePath != "" {
-				return outcome.Unsupported(CodeFormat, "it keeps a column in another file")
+				return outcome.Unsupported(outcome.CodeUnsupportedFormat, "it keeps a column in another file")
 			}
 		}
 		rows += group.Rows
 	}
 	if listed := s.entry.Records; rows != listed {
-		return outcome.Fail(CodeCheckFailed, "it holds %d rows, and its manifest says %d", rows, listed)
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "it holds %d rows, and its manifest says %d", rows, listed)
 	}
 	return nil
 }

@@ -3,13 +3,14 @@ package spark
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"regexp"
 	"strings"
 
 	"icetender/internal/config/secret"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/s3"
 	"icetender/internal/model/policy"
 )
 
@@ -26,6 +27,11 @@ type javaCatalog struct {
 var sameInJava = regexp.MustCompile(`^(uri|warehouse|prefix|token|credential|scope|audience|resource|oauth2-server-uri|header\..+|` +
 	`rest\.signing-(name|region)|glue\.(id|endpoint)|s3\.(endpoint|path-style-access|acl|sse\.(type|key)))$`)
 
+// translators has an entry for each of policy.CatalogKinds. Each names the service whose role Spark should assume.
+var translators = map[string]func(j *javaCatalog, p map[string]string, secrets *secret.Resolver) (signer string, err error){
+	policy.Glue: (*javaCatalog).glue, policy.REST: (*javaCatalog).rest, policy.SQL: (*javaCatalog).sql,
+}
+
 // translate respells a catalog's resolved properties, so that Spark reaches it as the native engine does.
 func translate(config policy.Catalog, p map[string]string, secrets *secret.Resolver) (javaCatalog, error) {
 	java := javaCatalog{Name: config.Name, Properties: map[string]string{"io-impl": "org.apache.iceberg.io.ResolvingFileIO"}}
@@ -35,19 +41,13 @@ func translate(config policy.Catalog, p map[string]string, secrets *secret.Resol
 		}
 	}
 	java.storage(p)
-	signer := "s3"
-	switch config.Kind {
-	case policy.Glue:
-		signer = "glue"
-		java.glue(p)
-	case policy.REST:
-		if java.rest(p) {
-			signer = "rest"
-		}
-	case policy.SQL:
-		if err := java.jdbc(p, secrets); err != nil {
-			return javaCatalog{}, err
-		}
+	translator, known := translators[config.Kind]
+	if !known {
+		return javaCatalog{}, fmt.Errorf("a catalog of type %q cannot be opened in Spark", config.Kind)
+	}
+	signer, err := translator(&java, p, secrets)
+	if err != nil {
+		return javaCatalog{}, err
 	}
 	return java, java.role(p, signer)
 }
@@ -89,7 +89,7 @@ func (j *javaCatalog) storage(p map[string]string) {
 	}
 }
 
-func (j *javaCatalog) glue(p map[string]string) {
+func (j *javaCatalog) glue(p map[string]string, _ *secret.Resolver) (string, error) {
 	j.set("catalog-impl", "org.apache.iceberg.aws.glue.GlueCatalog")
 	j.set("glue.skip-name-validation", "true")
 	if id := aws(p, "glue", "access-key-id"); id != "" {
@@ -98,10 +98,10 @@ func (j *javaCatalog) glue(p map[string]string) {
 			j.System["aws.sessionToken"] = token
 		}
 	}
+	return "glue", nil
 }
 
-// rest reports whether requests are signed.
-func (j *javaCatalog) rest(p map[string]string) (signed bool) {
+func (j *javaCatalog) rest(p map[string]string, _ *secret.Resolver) (string, error) {
 	j.set("catalog-impl", "org.apache.iceberg.rest.RESTCatalog")
 	j.set("oauth2-server-uri", p["rest.authorization-url"])
 	if p["credential"] != "" {
@@ -110,15 +110,20 @@ func (j *javaCatalog) rest(p map[string]string) (signed bool) {
 		j.set("token-exchange-enabled", "false")
 	}
 	j.set("header.X-Iceberg-Access-Delegation", "vended-credentials")
-	switch signed = strings.EqualFold(p["rest.sigv4-enabled"], "true"); {
-	case signed:
+	switch {
+	case strings.EqualFold(p["rest.sigv4-enabled"], "true"):
 		j.set("rest.auth.type", "sigv4")
 		j.set("rest.signing-region", cmp.Or(aws(p, "rest", "region"), os.Getenv("AWS_REGION")))
 		j.keys(p, "rest")
+		return "rest", nil
 	case p["credential"] != "" || p["token"] != "":
 		j.set("rest.auth.type", "oauth2")
 	}
-	return signed
+	return "s3", nil
+}
+
+func (j *javaCatalog) sql(p map[string]string, secrets *secret.Resolver) (string, error) {
+	return "s3", j.jdbc(p, secrets)
 }
 
 func (j *javaCatalog) jdbc(p map[string]string, secrets *secret.Resolver) error {
@@ -157,7 +162,7 @@ func (j *javaCatalog) role(p map[string]string, signer string) error {
 	of := func(service string) string {
 		role := aws(p, service, "role-arn")
 		if aws(p, service, "access-key-id") == "" {
-			role = cmp.Or(role, os.Getenv(storage.DataRoleEnv))
+			role = cmp.Or(role, os.Getenv(s3.DataRoleEnv))
 		}
 		if role == "none" {
 			return ""

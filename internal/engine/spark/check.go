@@ -16,7 +16,7 @@ import (
 )
 
 func checkFailed(g native.Group, format string, args ...any) error {
-	return outcome.Fail(native.CodeCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
+	return outcome.Fail(outcome.CodeRewriteCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
 }
 
 // audits bounds the groups whose keys and files are in memory at once. Spark has many more in hand.

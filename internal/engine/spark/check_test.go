@@ -24,7 +24,7 @@ func TestSparksOutputsAreChecked(t *testing.T) {
 		"do not belong in their files' partition": checkPlaces(g, manifest.Data, []manifest.File{{SpecID: 1}}, nil),
 		"not the kind of file":                    checkPlaces(g, manifest.PositionDeletes, []manifest.File{{Content: manifest.PositionDeletes, Format: "PUFFIN"}}, nil),
 	} {
-		if outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), want) {
+		if outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

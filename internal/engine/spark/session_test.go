@@ -6,12 +6,14 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"icetender/internal/config/secret"
 	"icetender/internal/engine/spark/draft"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/s3"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 )
@@ -128,7 +130,7 @@ func TestPropertiesAreRespelledForJava(t *testing.T) {
 		{"PostgreSQL", policy.SQL, "", properties{"uri": "postgresql+psycopg2://ann:p%40ss@db:5432/lake?sslmode=require"},
 			properties{"uri": "jdbc:postgresql://db:5432/lake?sslmode=require", "jdbc.user": "ann", "jdbc.password": "p@ss"}},
 	} {
-		t.Setenv(storage.DataRoleEnv, c.dataRole)
+		t.Setenv(s3.DataRoleEnv, c.dataRole)
 		java, err := translate(policy.Catalog{Kind: c.kind}, c.given, secret.NewResolver())
 		for key, want := range c.want {
 			if got := java.Properties[key]; got != want || err != nil {
@@ -138,5 +140,11 @@ func TestPropertiesAreRespelledForJava(t *testing.T) {
 	}
 	if _, err := translate(policy.Catalog{Kind: policy.Glue}, properties{"s3.role-arn": "a", "glue.role-arn": "b"}, secret.NewResolver()); err == nil {
 		t.Error("two roles were accepted")
+	}
+}
+
+func TestEveryKindOfCatalogIsTranslatedForJava(t *testing.T) {
+	if got, want := slices.Sorted(maps.Keys(translators)), slices.Sorted(slices.Values(policy.KindNames())); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -12,14 +12,17 @@ import (
 	"log/slog"
 	"maps"
 	"regexp"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/config/secret"
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
 )
 
 // ErrConflict says that the table moved before a commit. It is no proof that the commit did not
@@ -51,6 +54,9 @@ type backend interface {
 	close() error
 }
 
+// openers has an entry for each of policy.CatalogKinds.
+var openers = map[string]func(context.Context, setup) (backend, error){policy.Glue: openGlue, policy.REST: openREST, policy.SQL: openSQL}
+
 // Catalog is an open catalog. It is safe for concurrent use.
 type Catalog struct {
 	name    string
@@ -63,7 +69,7 @@ type setup struct {
 	name       string
 	properties map[string]string
 	secrets    *secret.Resolver
-	files      *storage.Files
+	files      *drivers.Files
 	wrap       func(storage.FS) storage.FS
 }
 
@@ -86,7 +92,7 @@ func Properties(ctx context.Context, access policy.Access, secrets *secret.Resol
 	maps.Copy(merged, access.Auth)
 	properties, err := secrets.ResolveAll(ctx, merged)
 	if err != nil {
-		return nil, (&Catalog{name: access.Catalog.Name, secrets: secrets}).word(ctx, "", failure{CodeSecret, err})
+		return nil, (&Catalog{name: access.Catalog.Name, secrets: secrets}).word(ctx, "", failure{outcome.CodeSecretUnresolved, err})
 	}
 	for key, value := range properties {
 		if secretKey.MatchString(key) {
@@ -100,20 +106,14 @@ func open(ctx context.Context, config policy.Catalog, properties map[string]stri
 	if wrap == nil {
 		wrap = func(files storage.FS) storage.FS { return files }
 	}
-	s := setup{name: config.Name, properties: properties, secrets: secrets, files: storage.New(properties), wrap: wrap}
+	s := setup{name: config.Name, properties: properties, secrets: secrets, files: drivers.New(properties), wrap: wrap}
 	c := &Catalog{name: config.Name, secrets: secrets}
-	var err error
-	switch config.Kind {
-	case policy.Glue:
-		c.backend, err = openGlue(ctx, s)
-	case policy.REST:
-		c.backend, err = openREST(ctx, s)
-	case policy.SQL:
-		c.backend, err = openSQL(ctx, s)
-	default:
-		err = fmt.Errorf("its type is %q: write glue, rest or sql", config.Kind)
+	openKind, known := openers[config.Kind]
+	if !known {
+		return nil, c.word(ctx, "", fmt.Errorf("its type is %q: write one of %s", config.Kind, strings.Join(policy.KindNames(), ", ")))
 	}
-	if err != nil {
+	var err error
+	if c.backend, err = openKind(ctx, s); err != nil {
 		return nil, c.word(ctx, "", err)
 	}
 	return c, nil

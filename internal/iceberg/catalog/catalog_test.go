@@ -15,7 +15,7 @@ import (
 	"icetender/internal/config/secret"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/outcome"
@@ -152,7 +152,7 @@ func TestUnreachableCatalogsAreOneClearLine(t *testing.T) {
 		}),
 	} {
 		_, err := new(catalog.Pool).Locate(t.Context(), access, named("db", "t"))
-		wantFailure(t, err, outcome.CodeUnreachable, "cannot reach catalog lake: ", says)
+		wantFailure(t, err, outcome.CodeCatalogUnreachable, "cannot reach catalog lake: ", says)
 		if strings.Contains(err.Error(), "hunter22") {
 			t.Errorf("%v shows the password", err)
 		}
@@ -163,11 +163,11 @@ func TestAnUnsetSecretIsNamed(t *testing.T) {
 	access := accessTo(policy.REST, nil)
 	access.Auth = policy.Auth{"token": "${env:ICETENDER_NOT_SET}"}
 	_, err := catalog.Open(t.Context(), access, secret.NewResolver())
-	wantFailure(t, err, catalog.CodeSecret, "token", "ICETENDER_NOT_SET", "not set")
+	wantFailure(t, err, outcome.CodeSecretUnresolved, "token", "ICETENDER_NOT_SET", "not set")
 }
 
 func TestTheLibraryCannotDelete(t *testing.T) {
-	path, lent := t.TempDir()+"/a%2Fb", catalog.IO(t.Context(), storage.New(nil))
+	path, lent := t.TempDir()+"/a%2Fb", catalog.IO(t.Context(), drivers.New(nil))
 	must(t, errors.Join(lent.WriteFile("file://"+path, []byte("live")), lent.Remove(path)))
 	file, err := lent.Open(path)
 	must(t, err)

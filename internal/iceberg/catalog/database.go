@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"icetender/internal/outcome"
 	"io/fs"
 	"net/url"
 	"os"
@@ -81,7 +82,7 @@ func sqlError(err error) error {
 	case state == "42P01" || strings.Contains(err.Error(), "no such table"):
 		return errors.New("its database has no iceberg_tables table, so it is not an Iceberg catalog")
 	case state == "42501" || strings.HasPrefix(state, "28") || strings.Contains(err.Error(), "readonly database"):
-		return failure{CodeDenied, err}
+		return failure{outcome.CodeAccessDenied, err}
 	}
 	return err
 }

@@ -10,17 +10,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Reason codes of this package, beside outcome.CodeUnreachable, outcome.CodeTableMissing and outcome.CodeNotIceberg.
-const (
-	CodeDenied   = "access-denied"
-	CodeSecret   = "secret-unresolved"
-	CodeMetadata = "metadata-unreadable"
-	// CodeRejected is a commit that the catalog, or the metadata's own rules, would not take.
-	CodeRejected = "commit-rejected"
-	// CodeUnaddressable is a name that a REST catalog's paths cannot tell from another.
-	CodeUnaddressable = "unaddressable-name"
-)
-
 // failure is a backend's error with its reason code. Any other error means that the catalog is unreachable.
 type failure struct {
 	code  string
@@ -64,18 +53,18 @@ func (c *Catalog) word(ctx context.Context, table string, err error) error {
 		worded = outcome.Fail(known.code, "%s is not an Iceberg table: %s", table, cause)
 	case outcome.CodeResourceLink:
 		worded = outcome.Refuse(known.code, "%s is a resource link to %s: maintain that table under its own name", table, cause)
-	case CodeUnaddressable:
+	case outcome.CodeUnaddressableName:
 		worded = outcome.Refuse(known.code, "catalog %s cannot be asked for %s, because %s: rename it", c.name, cmp.Or(table, "a namespace"), cause)
-	case CodeMetadata:
+	case outcome.CodeMetadataUnreadable:
 		worded = outcome.Fail(known.code, "cannot read the metadata of %s: %s", table, cause)
-	case CodeRejected:
+	case outcome.CodeCommitRejected:
 		worded = outcome.Fail(known.code, "cannot commit to %s: %s", table, cause)
-	case CodeDenied:
+	case outcome.CodeAccessDenied:
 		worded = outcome.Fail(known.code, "catalog %s refused access: %s; check the credentials and what they are granted", c.name, cause)
-	case CodeSecret:
+	case outcome.CodeSecretUnresolved:
 		worded = outcome.Fail(known.code, "catalog %s: %s", c.name, cause)
 	default:
-		worded = outcome.Fail(outcome.CodeUnreachable, "cannot reach catalog %s: %s", c.name, cause)
+		worded = outcome.Fail(outcome.CodeCatalogUnreachable, "cannot reach catalog %s: %s", c.name, cause)
 	}
 	return caused{worded, err}
 }

@@ -19,6 +19,8 @@ import (
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
+	"icetender/internal/iceberg/storage/s3"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/outcome"
@@ -127,7 +129,7 @@ func sqlSite(t *testing.T, driver, source, uri string) (site, *sql.DB) {
 	_, err = db.Exec(createTables)
 	must(t, err)
 	return site{
-		access: accessTo(policy.SQL, map[string]string{"uri": uri}), warehouse: "file://" + t.TempDir(), files: storage.New(nil), nests: true,
+		access: accessTo(policy.SQL, map[string]string{"uri": uri}), warehouse: "file://" + t.TempDir(), files: drivers.New(nil), nests: true,
 		put: func(t *testing.T, n name.Table, location string, _ table.Metadata) {
 			_, err := db.Exec(`INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES ('lake', $1, $2, $3)
 				ON CONFLICT (catalog_name, table_namespace, table_name) DO UPDATE SET metadata_location = $3`, strings.Join(n.Namespace, "."), n.Name, location)
@@ -147,7 +149,7 @@ func restSite(t *testing.T, options restcatalog.Options) (site, *restcatalog.Ser
 	}
 	server := restcatalog.New(t, options)
 	return site{
-		access: accessTo(policy.REST, server.Properties()), warehouse: options.Warehouse, files: storage.New(options.S3), nests: true,
+		access: accessTo(policy.REST, server.Properties()), warehouse: options.Warehouse, files: drivers.New(options.S3), nests: true,
 		put: func(_ *testing.T, n name.Table, location string, metadata table.Metadata) {
 			server.Put(n.Namespace, n.Name, location, metadata)
 		},
@@ -157,12 +159,12 @@ func restSite(t *testing.T, options restcatalog.Options) (site, *restcatalog.Ser
 func glueSite(t *testing.T) (site, *testbed.AWS, *glue.Client) {
 	aws := testbed.Moto(t)
 	aws.CreateBucket(t, "lake")
-	cfg, err := storage.AWSConfig(t.Context(), aws.Properties(), "glue")
+	cfg, err := s3.AWSConfig(t.Context(), aws.Properties(), "glue")
 	must(t, err)
 	api := glue.NewFromConfig(cfg, func(o *glue.Options) { o.BaseEndpoint = &aws.URL })
 	databases, tables := map[string]bool{}, map[string]bool{}
 	return site{
-		access: accessTo(policy.Glue, aws.Properties()), warehouse: "s3://lake/wh", files: storage.New(aws.Properties()),
+		access: accessTo(policy.Glue, aws.Properties()), warehouse: "s3://lake/wh", files: drivers.New(aws.Properties()),
 		put: func(t *testing.T, n name.Table, location string, _ table.Metadata) {
 			database := &n.Namespace[0]
 			if !databases[*database] {

@@ -19,7 +19,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/s3"
 	"icetender/internal/model/name"
 	"icetender/internal/outcome"
 )
@@ -33,7 +33,7 @@ type glueStore struct {
 }
 
 func openGlue(ctx context.Context, s setup) (backend, error) {
-	cfg, err := storage.AWSConfig(ctx, s.properties, "glue")
+	cfg, err := s3.AWSConfig(ctx, s.properties, "glue")
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func openGlue(ctx context.Context, s setup) (backend, error) {
 // glueBackoff is patient with a Glue that throttles, and not with one that cannot be reached.
 func glueBackoff(attempt int, err error) (time.Duration, error) {
 	if _, unsent := errors.AsType[*smithyhttp.RequestSendError](err); !unsent {
-		return backoff(attempt), nil
+		return retries.Delay(attempt), nil
 	}
 	if attempt > 1 {
 		return 0, err
@@ -106,7 +106,7 @@ func (g *glueStore) read(ctx context.Context, t name.Table) (pointer, error) {
 	}
 	return pointer{location: location, swap: func(ctx context.Context, to string) error {
 		if aws.ToString(current.VersionId) == "" {
-			return failf(CodeRejected, "Glue gave no VersionId, without which a commit could overwrite another")
+			return failf(outcome.CodeCommitRejected, "Glue gave no VersionId, without which a commit could overwrite another")
 		}
 		_, err := g.api.UpdateTable(ctx, &glue.UpdateTableInput{
 			CatalogId: g.id, DatabaseName: &t.Namespace[0], TableInput: pointingAt(current, to),
@@ -136,7 +136,7 @@ func glueError(err error) error {
 			return sending.Err
 		}
 		if err != nil && strings.Contains(err.Error(), "get identity") {
-			return failf(CodeDenied, "no AWS credentials were found")
+			return failf(outcome.CodeAccessDenied, "no AWS credentials were found")
 		}
 		return err
 	}
@@ -147,9 +147,9 @@ func glueError(err error) error {
 	case "ConcurrentModificationException":
 		return ErrConflict
 	case "AccessDeniedException", "AccessDenied", "UnrecognizedClientException", "InvalidSignatureException", "ExpiredTokenException":
-		return failure{CodeDenied, short}
+		return failure{outcome.CodeAccessDenied, short}
 	case "ResourceNumberLimitExceededException":
-		return failure{CodeRejected, short}
+		return failure{outcome.CodeCommitRejected, short}
 	}
 	return short
 }

@@ -25,10 +25,10 @@ import (
 func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded, error) {
 	data, err := files.Read(ctx, location)
 	if err != nil {
-		return Loaded{}, failure{CodeMetadata, err}
+		return Loaded{}, failure{outcome.CodeMetadataUnreadable, err}
 	}
 	if data, err = decompress(data); err != nil {
-		return Loaded{}, failf(CodeMetadata, "%s: %w", location, unparsable{err})
+		return Loaded{}, failf(outcome.CodeMetadataUnreadable, "%s: %w", location, unparsable{err})
 	}
 	metadata, err := table.ParseMetadataBytes(data)
 	switch {
@@ -38,7 +38,7 @@ func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded
 		bytes.Contains(data, []byte(`"view-uuid"`)):
 		return Loaded{}, failf(outcome.CodeNotIceberg, "%s is not a table's metadata file", location)
 	default:
-		return Loaded{}, failf(CodeMetadata, "%s: %w", location, unparsable{err})
+		return Loaded{}, failf(outcome.CodeMetadataUnreadable, "%s: %w", location, unparsable{err})
 	}
 }
 

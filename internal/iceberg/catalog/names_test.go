@@ -17,7 +17,7 @@ import (
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/outcome"
@@ -38,7 +38,7 @@ func icebergSite(t *testing.T) site {
 		}
 	}
 	return site{
-		access: accessTo(policy.REST, map[string]string{"uri": address}), warehouse: "file://" + t.TempDir(), files: storage.New(nil),
+		access: accessTo(policy.REST, map[string]string{"uri": address}), warehouse: "file://" + t.TempDir(), files: drivers.New(nil),
 		put: func(t *testing.T, n name.Table, location string, _ table.Metadata) {
 			post(t, "", map[string]any{"namespace": n.Namespace}, http.StatusConflict)
 			post(t, "/"+url.QueryEscape(strings.Join(n.Namespace, "\x1f"))+"/register", map[string]any{"name": n.Name, "metadata-location": location})
@@ -104,7 +104,7 @@ func TestOnIcebergsOwnRESTServer(t *testing.T) {
 
 	t.Run("a name that a URL cannot hold is refused", func(t *testing.T) {
 		for _, n := range []name.Table{named("db", ".."), named("db", "."), named("..", "t"), named("a\x1fa", "a")} {
-			if _, err := c.Load(t.Context(), n); outcome.CodeOf(err) != catalog.CodeUnaddressable {
+			if _, err := c.Load(t.Context(), n); outcome.CodeOf(err) != outcome.CodeUnaddressableName {
 				t.Errorf("%q: got %v", n.Parts(), err)
 			}
 		}

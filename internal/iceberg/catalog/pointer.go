@@ -10,6 +10,7 @@ import (
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/model/name"
+	"icetender/internal/outcome"
 )
 
 // pointer is a table's metadata location as a catalog held it at one moment.
@@ -59,11 +60,11 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 	logLength := base.Metadata.Properties().GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault)
 	edited, err := base.Document.Apply(edit, document.Origin{Location: base.Location, LogLength: logLength}, time.Now())
 	if err != nil {
-		return Loaded{}, failure{CodeRejected, err}
+		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	next := Loaded{Name: base.Name, Document: edited, Files: base.Files}
 	if next.Metadata, err = table.ParseMetadataBytes(edited.Text()); err != nil {
-		return Loaded{}, failure{CodeRejected, err}
+		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	// Looking first spares a metadata file that could never be used.
 	current, err := c.read(ctx, base.Name)
@@ -74,7 +75,7 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 		return Loaded{}, fmt.Errorf("%w: it is now at %s", ErrConflict, current.location)
 	}
 	if next.Location, err = WriteMetadata(ctx, base.Files, next.Metadata, edited.Text(), base.Location); err != nil {
-		return Loaded{}, failure{CodeRejected, err}
+		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	if err := current.swap(ctx, next.Location); err != nil {
 		// The reply may have been lost, or a retry may have met its own first attempt.

@@ -70,7 +70,7 @@ func (t restTable) version(known Loaded) (Loaded, error) {
 	}
 	metadata, err := table.ParseMetadataBytes(t.Metadata)
 	if err != nil {
-		return Loaded{}, failure{CodeMetadata, err}
+		return Loaded{}, failure{outcome.CodeMetadataUnreadable, err}
 	}
 	known.Metadata, known.Document, known.Location = metadata, document.New(t.Metadata), t.Location
 	return known, nil
@@ -98,10 +98,11 @@ func (r restBackend) load(ctx context.Context, t name.Table, known Loaded) (Load
 		return Loaded{}, err
 	}
 	// Loading again renews credentials on every server; the credentials endpoint is optional.
-	known.Files = r.wrap(r.files.ForTable(layered(s.server, answer.Config), answer.grants(r.secrets), func(ctx context.Context) ([]storage.Grant, error) {
+	renew := func(ctx context.Context) ([]storage.Grant, error) {
 		answer, _, err := r.fetch(ctx, t)
 		return answer.grants(r.secrets), r.secrets.RedactError(err)
-	}))
+	}
+	known.Files = r.wrap(r.files.ForTable(storage.Vended{Settings: layered(s.server, answer.Config), Grants: answer.grants(r.secrets), Renew: renew}))
 	return answer.version(known)
 }
 
@@ -126,13 +127,13 @@ func (r restBackend) commit(ctx context.Context, base Loaded, requirements []tab
 	}
 	updates, err := base.Document.Updates(edit)
 	if err != nil {
-		return Loaded{}, failure{CodeRejected, err}
+		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	body, err := json.Marshal(map[string]any{
 		"identifier": map[string]any{"namespace": base.Name.Namespace, "name": base.Name.Name}, "requirements": theirs, "updates": updates,
 	})
 	if err != nil {
-		return Loaded{}, failure{CodeRejected, err}
+		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	if len(ours) > 0 {
 		current, err := r.load(ctx, base.Name, base)
@@ -148,7 +149,7 @@ func (r restBackend) commit(ctx context.Context, base Loaded, requirements []tab
 	case statusOf(err) == http.StatusConflict:
 		return Loaded{}, fmt.Errorf("%w: %w", ErrConflict, err)
 	case statusOf(err) == http.StatusBadRequest:
-		return Loaded{}, failure{CodeRejected, err}
+		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	case err != nil:
 		return Loaded{}, restError(err)
 	}
@@ -169,7 +170,7 @@ func restError(err error) error {
 	case refused.status == http.StatusNotFound:
 		return errMissing
 	case denied(err):
-		return failure{CodeDenied, err}
+		return failure{outcome.CodeAccessDenied, err}
 	}
 	return err
 }

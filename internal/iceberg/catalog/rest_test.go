@@ -10,6 +10,7 @@ import (
 	"icetender/internal/config/secret"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
 	"icetender/internal/testkit/restcatalog"
 	"icetender/internal/testkit/testbed"
 )
@@ -24,7 +25,7 @@ func TestRESTWithSigV4(t *testing.T) {
 	conform(t, s)
 	for key, wrong := range map[string]string{"client.secret-access-key": "another", "rest.signing-name": "s3tables", "rest.sigv4-enabled": "false"} {
 		_, err := catalog.Open(t.Context(), accessTo(policy.REST, with(s.access.Catalog.Properties, key, wrong)), secret.NewResolver())
-		wantFailure(t, err, catalog.CodeDenied, "signature")
+		wantFailure(t, err, outcome.CodeAccessDenied, "signature")
 	}
 }
 
@@ -34,7 +35,7 @@ func TestRefusalsShowNoSecret(t *testing.T) {
 	for _, auth := range []policy.Auth{{"credential": "${env:WRONG}"}, {"credential": "maintainer:hunter22"}, {"token": "hunter22"}} {
 		s.access.Auth = auth
 		_, err := catalog.Open(t.Context(), s.access, secret.NewResolver())
-		wantFailure(t, err, catalog.CodeDenied, secret.Mask)
+		wantFailure(t, err, outcome.CodeAccessDenied, secret.Mask)
 		for ; err != nil; err = errors.Unwrap(err) {
 			if strings.Contains(err.Error(), "hunter22") {
 				t.Errorf("%v shows the secret", err)
@@ -56,7 +57,7 @@ func TestThePoolKeepsACatalogUntilItsSecretChanges(t *testing.T) {
 	}
 	t.Setenv("CLIENT", "maintainer:rotated")
 	_, err = pool.Open(t.Context(), s.access)
-	wantFailure(t, err, catalog.CodeDenied)
+	wantFailure(t, err, outcome.CodeAccessDenied)
 }
 
 func TestARevokedTokenIsReplaced(t *testing.T) {

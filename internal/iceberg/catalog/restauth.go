@@ -14,12 +14,13 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
 	"icetender/internal/config/secret"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/s3"
+	"icetender/internal/outcome"
 )
 
 // restAuth adds to a request what says who is asking: extra headers, a token, a signature.
@@ -66,7 +67,7 @@ func newSigning(ctx context.Context, p map[string]string) (*signing, error) {
 	if !strings.EqualFold(p["rest.sigv4-enabled"], "true") {
 		return nil, nil
 	}
-	cfg, err := storage.AWSConfig(ctx, p, "rest")
+	cfg, err := s3.AWSConfig(ctx, p, "rest")
 	if err != nil {
 		return nil, err
 	}
@@ -107,9 +108,9 @@ func (a *restAuth) authorize(request *http.Request, body []byte) error {
 	if a.tokens != nil {
 		token, err := a.tokens.Token()
 		if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.ErrorCode != "" {
-			return failf(CodeDenied, "%s: %s", refused.ErrorCode, refused.ErrorDescription)
+			return failf(outcome.CodeAccessDenied, "%s: %s", refused.ErrorCode, refused.ErrorDescription)
 		} else if ok {
-			return failure{CodeDenied, err}
+			return failure{outcome.CodeAccessDenied, err}
 		} else if err != nil {
 			return fmt.Errorf("signing in: %w", withoutAddress(err))
 		}
@@ -132,7 +133,7 @@ func (a *restAuth) sign(request *http.Request, body []byte) error {
 	}
 	credentials, err := s.credentials.Retrieve(request.Context())
 	if err != nil {
-		return failure{CodeDenied, err}
+		return failure{outcome.CodeAccessDenied, err}
 	}
 	sum := sha256.Sum256(body)
 	digest := hex.EncodeToString(sum[:])

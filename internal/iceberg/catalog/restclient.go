@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"icetender/internal/model/version"
+	"icetender/internal/outcome"
 )
 
 // restClient makes the few calls of Iceberg's REST protocol that maintenance needs. It spells every path itself
@@ -136,7 +137,7 @@ func (s *restSession) path(namespace []string, table ...string) (string, error) 
 	levels := make([]string, len(namespace))
 	for i, level := range namespace {
 		if strings.Contains(level, plain) || strings.Contains(level, "\x1f") {
-			return "", failf(CodeUnaddressable, "the namespace %q holds the character that parts levels", level)
+			return "", failf(outcome.CodeUnaddressableName, "the namespace %q holds the character that parts levels", level)
 		}
 		levels[i] = escape(level)
 	}
@@ -146,7 +147,7 @@ func (s *restSession) path(namespace []string, table ...string) (string, error) 
 	}
 	for _, segment := range segments {
 		if segment == "" || segment == "." || segment == ".." {
-			return "", failf(CodeUnaddressable, "a URL cannot hold the name %q", segment)
+			return "", failf(outcome.CodeUnaddressableName, "a URL cannot hold the name %q", segment)
 		}
 	}
 	return "/" + strings.Join(segments, "/"), nil
@@ -180,7 +181,7 @@ func (c *restClient) send(ctx context.Context, s *restSession, address string, b
 			return err
 		}
 		select {
-		case <-time.After(backoff(attempt)):
+		case <-time.After(retries.Delay(attempt)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

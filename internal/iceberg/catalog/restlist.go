@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"icetender/internal/model/name"
+	"icetender/internal/outcome"
 )
 
 func (r restBackend) list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error {
@@ -119,7 +120,7 @@ func (r restBackend) namespaces(ctx context.Context, parent []string) ([][]strin
 		// Servers with one level of namespace refuse a parent, or ignore it.
 		return nil, nil
 	case denied(err):
-		return nil, failure{CodeDenied, err}
+		return nil, failure{outcome.CodeAccessDenied, err}
 	case err != nil:
 		return nil, err
 	}

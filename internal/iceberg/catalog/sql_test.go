@@ -37,7 +37,7 @@ func TestWhatIsNotACatalogIsLeftAsItIs(t *testing.T) {
 	must(t, os.WriteFile(dir+"/notes.txt", []byte(strings.Repeat("text ", 100)), 0o666))
 	for file, says := range map[string]string{"absent.db": "there is no database at", "empty.db": "no iceberg_tables", "notes.txt": "not a database"} {
 		_, err := new(catalog.Pool).Open(t.Context(), accessTo(policy.SQL, map[string]string{"uri": "sqlite:///" + dir + "/" + file}))
-		wantFailure(t, err, outcome.CodeUnreachable, says)
+		wantFailure(t, err, outcome.CodeCatalogUnreachable, says)
 	}
 	entries, _ := os.ReadDir(dir)
 	if empty, _ := os.ReadFile(dir + "/empty.db"); len(entries) != 2 || len(empty) > 0 {
@@ -50,7 +50,7 @@ func TestAWrongCatalogNameIsExplained(t *testing.T) {
 	s.create(t, named("db", "t"), nil)
 	s.access.Catalog.Name = "dev"
 	_, err := s.open(t).Load(t.Context(), named("db", "t"))
-	wantFailure(t, err, outcome.CodeUnreachable, `under "lake"`, "name property")
+	wantFailure(t, err, outcome.CodeCatalogUnreachable, `under "lake"`, "name property")
 	s.access.Catalog.Properties["name"] = "lake"
 	load(t, s.open(t), named("db", "t"))
 }
@@ -67,7 +67,7 @@ func TestRowsThatAreNotReadableTables(t *testing.T) {
 	must(t, err)
 	c := s.open(t)
 	for table, code := range map[string]string{
-		"view": outcome.CodeNotIceberg, "blank": outcome.CodeNotIceberg, "csv": outcome.CodeNotIceberg, "torn": catalog.CodeMetadata, "lost": catalog.CodeMetadata,
+		"view": outcome.CodeNotIceberg, "blank": outcome.CodeNotIceberg, "csv": outcome.CodeNotIceberg, "torn": outcome.CodeMetadataUnreadable, "lost": outcome.CodeMetadataUnreadable,
 	} {
 		_, err := c.Load(t.Context(), named("db", table))
 		wantFailure(t, err, code, "lake.db."+table)

@@ -5,11 +5,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"time"
+
+	"icetender/internal/backoff"
 )
 
 const (
@@ -18,10 +19,7 @@ const (
 	readAttempts   = 4
 )
 
-func backoff(attempt int) time.Duration {
-	ceiling := 100 * time.Millisecond << min(attempt, 6)
-	return ceiling/2 + rand.N(ceiling/2)
-}
+var retries = backoff.Policy{First: 200 * time.Millisecond, Most: 6400 * time.Millisecond}
 
 func newTransport(properties map[string]string) (*http.Transport, error) {
 	config, err := tlsConfig(properties)

@@ -1,4 +1,5 @@
-// Package storage reads, writes, lists and deletes files on disk and on S3.
+// Package storage is the contract for reading, writing, listing and deleting a table's files. Each kind of store has
+// a driver in a package below, and package drivers picks among them by a path's scheme.
 //
 // Paths are taken literally, as Iceberg's metadata spells them: nothing is percent-decoded, and an
 // object's key is never cleaned.
@@ -55,119 +56,11 @@ type Object struct {
 	Modified time.Time
 }
 
-// ErrUnsupported marks a path whose scheme is neither S3's nor the disk's.
+// ErrUnsupported marks a path whose scheme no driver has.
 var ErrUnsupported = errors.New("only files on S3 and on disk are supported")
 
-var errAborted = errors.New("the write was aborted")
-
-// Files is the FS that picks the disk or S3 by each path's scheme.
-type Files struct {
-	s3 *objectStore
-}
-
-// New configures S3 from catalog properties (s3.* and client.*, as PyIceberg spells them).
-// It connects to nothing until a path on S3 is used.
-func New(properties map[string]string) *Files {
-	return &Files{s3: newObjectStore(properties)}
-}
-
-// Read implements FS.
-func (f *Files) Read(ctx context.Context, path string) ([]byte, error) {
-	at, err := f.locate(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	if at.onDisk() {
-		return readLocal(at)
-	}
-	return f.s3.read(ctx, at)
-}
-
-// Open implements FS.
-func (f *Files) Open(ctx context.Context, path string) (File, error) {
-	at, err := f.locate(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	if at.onDisk() {
-		return openLocal(at)
-	}
-	return f.s3.open(ctx, at)
-}
-
-// Write implements FS.
-func (f *Files) Write(ctx context.Context, path string, data []byte) error {
-	at, err := f.locate(ctx, path)
-	if err != nil {
-		return err
-	}
-	if !at.onDisk() && len(data) <= partSize {
-		return f.s3.put(ctx, at, data)
-	}
-	w, err := f.Create(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer w.Abort()
-	if _, err := w.Write(data); err != nil {
-		return err
-	}
-	return w.Close()
-}
-
-// Create implements FS.
-func (f *Files) Create(ctx context.Context, path string) (Writer, error) {
-	at, err := f.locate(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	if at.onDisk() {
-		return createLocal(at)
-	}
-	return f.s3.create(ctx, at), nil
-}
-
-// List implements FS.
-func (f *Files) List(ctx context.Context, folder string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		at, err := f.locate(ctx, asFolder(folder))
-		switch {
-		case err != nil:
-			yield(Object{}, err)
-		case at.onDisk():
-			listLocal(ctx, at, yield)
-		default:
-			f.s3.list(ctx, at, yield)
-		}
-	}
-}
-
-// Delete implements FS. If any path is malformed, nothing is deleted.
-func (f *Files) Delete(ctx context.Context, paths []string) error {
-	var local, remote []location
-	for _, path := range paths {
-		at, err := f.locate(ctx, path)
-		switch {
-		case err != nil:
-			return err
-		case at.onDisk():
-			local = append(local, at)
-		default:
-			remote = append(remote, at)
-		}
-	}
-	if err := deleteLocal(ctx, local); err != nil {
-		return err
-	}
-	return f.s3.delete(ctx, remote)
-}
-
-func (f *Files) locate(ctx context.Context, path string) (location, error) {
-	if err := ctx.Err(); err != nil {
-		return location{}, err
-	}
-	return parse(path)
-}
+// ErrAborted is what a Writer's Close returns after Abort.
+var ErrAborted = errors.New("the write was aborted")
 
 // Discard deletes files that no commit can name, even after ctx has ended. It reports no error, because orphan
 // cleanup collects whatever it leaves.
@@ -178,4 +71,17 @@ func Discard(ctx context.Context, files FS, paths []string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	_ = files.Delete(ctx, paths)
+}
+
+// Put streams all of body into a file, or leaves no file.
+func Put(ctx context.Context, files FS, path string, body io.Reader) error {
+	w, err := files.Create(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := io.Copy(w, body); err != nil {
+		return err
+	}
+	return w.Close()
 }

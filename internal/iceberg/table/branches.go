@@ -9,9 +9,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-// CodeUnpublished says that main was left where it is, for work that is waiting to be published onto it.
-const CodeUnpublished = "unpublished-work"
-
 // publishTime is how long after its last write a branch is waited for.
 const publishTime = 24 * time.Hour
 
@@ -24,7 +21,7 @@ func (t *Table) Unpublished(now time.Time) (why outcome.Reason, until time.Time)
 	}
 	waits := func(s *table.Snapshot, what string) {
 		if end := time.UnixMilli(s.TimestampMs).Add(publishTime).UTC(); end.After(now) && end.After(until) && t.isAhead(s) {
-			why = outcome.Because(CodeUnpublished, "%s was written in the last day, and a commit to main would keep it from being published; main is left as it is until then, or until %s",
+			why = outcome.Because(outcome.CodeUnpublishedWork, "%s was written in the last day, and a commit to main would keep it from being published; main is left as it is until then, or until %s",
 				what, end.Format(time.RFC3339))
 			until = end
 		}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
 
+	"icetender/internal/backoff"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
 	"icetender/internal/outcome"
@@ -17,7 +17,6 @@ import (
 const (
 	// maxTries bounds a commit that keeps losing races. The pauses between them add up to about ten seconds.
 	maxTries = 30
-	maxPause = time.Second
 	// graceTime is for finding out what became of a commit, and for tidying up, once the job has been stopped.
 	graceTime = 20 * time.Second
 )
@@ -73,11 +72,12 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		raced := errors.Is(failure, catalog.ErrConflict)
 		if raced {
 			// Pausing before the reload keeps the time between it and the next try short.
-			pause(ctx, try)
+			// If ctx ends meanwhile, the reload must still find out what became of the commit.
+			_ = retries.Wait(ctx, try)
 		}
 		next, err := current.reloadRegardless(ctx)
 		switch {
-		case outcome.CodeOf(err) == CodeReplaced:
+		case outcome.CodeOf(err) == outcome.CodeTableReplaced:
 			return current, err
 		case err != nil:
 			return current, fmt.Errorf("%w; whether the commit landed is not known, so its files are kept", failure)
@@ -88,7 +88,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		case !raced && next == current:
 			return next, failure
 		case try == maxTries && raced:
-			return next, outcome.Fail(CodeConflict, "other writers committed to %s first %d times in a row", t.Name, try)
+			return next, outcome.Fail(outcome.CodeConflict, "other writers committed to %s first %d times in a row", t.Name, try)
 		case try == maxTries:
 			return next, failure
 		}
@@ -106,9 +106,4 @@ func grace(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), graceTime)
 }
 
-func pause(ctx context.Context, try int) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(rand.N(min(time.Millisecond<<try, maxPause))):
-	}
-}
+var retries = backoff.Policy{First: 2 * time.Millisecond, Most: 700 * time.Millisecond}

@@ -224,7 +224,7 @@ func TestATableThatWasCreatedAgainIsNotCommittedTo(t *testing.T) {
 		location = successor.Load().Location
 	})
 	_, err := m.replace()
-	equal(t, "code", outcome.CodeOf(err), table.CodeReplaced)
+	equal(t, "code", outcome.CodeOf(err), outcome.CodeTableReplaced)
 	equal(t, "metadata", m.Load().Location, location)
 }
 
@@ -243,7 +243,7 @@ func TestAnEncryptedTableIsRefused(t *testing.T) {
 	m.Update(icetable.NewSetPropertiesUpdate(map[string]string{"encryption.key-id": "k"}))
 	m.planAB()
 	_, err := m.replace()
-	equal(t, "code", outcome.CodeOf(err), table.CodeEncrypted)
+	equal(t, "code", outcome.CodeOf(err), outcome.CodeEncryptedTable)
 	equal(t, "files", pathsOf(m.Live(table.DataManifests)), paths(m.a, m.b, m.c))
 }
 
@@ -260,7 +260,7 @@ func TestACommitThatAlwaysLosesGivesUpAndTidiesUp(t *testing.T) {
 			return do()
 		})
 		replaced, err := m.replace()
-		equal(t, "code", outcome.CodeOf(err), table.CodeConflict)
+		equal(t, "code", outcome.CodeOf(err), outcome.CodeConflict)
 		equal(t, "tries", tries, 30)
 		equal(t, "discard", replaced.Discard, paths(m.groups[0].Outputs...))
 		equal(t, "ids", m.IDs(), []int{1, 2, 3, 4, 5, 6})

@@ -73,7 +73,7 @@ func (t *Table) indexDeletes(ctx context.Context, list []Manifest) (*Deletes, er
 func (d *Deletes) addPositions(e *Entry) error {
 	target := e.ReferencedDataFile
 	if target == "" && e.IsVector() {
-		return outcome.Fail(CodeUnreadable, "a deletion vector in %s names no data file", e.Path)
+		return outcome.Fail(outcome.CodeManifestUnreadable, "a deletion vector in %s names no data file", e.Path)
 	}
 	if target == "" {
 		stats := e.Metrics.Decode()
@@ -87,7 +87,7 @@ func (d *Deletes) addPositions(e *Entry) error {
 	}
 	key := storage.Bare(target)
 	if e.IsVector() && slices.ContainsFunc(d.targeted[key], isVectorOf(target)) {
-		return outcome.Refuse(CodeTwoVectors, "%s has two deletion vectors, which Iceberg does not allow", target)
+		return outcome.Refuse(outcome.CodeTwoDeletionVectors, "%s has two deletion vectors, which Iceberg does not allow", target)
 	}
 	d.targeted[key] = append(d.targeted[key], e)
 	return nil

@@ -83,7 +83,7 @@ func TestAVectorStandsForEarlierPositionDeletes(t *testing.T) {
 
 	m.deleteAt(in(m.a, 0))
 	_, err := m.Load().Deletes(t.Context())
-	equal(t, "with two vectors", outcome.CodeOf(err), table.CodeTwoVectors)
+	equal(t, "with two vectors", outcome.CodeOf(err), outcome.CodeTwoDeletionVectors)
 }
 
 func TestASharedDeleteFileStaysUntilItsLastDataFileGoes(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 )
 
 // ReplaceManifests commits fresh manifests in place of some of t's. The fresh ones list the same live files, all as
-// existing. It fails with CodeConflict if another writer has replaced one of the old ones.
+// existing. It fails with outcome.CodeConflict if another writer has replaced one of the old ones.
 //
 // It returns the newest version seen and, if the commit is known to have landed, its snapshot. It removes the fresh
 // manifests if no commit names them or ever can.
@@ -50,7 +50,7 @@ func (t *Table) sameFiles(ctx context.Context, old, fresh []Manifest) error {
 		return err
 	}
 	if before != after {
-		return outcome.Fail("rewrite-check-failed", "the new manifests list %d files and the old ones %d, or not the same ones, so they were not committed",
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the new manifests list %d files and the old ones %d, or not the same ones, so they were not committed",
 			after.DataFiles+after.DeleteFiles, before.DataFiles+before.DeleteFiles)
 	}
 	return nil
@@ -58,7 +58,7 @@ func (t *Table) sameFiles(ctx context.Context, old, fresh []Manifest) error {
 
 func (t *Table) stillLists(ctx context.Context, base *Table, old []Manifest) error {
 	if was, is := base.Metadata.Version(), t.Metadata.Version(); was != is {
-		return outcome.Fail(CodeConflict, "another writer took the table from format %d to %d", was, is)
+		return outcome.Fail(outcome.CodeConflict, "another writer took the table from format %d to %d", was, is)
 	}
 	list, err := t.Manifests(ctx)
 	if err != nil {
@@ -67,7 +67,7 @@ func (t *Table) stillLists(ctx context.Context, base *Table, old []Manifest) err
 	listed := byPath(list)
 	for _, m := range old {
 		if now := listed[m.Path]; t.head == nil || !m.Empty() && (now == nil || !same(now.FirstRowID, m.FirstRowID)) {
-			return outcome.Fail(CodeConflict, "another writer replaced the manifest %s", m.Path)
+			return outcome.Fail(outcome.CodeConflict, "another writer replaced the manifest %s", m.Path)
 		}
 	}
 	return nil

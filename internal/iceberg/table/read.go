@@ -67,7 +67,7 @@ func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(
 		return t.decoding(s.ManifestList, err)
 	}
 	if s.ManifestLocations == nil {
-		return outcome.Fail(CodeUnreadable, "snapshot %d names neither a manifest list nor manifests", s.SnapshotID)
+		return outcome.Fail(outcome.CodeManifestUnreadable, "snapshot %d names neither a manifest list nor manifests", s.SnapshotID)
 	}
 	// The oldest format 1 snapshots name their manifests themselves.
 	for _, path := range s.ManifestLocations {
@@ -228,7 +228,7 @@ func (m missing) Unwrap() []error { return []error{m.error, fs.ErrNotExist} }
 
 func reading(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return missing{outcome.Fail(CodeMissingFile, "the table needs %s, which does not exist: restore it, or roll the table back", path)}
+		return missing{outcome.Fail(outcome.CodeMissingFile, "the table needs %s, which does not exist: restore it, or roll the table back", path)}
 	}
 	return fmt.Errorf("reading %s: %w", path, err)
 }
@@ -240,13 +240,13 @@ func (t *Table) decoding(path string, err error) error {
 	if encrypted := t.checkPlain(); encrypted != nil {
 		return encrypted
 	}
-	return outcome.Fail(CodeUnreadable, "cannot read %s: %v", path, err)
+	return outcome.Fail(outcome.CodeManifestUnreadable, "cannot read %s: %v", path, err)
 }
 
 // checkPlain refuses an encrypted table, whose snapshots would lose their key ids in our metadata files.
 func (t *Table) checkPlain() error {
 	if t.Properties()["encryption.key-id"] != "" || len(slices.Collect(t.Metadata.EncryptionKeys())) > 0 {
-		return outcome.Refuse(CodeEncrypted, "%s is encrypted, and icetender has no keys", t.Name)
+		return outcome.Refuse(outcome.CodeEncryptedTable, "%s is encrypted, and icetender has no keys", t.Name)
 	}
 	return nil
 }

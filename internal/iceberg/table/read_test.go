@@ -65,11 +65,11 @@ func TestADamagedManifestIsNamedAndNeverReadInPart(t *testing.T) {
 	}
 	must(t, m.Files.Write(t.Context(), path, whole[:len(whole)-1]))
 	_, err = m.Load().Sample(t.Context(), sample.FileSizes{})
-	equal(t, "cut short", outcome.CodeOf(err), table.CodeUnreadable)
+	equal(t, "cut short", outcome.CodeOf(err), outcome.CodeManifestUnreadable)
 
 	must(t, m.Files.Delete(t.Context(), []string{path}))
 	_, err = m.Load().Sample(t.Context(), sample.FileSizes{})
-	if outcome.CodeOf(err) != table.CodeMissingFile || !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path) {
+	if outcome.CodeOf(err) != outcome.CodeMissingFile || !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), path) {
 		t.Errorf("got the error %v", err)
 	}
 }
@@ -83,7 +83,7 @@ func TestAManifestListThatIsCutAfterItsHeaderIsRefused(t *testing.T) {
 	marker := data[len(data)-16:]
 	must(t, m.Files.Write(t.Context(), path, data[:bytes.Index(data, marker)+len(marker)]))
 	_, err = m.Load().Manifests(t.Context())
-	equal(t, "code", outcome.CodeOf(err), table.CodeUnreadable)
+	equal(t, "code", outcome.CodeOf(err), outcome.CodeManifestUnreadable)
 }
 
 func TestAManifestListWithoutItsFormatVersionReadsTheSame(t *testing.T) {

@@ -22,17 +22,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-// The reason codes of this package's errors.
-const (
-	CodeMissingFile = "missing-file"
-	CodeUnreadable  = "manifest-unreadable"
-	CodeUnwritable  = "unwritable-spec"
-	CodeEncrypted   = "encrypted-table"
-	CodeTwoVectors  = "two-deletion-vectors"
-	CodeReplaced    = "table-replaced"
-	CodeConflict    = "conflict"
-)
-
 // Source is where tables are loaded from and committed to. A *catalog.Catalog is one.
 type Source interface {
 	Locate(ctx context.Context, t name.Table) (string, error)
@@ -163,7 +152,7 @@ func (t *Table) Reload(ctx context.Context) (*Table, error) {
 		return nil, err
 	}
 	if was, is := t.Metadata.TableUUID(), loaded.Metadata.TableUUID(); was != is {
-		return nil, outcome.Fail(CodeReplaced, "%s was dropped and created again during the run: its UUID was %s and is %s", t.Name, was, is)
+		return nil, outcome.Fail(outcome.CodeTableReplaced, "%s was dropped and created again during the run: its UUID was %s and is %s", t.Name, was, is)
 	}
 	if loaded.Location == t.Location && loaded.Location != "" {
 		return t, nil

@@ -145,7 +145,7 @@ func (t *Table) CheckList(ctx context.Context, s *table.Snapshot) error {
 			return err
 		}
 		if evidence != "" {
-			return outcome.Fail(CodeUnreadable, "the manifest list %s is cut short: it has %s, and %s. Restore it, or roll the table back to before snapshot %d. If you know it to be whole, add that id to the table property %s",
+			return outcome.Fail(outcome.CodeManifestUnreadable, "the manifest list %s is cut short: it has %s, and %s. Restore it, or roll the table back to before snapshot %d. If you know it to be whole, add that id to the table property %s",
 				s.ManifestList, units.Count(l.tally.Live[kind].Files, [...]string{"data file", "delete file"}[kind]), evidence, s.SnapshotID, acceptProperty)
 		}
 	}
@@ -217,7 +217,7 @@ func (t *Table) witness(ctx context.Context, s *table.Snapshot) (l listing, know
 		return l, false, nil
 	}
 	l, err = t.listingOf(ctx, s)
-	if errors.Is(err, fs.ErrNotExist) || outcome.CodeOf(err) == CodeUnreadable {
+	if errors.Is(err, fs.ErrNotExist) || outcome.CodeOf(err) == outcome.CodeManifestUnreadable {
 		return l, false, nil
 	}
 	return l, err == nil, err

@@ -65,12 +65,12 @@ func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) erro
 		}
 		block := int(min(max(w.Target/8, 1<<10), 256<<10))
 		if out, err = manifest.NewWriter(w.table.Metadata.Version(), spec, key.kind, w.snapshotID, block); err != nil {
-			return outcome.Refuse(CodeUnwritable, "%v", err)
+			return outcome.Refuse(outcome.CodeUnwritableSpec, "%v", err)
 		}
 		w.open[key] = out
 	}
 	if err := out.Add(status, e); err != nil {
-		return outcome.Refuse(CodeUnwritable, "%v", err)
+		return outcome.Refuse(outcome.CodeUnwritableSpec, "%v", err)
 	}
 	// A wide table's header may be larger than the target.
 	if out.Size() < w.Target || out.Size()-out.HeaderSize() < w.Target-w.Target/2 {

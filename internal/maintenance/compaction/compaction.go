@@ -106,7 +106,7 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	}
 	if len(dead) > 0 {
 		r.Plan, r.Files = p, int64(len(dead))
-		r.Reason = outcome.Because("dead-deletes", "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
+		r.Reason = outcome.Because(outcome.CodeDeadDeletes, "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
 		return r, nil
 	}
 	r.Reason, r.Holds = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
@@ -131,7 +131,7 @@ func (p *plan) check(executor engine.Executor) error { return executor.Check(p.t
 func (p *plan) checkSpecs() error {
 	for _, g := range p.groups {
 		if err := g.partition.spec.Writable(); err != nil {
-			return outcome.Refuse("unwritable-spec", "%v", err)
+			return outcome.Refuse(outcome.CodeUnwritableSpec, "%v", err)
 		}
 	}
 	return nil
@@ -159,9 +159,9 @@ func (p *plan) reason(c choice) outcome.Reason {
 			code, parts = cmp.Or(code, as), append(parts, fmt.Sprintf("%d of %d files %s", n, p.dataFiles, what))
 		}
 	}
-	add(small, "small-files", "are under "+units.FormatSize(s.sizes.Min))
-	add(heavy, "deleted-rows", "have enough deletes to be rewritten")
-	add(oversized, "oversized-files", "are over "+units.FormatSize(s.sizes.Max))
+	add(small, outcome.CodeSmallFiles, "are under "+units.FormatSize(s.sizes.Min))
+	add(heavy, outcome.CodeDeletedRows, "have enough deletes to be rewritten")
+	add(oversized, outcome.CodeOversizedFiles, "are over "+units.FormatSize(s.sizes.Max))
 	if c.hot > 0 {
 		parts = append(parts, p.hotText(c))
 	}
@@ -194,17 +194,17 @@ func (p *plan) whyNot(c choice) outcome.Reason {
 	}
 	switch {
 	case c.hot > 0:
-		return outcome.Because("hot-partitions", "%s", p.hotText(c))
+		return outcome.Because(outcome.CodeHotPartitions, "%s", p.hotText(c))
 	case c.deferred > 0:
-		return outcome.Because("over-limit", "no part of the %s worth rewriting fits %s, %s", units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
+		return outcome.Because(outcome.CodeOverLimit, "no part of the %s worth rewriting fits %s, %s", units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
 	case p.matching == 0 && p.dataFiles > 0:
-		return outcome.Because("no-match", "0 of %d files can match where", p.dataFiles)
+		return outcome.Because(outcome.CodeNoMatch, "0 of %d files can match where", p.dataFiles)
 	case most < max(2, s.minInputs):
-		return outcome.Because("compact", "%d of %d files are under %s; no partition has more than %d of the %d that a merge needs",
+		return outcome.Because(outcome.CodeCompact, "%d of %d files are under %s; no partition has more than %d of the %d that a merge needs",
 			small, p.dataFiles, units.FormatSize(s.sizes.Min), most, max(2, s.minInputs))
 	case s.tiered:
-		return outcome.Because("compact", "%d of %d files are under %s, but no %d in a partition are of similar size; a cron or manual run merges them",
+		return outcome.Because(outcome.CodeCompact, "%d of %d files are under %s, but no %d in a partition are of similar size; a cron or manual run merges them",
 			small, p.dataFiles, units.FormatSize(s.sizes.Min), s.minInputs)
 	}
-	return outcome.Because("compact", "%d of %d files are under %s, but merging them would not make fewer", small, p.dataFiles, units.FormatSize(s.sizes.Min))
+	return outcome.Because(outcome.CodeCompact, "%d of %d files are under %s, but merging them would not make fewer", small, p.dataFiles, units.FormatSize(s.sizes.Min))
 }

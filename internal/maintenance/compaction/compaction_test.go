@@ -403,7 +403,7 @@ func TestFilesThatAreNotParquetAreLeftToSpark(t *testing.T) {
 	f.Format = "ORC"
 	tb.Commit(f)
 	r := must(tb.Plan(New(), eager))
-	if err := r.Check(native.Executor{}); !outcome.IsUnsupported(err) || outcome.CodeOf(err) != native.CodeFormat {
+	if err := r.Check(native.Executor{}); !outcome.IsUnsupported(err) || outcome.CodeOf(err) != outcome.CodeUnsupportedFormat {
 		t.Errorf("the native executor says %v", err)
 	}
 	if err := r.Check(spark.NewExecutor(spark.NoDriver{})); err != nil {

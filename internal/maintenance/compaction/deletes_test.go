@@ -11,7 +11,6 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/policy"
@@ -119,7 +118,7 @@ func TestADeleteThatSpellsItsFileAnotherWayIsRefused(t *testing.T) {
 	f := tb.Append(rows("a", 1, 2)...)[0]
 	f.Path = "s3a" + f.Path[len("s3"):]
 	tb.Commit(tb.PositionDeletes(in(f, 0)))
-	if _, err := tb.Work(must(tb.Plan(New(), nil)), tb.Job()); outcome.CodeOf(err) != native.CodeDeletePaths {
+	if _, err := tb.Work(must(tb.Plan(New(), nil)), tb.Job()); outcome.CodeOf(err) != outcome.CodeDeletePathMismatch {
 		t.Errorf("got %v", err)
 	}
 	wantFiles(t, tb, 1, 1)

@@ -41,7 +41,7 @@ func mergesUnderWay(t *table.Table, s settings, now time.Time) (why outcome.Reas
 	if !until.After(now) || s.mergeQuiet == 0 {
 		return why, time.Time{}
 	}
-	return outcome.Because("merges-under-way", "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits for a pause of %s, and goes on regardless at %s",
+	return outcome.Because(outcome.CodeMergesUnderWay, "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits for a pause of %s, and goes on regardless at %s",
 		latest.Format(time.RFC3339), units.FormatDuration(s.mergeQuiet), first.Add(s.mergeWait).Format(time.RFC3339)), until
 }
 

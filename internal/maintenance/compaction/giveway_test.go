@@ -82,7 +82,7 @@ func TestMainStaysWhileWorkWaitsToBePublished(t *testing.T) {
 			t.Fatal(err)
 		}
 		tbl.BeforeCommit(func() { audit(tbl) })
-		if _, err := tbl.Work(r, tbl.Job()); outcome.CodeOf(err) != table.CodeUnpublished || tbl.Load().Version().SnapshotID != head {
+		if _, err := tbl.Work(r, tbl.Job()); outcome.CodeOf(err) != outcome.CodeUnpublishedWork || tbl.Load().Version().SnapshotID != head {
 			t.Errorf("got %v, and main is at %d", err, tbl.Load().Version().SnapshotID)
 		}
 	})

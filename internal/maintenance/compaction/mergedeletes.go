@@ -51,7 +51,7 @@ func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, erro
 	if files == 0 {
 		return r, nil
 	}
-	why := outcome.Because("small-deletes", "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
+	why := outcome.Because(outcome.CodeSmallDeletes, "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
 	if r.Plan != nil {
 		why = outcome.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
 	}
@@ -150,7 +150,7 @@ func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome
 	var failure error
 	for batch := range slices.Chunk(rewrite.Groups, job.Executor.Capabilities().Parallel) {
 		if job.Yield() {
-			return new(outcome.Because("deadline", "the deadline came with position deletes still to merge")), failure
+			return new(outcome.Because(outcome.CodeDeadline, "the deadline came with position deletes still to merge")), failure
 		}
 		groups := make([]table.Group, len(batch))
 		var tasks errgroup.Group
@@ -171,7 +171,7 @@ func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome
 		}
 	}
 	if m.in == 0 && m.first == nil && left == nil {
-		left = new(outcome.Because("conflict", "other commits changed the delete files first, and left nothing to merge"))
+		left = new(outcome.Because(outcome.CodeConflict, "other commits changed the delete files first, and left nothing to merge"))
 	}
 	return left, failure
 }
@@ -187,7 +187,7 @@ func (m *merging) commit(ctx context.Context, job maintenance.Job, t *table.Tabl
 	}
 	for i, g := range groups {
 		if why, lost := replaced.Conflicts[i]; lost {
-			conflict = new(outcome.Because("conflict", "a merge of position deletes lost to another commit, because %s", why))
+			conflict = new(outcome.Because(outcome.CodeConflict, "a merge of position deletes lost to another commit, because %s", why))
 		} else if replaced.SnapshotID != 0 {
 			m.in, m.out = m.in+int64(len(g.Inputs)), m.out+int64(len(g.Outputs))
 		}

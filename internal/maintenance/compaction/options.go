@@ -172,7 +172,7 @@ func settingsOf(o policy.Options) (s settings, err error) {
 		mergeQuiet: o.Duration(keyMergeQuiet), mergeWait: o.Duration(keyMergeWait),
 	}
 	if key, err := checkSizes(s.sizes); err != nil {
-		return s, outcome.Refuse("bad-option", "%s: %v", key, err)
+		return s, outcome.Refuse(outcome.CodeBadOption, "%s: %v", key, err)
 	}
 	s.sizes.Max = max(s.sizes.Max, leastSplit)
 	if o.Has(keyDeleteFiles) {

@@ -14,8 +14,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-const codeBadOrder = "bad-sort-order"
-
 // term is one entry of a sort-order, as it was typed.
 type term struct {
 	column                 string
@@ -103,16 +101,16 @@ func orderOf(s settings, m table.Metadata) (o order, err error) {
 		}
 	}
 	if len(o.fields) == 0 {
-		return o, outcome.Refuse("no-sort-order", "the table has 0 sort columns: give it a sort order, or give the policy a %s", keySortOrder)
+		return o, outcome.Refuse(outcome.CodeNoSortOrder, "the table has 0 sort columns: give it a sort order, or give the policy a %s", keySortOrder)
 	}
 	exact := o.strategy == strategySort && slices.Equal(o.fields, own)
 	for _, f := range o.fields {
 		column, found := schema.FindFieldByID(f.SourceID)
 		if !found {
-			return o, outcome.Refuse(codeBadOrder, "the table's sort order names column %d, which has been dropped", f.SourceID)
+			return o, outcome.Refuse(outcome.CodeBadSortOrder, "the table's sort order names column %d, which has been dropped", f.SourceID)
 		}
 		if o.strategy == strategyZOrder && !isTopLevel(schema, column.ID) {
-			return o, outcome.Refuse(codeBadOrder, "Spark cannot z-order by %s, which is inside another column; strategy: sort can", column.Name)
+			return o, outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, which is inside another column; strategy: sort can", column.Name)
 		}
 		column.Name, _ = schema.FindColumnName(f.SourceID)
 		if o.strategy == strategyZOrder {
@@ -144,15 +142,15 @@ func tableOrder(m table.Metadata) (fields []engine.SortField) {
 func bindOrder(text string, schema *iceberg.Schema) (fields []engine.SortField, err error) {
 	terms, err := parseOrder(text)
 	if err != nil {
-		return nil, outcome.Refuse(codeBadOrder, "%s: %v", keySortOrder, err)
+		return nil, outcome.Refuse(outcome.CodeBadSortOrder, "%s: %v", keySortOrder, err)
 	}
 	for _, t := range terms {
 		column, err := findColumn(schema, []string{t.column})
 		if err != nil {
-			return nil, outcome.Refuse(codeBadOrder, "%s names %s, which is not one of the table's %d columns", keySortOrder, t.column, schema.NumFields())
+			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "%s names %s, which is not one of the table's %d columns", keySortOrder, t.column, schema.NumFields())
 		}
 		if _, plain := column.Type.(iceberg.PrimitiveType); !plain || !t.transform.CanTransform(column.Type) {
-			return nil, outcome.Refuse(codeBadOrder, "rows cannot be ordered by %s of %s, a %s", t.transform, t.column, column.Type)
+			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "rows cannot be ordered by %s of %s, a %s", t.transform, t.column, column.Type)
 		}
 		f := engine.SortField{SourceID: column.ID, Transform: t.transform.String(), Direction: table.SortASC, NullOrder: table.NullsLast}
 		if t.descending {
@@ -181,7 +179,7 @@ func checkZOrder(f engine.SortField, column iceberg.NestedField) error {
 	default:
 		return nil
 	}
-	return outcome.Refuse(codeBadOrder, "Spark cannot z-order by %s, %s; strategy: sort can", column.Name, why)
+	return outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, %s; strategy: sort can", column.Name, why)
 }
 
 // planned is the order as an executor takes it.

@@ -29,7 +29,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 
 	r := recommendation{Revisit: c.revisit}
 	if len(c.groups) == 0 {
-		r.Reason = outcome.Because("sorted", "0 of %d partitions have new data since they were %s", len(p.partitions), by)
+		r.Reason = outcome.Because(outcome.CodeSorted, "0 of %d partitions have new data since they were %s", len(p.partitions), by)
 		if c.hot > 0 || c.deferred > 0 || len(p.partitions) == 0 && p.dataFiles > 0 {
 			r.Reason = p.whyNot(c)
 		}
@@ -51,7 +51,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	if c.deferred > 0 {
 		parts = append(parts, p.deferredText())
 	}
-	r.Plan, r.Reason, r.Check = p, outcome.Reason{Code: "unsorted", Text: strings.Join(parts, "; ")}, p.check
+	r.Plan, r.Reason, r.Check = p, outcome.Reason{Code: outcome.CodeUnsorted, Text: strings.Join(parts, "; ")}, p.check
 	r.Files, r.Bytes = c.totals()
 	return withDeleteMerges(in, p, r)
 }

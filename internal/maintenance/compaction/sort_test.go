@@ -65,7 +65,7 @@ func TestSortOrdersAreReadAsTyped(t *testing.T) {
 		if o.id != nil {
 			got += " stamped"
 		}
-		if err == nil && got != c.want || err != nil && (outcome.CodeOf(err) != codeBadOrder || !strings.Contains(err.Error(), c.want)) {
+		if err == nil && got != c.want || err != nil && (outcome.CodeOf(err) != outcome.CodeBadSortOrder || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s by %q: got %s, %v; want %s", c.strategy, c.text, got, err, c.want)
 		}
 	}

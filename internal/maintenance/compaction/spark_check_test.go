@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"icetender/internal/engine/native"
 	"icetender/internal/engine/spark"
 	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/manifest"
@@ -62,7 +61,7 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 			job.Executor = spark.NewExecutor(writing(table, c.written))
 			_, err = table.Work(plan, job)
 			if moved := table.Load().Version().SnapshotID != head; moved != (c.want == "") || c.want == "" && err != nil ||
-				c.want != "" && (outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), c.want)) {
+				c.want != "" && (outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), c.want)) {
 				t.Errorf("got %v, and main moved: %t; want %q", err, moved, c.want)
 			}
 		})
@@ -78,7 +77,7 @@ func TestSparkIsNotGivenAFileThatEnginesReadDifferently(t *testing.T) {
 	noError(t, err)
 	job := table.Job()
 	job.Executor = spark.NewExecutor(writing(table, tabletest.Rows("x", 1, 2)))
-	if _, err := table.Work(plan, job); outcome.CodeOf(err) != native.CodeDisputed || !strings.Contains(err.Error(), misplaced.Path) {
+	if _, err := table.Work(plan, job); outcome.CodeOf(err) != outcome.CodeEnginesDisagree || !strings.Contains(err.Error(), misplaced.Path) {
 		t.Errorf("got %v", err)
 	}
 }

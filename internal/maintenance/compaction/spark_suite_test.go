@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"icetender/internal/engine/native"
 	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/maintenance/compaction"
@@ -199,7 +198,7 @@ func checksOutputs(t *testing.T, l *sparkLab) {
 		return l.session.Rewrite(ctx, access, p)
 	})
 	result, err := l.maintain(t, blind, compaction.New(), "checked", packTwo)
-	if outcome.CodeOf(err) != native.CodeCheckFailed || !strings.Contains(err.Error(), "wrote 20 rows where the manifests and delete files leave 19") || len(result.Snapshots) > 0 {
+	if outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), "wrote 20 rows where the manifests and delete files leave 19") || len(result.Snapshots) > 0 {
 		t.Errorf("%+v, %v", result, err)
 	}
 	l.wantNoStrays(t, "checked")

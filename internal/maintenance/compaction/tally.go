@@ -163,17 +163,17 @@ func (t *tally) finish() (maintenance.Result, error) {
 	var left outcome.Reason
 	switch {
 	case t.yielded:
-		left = outcome.Because("deadline", "the deadline came with %s still to rewrite", units.Count(t.pending, "file"))
+		left = outcome.Because(outcome.CodeDeadline, "the deadline came with %s still to rewrite", units.Count(t.pending, "file"))
 	case len(t.conflicts) > 0:
-		left = outcome.Because("conflict", "%s lost to other commits, the first because %s", units.Count(int64(len(t.conflicts)), "group"), t.conflicts[0])
+		left = outcome.Because(outcome.CodeConflict, "%s lost to other commits, the first because %s", units.Count(int64(len(t.conflicts)), "group"), t.conflicts[0])
 	case t.plan.sliced && t.plan.deferred > 0:
-		left = outcome.Because("slice", "%s", t.plan.deferredText())
+		left = outcome.Because(outcome.CodeSlice, "%s", t.plan.deferredText())
 	case t.plan.unplanned > 0 && t.filesIn > 0:
-		left = outcome.Because("slice", "one run plans about %d files, and %d more wait for the next", t.plan.settings.mostPlanned, t.plan.unplanned)
+		left = outcome.Because(outcome.CodeSlice, "one run plans about %d files, and %d more wait for the next", t.plan.settings.mostPlanned, t.plan.unplanned)
 	case t.filesIn == 0 && t.lost:
-		left = outcome.Because("conflict", "other commits changed the files first, and left nothing to rewrite")
+		left = outcome.Because(outcome.CodeConflict, "other commits changed the files first, and left nothing to rewrite")
 	case t.filesIn == 0:
-		return result, outcome.Refuse("no-gain", "rewriting %s made no fewer, so none was committed: widen the band between %s and %s",
+		return result, outcome.Refuse(outcome.CodeNoGain, "rewriting %s made no fewer, so none was committed: widen the band between %s and %s",
 			units.Count(t.pending, "file"), keyMin, keyMax)
 	default:
 		return result, nil

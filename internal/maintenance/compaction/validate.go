@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/outcome"
@@ -25,7 +24,7 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, result maintena
 				id, lost, p.removed[id])
 		}
 		if fewer := parent.DataFiles - ours.DataFiles; fewer != p.fewer[id] {
-			odd = outcome.Fail(native.CodeCheckFailed, "snapshot %d has %d fewer data files than its parent, and should have %d fewer", id, fewer, p.fewer[id])
+			odd = outcome.Fail(outcome.CodeRewriteCheckFailed, "snapshot %d has %d fewer data files than its parent, and should have %d fewer", id, fewer, p.fewer[id])
 		}
 	}
 	return odd

@@ -12,8 +12,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-const codeBadWhere = "bad-where"
-
 // evidence is what metadata says of one file's rows.
 type evidence struct {
 	spec      *manifest.Spec
@@ -55,7 +53,7 @@ func compile(expr filter.Expr, schema *iceberg.Schema, negated bool) (matcher, e
 	}
 	value, ok := literalOf(e.Value, f.Type)
 	if !ok {
-		return nil, outcome.Refuse(codeBadWhere, "where compares %s, of type %s, with %q, which is not such a value", e.Column.Name(), f.Type, e.Value.Text)
+		return nil, outcome.Refuse(outcome.CodeBadWhere, "where compares %s, of type %s, with %q, which is not such a value", e.Column.Name(), f.Type, e.Value.Text)
 	}
 	if negated {
 		e.Op = opposites[e.Op]
@@ -84,7 +82,7 @@ func findColumn(schema *iceberg.Schema, column filter.Column) (iceberg.NestedFie
 		f, ok = schema.FindFieldByNameCaseInsensitive(column.Name())
 	}
 	if !ok {
-		return f, outcome.Refuse(codeBadWhere, "where names %s, which is not one of the table's %d columns", column.Name(), schema.NumFields())
+		return f, outcome.Refuse(outcome.CodeBadWhere, "where names %s, which is not one of the table's %d columns", column.Name(), schema.NumFields())
 	}
 	return f, nil
 }

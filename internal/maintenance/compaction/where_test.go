@@ -53,7 +53,7 @@ func TestWhereGoesByPartitionValuesAndBounds(t *testing.T) {
 func TestAWhereThatDoesNotFitTheTableIsRefused(t *testing.T) {
 	for text, want := range map[string]string{"regoin = 'eu'": "regoin", "id = 'ten'": `"ten"`, "at > 'yesterday'": `"yesterday"`, "id = 1.5": `"1.5"`} {
 		_, err := compile(must(filter.Parse(text)), whereSchema, false)
-		if outcome.CodeOf(err) != codeBadWhere || !strings.Contains(err.Error(), want) {
+		if outcome.CodeOf(err) != outcome.CodeBadWhere || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want a refusal that names %s", text, err, want)
 		}
 	}

@@ -78,13 +78,13 @@ func (e expiry) Recommend(ctx context.Context, in maintenance.Input[*table.Table
 		if len(v.refs) > 0 {
 			text += fmt.Sprintf("; %s past max-ref-age: %s", units.Count(len(v.refs), "ref"), strings.Join(v.refs, ", "))
 		}
-		rec.Reason = outcome.Because("old-snapshots", "%s", p.noted(text))
+		rec.Reason = outcome.Because(outcome.CodeOldSnapshots, "%s", p.noted(text))
 	case found.resumed > 0 && files > 0:
-		rec.Reason = outcome.Because("unfinished-deletes", "%s", p.noted("an earlier run left "+deleting+" to delete"))
+		rec.Reason = outcome.Because(outcome.CodeUnfinishedDeletes, "%s", p.noted("an earlier run left "+deleting+" to delete"))
 	case files > 0:
-		rec.Reason = outcome.Because("old-metadata", "%s", p.noted("the metadata log no longer names "+deleting))
+		rec.Reason = outcome.Because(outcome.CodeOldMetadata, "%s", p.noted("the metadata log no longer names "+deleting))
 	default:
-		rec.Reason = outcome.Because("nothing-expired", "%s", p.noted(fmt.Sprintf("0 of %s past retention (%s)", units.Count(v.total, "snapshot"), v.rule)))
+		rec.Reason = outcome.Because(outcome.CodeNothingExpired, "%s", p.noted(fmt.Sprintf("0 of %s past retention (%s)", units.Count(v.total, "snapshot"), v.rule)))
 		if len(ours.Notes) == 0 {
 			rec.Holds = v.holds
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
@@ -50,7 +50,7 @@ func (p *plan) unlogged(ctx context.Context, history []string) ([]maintenance.Fi
 	}
 	logged := map[string]bool{}
 	for _, path := range history {
-		logged[storage.Identity(path)] = true
+		logged[drivers.Identity(path)] = true
 	}
 	var files []maintenance.File
 	for object, err := range t.Files.List(ctx, table.MetadataFolder(t.Metadata)) {

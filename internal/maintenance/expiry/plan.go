@@ -110,7 +110,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenanc
 		"statisticsFilesDeleted": swept.Kinds[gc.Statistics], "metadataFilesDeleted": swept.Kinds[gc.Metadata],
 	}
 	if result.Left = swept.Left; result.Left == nil && p.more {
-		result.Left = new(outcome.Because("more-metadata", "one run deletes up to %d old metadata files; the next run goes on", maxOldMetadata))
+		result.Left = new(outcome.Because(outcome.CodeMoreMetadata, "one run deletes up to %d old metadata files; the next run goes on", maxOldMetadata))
 	}
 	return result, err
 }
@@ -224,7 +224,7 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, _ maintenance.R
 		return err
 	}
 	if n := p.survivors(after); n > 0 {
-		return outcome.Fail("not-expired", "the catalog took the commit, but still has %d of its %d expired snapshots; their files were kept", n, len(p.removed))
+		return outcome.Fail(outcome.CodeNotExpired, "the catalog took the commit, but still has %d of its %d expired snapshots; their files were kept", n, len(p.removed))
 	}
 	return nil
 }

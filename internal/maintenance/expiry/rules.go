@@ -55,7 +55,7 @@ func rulesOf(options policy.Options, properties map[string]string) (rules, error
 		n, err := strconv.ParseInt(text, 10, 64)
 		switch {
 		case err != nil || n < 0 && !pin:
-			return r, outcome.Refuse("bad-option", "table property %s is %q, where a whole number is expected: 0 snapshots were expired", key, text)
+			return r, outcome.Refuse(outcome.CodeBadOption, "table property %s is %q, where a whole number is expected: 0 snapshots were expired", key, text)
 		case pin:
 			r.pinnedIDs = append(r.pinnedIDs, n)
 		case key == refAgeProperty:

@@ -12,7 +12,6 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/expiry"
 	"icetender/internal/model/run"
@@ -194,7 +193,7 @@ func TestGCDisabledStopsBothTypes(t *testing.T) {
 
 func TestAMissingOrDamagedManifestIsAnErrorAndNeverUnreferenced(t *testing.T) {
 	for _, file := range []string{"t-m1.avro", "t-m2.avro", "t-snap1.avro", "t-snap2.avro"} {
-		for damage, code := range map[string]string{"gone": table.CodeMissingFile, "torn": table.CodeUnreadable, "only a header": table.CodeUnreadable} {
+		for damage, code := range map[string]string{"gone": outcome.CodeMissingFile, "torn": outcome.CodeManifestUnreadable, "only a header": outcome.CodeManifestUnreadable} {
 			t.Run(file+" "+damage, func(t *testing.T) {
 				b := onDisk(t).table("t").replace(2)
 				for _, s := range b.Snapshots {

@@ -26,6 +26,7 @@ import (
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/ownership"
@@ -135,7 +136,7 @@ type site struct {
 }
 
 func (s *site) open(kind string, properties map[string]string) *site {
-	s.files = storage.New(properties)
+	s.files = drivers.New(properties)
 	s.watch = &watcher{FS: s.files, reads: map[string]int{}, times: map[string]time.Time{}}
 	s.pool = &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return s.watch }}
 	s.Cleanup(func() { must(s, s.pool.Close()) })

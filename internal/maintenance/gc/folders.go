@@ -7,14 +7,14 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/outcome"
 )
 
 // Folder is a folder's identity, with one slash at its end.
 func Folder(location string) string {
-	return strings.TrimRight(storage.Identity(location), "/") + "/"
+	return strings.TrimRight(drivers.Identity(location), "/") + "/"
 }
 
 // Folders are values of Folder.
@@ -49,7 +49,7 @@ func HomeOf(id string) string {
 // CheckGC refuses a table whose files may belong to someone else. As in Java, any value but true forbids deleting.
 func CheckGC(t *table.Table) error {
 	if value, set := t.Properties()["gc.enabled"]; set && !strings.EqualFold(value, "true") {
-		return outcome.Refuse("gc-disabled", "%s has gc.enabled=%s, so its files may be another table's too: 0 files were deleted", t.Name, value)
+		return outcome.Refuse(outcome.CodeGCDisabled, "%s has gc.enabled=%s, so its files may be another table's too: 0 files were deleted", t.Name, value)
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/expiry"
@@ -53,7 +53,7 @@ func TestAPassOverTenThousandUnchangedTablesReadsNoFileAndLoadsEachOnce(t *testi
 	t.Parallel()
 	const tables = 10_000
 	b := onREST(t).table("t").replace(2).save()
-	b.archive = storage.NewArchive(t.TempDir())
+	b.archive = drivers.NewArchive(t.TempDir())
 	// They have one snapshot between them, to spare the disk.
 	seed := b.table("seed").replace(1).save().stored()
 	for i := range tables {
@@ -81,7 +81,7 @@ func TestAPassOverTenThousandUnchangedTablesReadsNoFileAndLoadsEachOnce(t *testi
 
 func TestTheIndexReadsOnlyWhatIsNew(t *testing.T) {
 	b := onDisk(t).table("t").replace(2).save()
-	b.archive = storage.NewArchive(t.TempDir())
+	b.archive = drivers.NewArchive(t.TempDir())
 	other := b.table("other")
 	grow := func(file string) {
 		other.commit(commit{add: []string{file}})
@@ -112,7 +112,7 @@ func TestTheIndexReadsOnlyWhatIsNew(t *testing.T) {
 
 func TestATableThatWasRolledBackAndWrittenAgainIsReadAgain(t *testing.T) {
 	b := onDisk(t).table("t").replace(2).save()
-	b.archive = storage.NewArchive(t.TempDir())
+	b.archive = drivers.NewArchive(t.TempDir())
 	other := b.table("other").replace(1).save()
 	restored := other.copyAs("restored")
 	other.replace(3).save()
@@ -140,7 +140,7 @@ func TestTheIndexIsAsFreshAsTheStepNeeds(t *testing.T) {
 	} {
 		t.Run(what, func(t *testing.T) {
 			b := onDisk(t).table("t").replace(2).save()
-			b.archive = storage.NewArchive(t.TempDir())
+			b.archive = drivers.NewArchive(t.TempDir())
 			must(t, b.planAt(now).err)
 			b.importing("importer", b.path("data/1"))
 			b.adjust = func(in *maintenance.Input[*table.Table]) { in.Path, in.Pass.Began = c.path, now.Add(c.began) }
@@ -153,7 +153,7 @@ func TestTheIndexIsAsFreshAsTheStepNeeds(t *testing.T) {
 
 func TestATwinThatIsRenamedDuringAPassIsStillFound(t *testing.T) {
 	b := onDisk(t).table("t").replace(1).save()
-	b.archive = storage.NewArchive(t.TempDir())
+	b.archive = drivers.NewArchive(t.TempDir())
 	twin := b.copyAs("twin").register()
 	b.replace(1).save().planAt(now).says("lake.db.twin")
 	b.point("twin", "", nil)
@@ -187,7 +187,7 @@ func TestAFailureThatPassesIsTriedAgainWithinThePass(t *testing.T) {
 func TestIndexingGoesOnAcrossDeadlines(t *testing.T) {
 	t.Parallel()
 	b := onREST(t).table("t").replace(2).save()
-	b.archive = storage.NewArchive(t.TempDir())
+	b.archive = drivers.NewArchive(t.TempDir())
 	b.crowd(200)
 	// One table has more manifests than a worker has time for, and the import is in the last of them.
 	large := b.table("large")
@@ -223,7 +223,7 @@ func TestIndexingGoesOnAcrossDeadlines(t *testing.T) {
 func TestWorkersThatStartTogetherRefreshTheIndexOnce(t *testing.T) {
 	t.Parallel()
 	b := onREST(t).table("t").replace(2).save()
-	b.archive = storage.NewArchive(t.TempDir())
+	b.archive = drivers.NewArchive(t.TempDir())
 	b.crowd(100)
 	loads := b.countLoads()
 	var turn sync.Mutex
@@ -253,7 +253,7 @@ func TestWorkersThatStartTogetherRefreshTheIndexOnce(t *testing.T) {
 
 func TestAStoredIndexThatIsDamagedIsBuiltAgain(t *testing.T) {
 	b, folder := onDisk(t).table("t").replace(2).save(), t.TempDir()
-	b.archive = storage.NewArchive(folder)
+	b.archive = drivers.NewArchive(folder)
 	b.importing("importer", b.path("data/1"))
 	b.planAt(now).says("lake.db.importer reaches")
 	stored, err := filepath.Glob(folder + "/ownership/*")
@@ -270,7 +270,7 @@ func TestAStoredIndexThatIsDamagedIsBuiltAgain(t *testing.T) {
 
 func TestAnInspectionStoresNoIndexAndSaysWhatItLeftOut(t *testing.T) {
 	b, folder := onREST(t).table("t").replace(2).save(), t.TempDir()
-	b.archive = storage.NewArchive(folder)
+	b.archive = drivers.NewArchive(folder)
 	b.crowd(3)
 	b.adjust = func(in *maintenance.Input[*table.Table]) {
 		in.Pass.Advice, in.Pass.Yield = true, func() bool { return true }

@@ -10,6 +10,7 @@ import (
 	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 )
@@ -41,7 +42,7 @@ const (
 // Files are added from many goroutines, but its methods that take a table are called one at a time.
 type Set struct {
 	folders Folders
-	ids     storage.Identities
+	ids     drivers.Identities
 	seed    maphash.Seed
 	walker  Walker
 	unread  []table.Manifest
@@ -59,7 +60,7 @@ func NewSet(folders Folders) *Set {
 	return &Set{folders: folders, seed: maphash.MakeSeed(), hashes: map[uint64]marks{}}
 }
 
-// Identity is storage.Identity, with each folder resolved once.
+// Identity is drivers.Identity, with each folder resolved once.
 func (s *Set) Identity(path string) string { return s.ids.Of(path) }
 
 func (s *Set) hash(text string) uint64 { return maphash.String(s.seed, text) }

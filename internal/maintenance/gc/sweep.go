@@ -76,7 +76,7 @@ func (s *Sweep) Run(ctx context.Context, t *table.Table, job maintenance.Job) (s
 	total, totalBytes := len(s.Files), s.Bytes()
 	for from := 0; from < total; from += filesInRequest * requestsInBatch {
 		if job.Yield() {
-			swept.Left = new(outcome.Because("deadline", "time ran out with %d of %d files still to delete; the next run goes on", total-from, total))
+			swept.Left = new(outcome.Because(outcome.CodeDeadline, "time ran out with %d of %d files still to delete; the next run goes on", total-from, total))
 			break
 		}
 		if t, err = t.Reload(ctx); err != nil {

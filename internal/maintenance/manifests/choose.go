@@ -58,7 +58,7 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 		others := slices.DeleteFunc(shelf, func(m table.Manifest) bool { return m.Length < s.smallUnder() })
 		if err := spec.Writable(); err != nil {
 			if len(smalls) >= s.minManifests {
-				unwritable = outcome.Refuse(table.CodeUnwritable, "%d small manifests cannot be merged: %v", len(smalls), err)
+				unwritable = outcome.Refuse(outcome.CodeUnwritableSpec, "%d small manifests cannot be merged: %v", len(smalls), err)
 			}
 			continue
 		}
@@ -74,7 +74,7 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 	}
 	under := "under " + units.FormatSize(s.smallUnder())
 	if small < s.minManifests && huge+scattered == 0 {
-		return choice{reason: outcome.Because("few-manifests", "%d of %d manifests are %s and could be merged, where a rewrite needs %d",
+		return choice{reason: outcome.Because(outcome.CodeFewManifests, "%d of %d manifests are %s and could be merged, where a rewrite needs %d",
 			small, len(list), under, s.minManifests)}, unwritable
 	}
 	var parts []string
@@ -83,9 +83,9 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 			c.reason.Code, parts = cmp.Or(c.reason.Code, code), append(parts, fmt.Sprintf("%d of %d manifests %s", n, len(list), what))
 		}
 	}
-	add(scattered, "scattered-manifests", "span the same partitions")
-	add(huge, "oversized-manifests", "are over "+units.FormatSize(s.hugeOver()))
-	add(small, "small-manifests", "are "+under)
+	add(scattered, outcome.CodeScatteredManifests, "span the same partitions")
+	add(huge, outcome.CodeOversizedManifests, "are over "+units.FormatSize(s.hugeOver()))
+	add(small, outcome.CodeSmallManifests, "are "+under)
 	c.reason.Text = strings.Join(parts, "; ")
 	return c, nil
 }

@@ -87,10 +87,10 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 		if id != 0 {
 			return pass.result(id, fresh), err
 		}
-		if outcome.CodeOf(err) != table.CodeConflict {
+		if outcome.CodeOf(err) != outcome.CodeConflict {
 			return maintenance.Result{}, err
 		}
-		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(table.CodeConflict, "%v, so %d manifests were left as they are", err, len(pass.picked)))}
+		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(outcome.CodeConflict, "%v, so %d manifests were left as they are", err, len(pass.picked)))}
 		if n == maxPasses || job.Yield() {
 			return lost, nil
 		}

@@ -21,7 +21,7 @@ func (s *survey) checkComplete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return outcome.Refuse(codeMismatch, "a listing of %s lacks %s that %s needs, such as %s, so its %s may not be orphans: 0 files were deleted",
+	return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s lacks %s that %s needs, such as %s, so its %s may not be orphans: 0 files were deleted",
 		s.folder, units.Count(missing, "file"), s.table.Name, example, units.Count(len(s.orphans), "unreferenced file"))
 }
 
@@ -55,7 +55,7 @@ func (s *survey) firstUnlisted(ctx context.Context) (first string, err error) {
 func (s *survey) checkRatio() error {
 	files, limit := s.listed-s.hidden-s.nested, s.options.Float(maxDeleteRatio)
 	if share := float64(len(s.orphans)) / float64(files); files > ratioFloor && share > limit {
-		return outcome.Refuse("too-many-orphans", "%d of %d files (%.1f%%) look like orphans, such as %s, which is past the %s of %g: 0 files were deleted. If that is right, raise it, and see the list with a dry run first",
+		return outcome.Refuse(outcome.CodeTooManyOrphans, "%d of %d files (%.1f%%) look like orphans, such as %s, which is past the %s of %g: 0 files were deleted. If that is right, raise it, and see the list with a dry run first",
 			len(s.orphans), files, 100*share, s.orphans[0].Path, maxDeleteRatio, limit)
 	}
 	return nil

@@ -28,8 +28,6 @@ const (
 	ratioFloor = 1000
 )
 
-const codeMismatch = "path-mismatch"
-
 type cleanup struct{ owners *ownership.Index }
 
 // New is the type.
@@ -62,7 +60,7 @@ func checkAge(options policy.Options) (string, error) {
 // For the same reason it has no use for a stored plan, whose files it finds again.
 func (c cleanup) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (rec maintenance.Recommendation[*table.Table], err error) {
 	if key, err := checkAge(in.Options.Options); err != nil {
-		return rec, outcome.Refuse("bad-option", "%s: %v", key, err)
+		return rec, outcome.Refuse(outcome.CodeBadOption, "%s: %v", key, err)
 	}
 	s, err := newSurvey(in)
 	if err != nil {
@@ -74,12 +72,12 @@ func (c cleanup) Recommend(ctx context.Context, in maintenance.Input[*table.Tabl
 	p := &plan{table: s.table, left: s.left, Sweep: gc.Sweep{Files: s.orphans, Live: s.live, Contents: true, Namesakes: s.copies}}
 	text := fmt.Sprintf("%d of %s are unreferenced and older than %s", len(p.Files), units.Count(s.listed, "file"), units.FormatDuration(in.Options.Duration(olderThan)))
 	if len(p.Files) == 0 {
-		rec.Reason = outcome.Because("no-orphans", "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
+		rec.Reason = outcome.Because(outcome.CodeNoOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
 		return rec, nil
 	}
 	rec.Plan, rec.Files, rec.Bytes = p, int64(len(p.Files)), p.Bytes()
 	text += " (" + units.FormatSize(rec.Bytes) + ")"
-	rec.Reason = outcome.Because("orphans", "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
+	rec.Reason = outcome.Because(outcome.CodeOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
 	return rec, nil
 }
 

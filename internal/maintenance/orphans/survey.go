@@ -48,7 +48,7 @@ func newSurvey(in maintenance.Input[*table.Table]) (*survey, error) {
 	s := &survey{table: t, options: in.Options.Options, now: in.Now}
 	s.folder, s.home = strings.TrimRight(t.Metadata.Location(), "/")+"/", gc.Folder(t.Metadata.Location())
 	if _, place, _ := strings.Cut(s.home, "://"); s.folder == "/" || s.home == "/" || strings.Count(place, "/") == 1 {
-		return nil, outcome.Refuse(ownership.CodeShared, "the location of %s is %q, a whole bucket or disk, where other files may lie: 0 files were deleted", t.Name, t.Metadata.Location())
+		return nil, outcome.Refuse(outcome.CodeSharedLocation, "the location of %s is %q, a whole bucket or disk, where other files may lie: 0 files were deleted", t.Name, t.Metadata.Location())
 	}
 	s.live, s.signs = gc.NewSet(gc.Folders{s.home}), ownership.NewSigns(t, s.identity)
 	for _, spec := range t.Metadata.PartitionSpecs() {
@@ -114,7 +114,7 @@ func (s *survey) list(ctx context.Context) error {
 			return fmt.Errorf("listing %s: %w", s.folder, err)
 		}
 		if !strings.HasPrefix(object.Path, s.folder) {
-			return outcome.Refuse(codeMismatch, "a listing of %s gave %s: 0 files were deleted", s.folder, object.Path)
+			return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s gave %s: 0 files were deleted", s.folder, object.Path)
 		}
 		s.listed++
 		id := s.identity(object.Path)
@@ -167,7 +167,7 @@ func (s *survey) sift() error {
 		return match != gc.Unreached
 	})
 	if len(misplaced) > 0 {
-		return outcome.Refuse(codeMismatch, "%s, such as %s, have the path of a file that %s names under another scheme, host or bucket, and may be the same: 0 files were deleted",
+		return outcome.Refuse(outcome.CodePathMismatch, "%s, such as %s, have the path of a file that %s names under another scheme, host or bucket, and may be the same: 0 files were deleted",
 			units.Count(len(misplaced), "listed file"), slices.Min(misplaced), s.table.Name)
 	}
 	slices.SortFunc(s.orphans, func(a, b maintenance.File) int { return strings.Compare(a.Path, b.Path) })

@@ -11,7 +11,7 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
@@ -50,7 +50,7 @@ func (e *entry) read(ctx context.Context, t *table.Table, yield func() bool) err
 	}
 	e.Version, e.Homes, e.MetadataHome = "", gc.FoldersOf(t.Metadata), ""
 	if t.Location != "" {
-		e.MetadataHome = gc.HomeOf(storage.Identity(t.Location))
+		e.MetadataHome = gc.HomeOf(drivers.Identity(t.Location))
 	}
 	found := newStems(gc.Folder(table.MetadataFolder(t.Metadata)), e.Refers)
 	defer func() { e.Refers = found.list() }()
@@ -78,7 +78,7 @@ func (e *entry) readUpTo(ctx context.Context, t *table.Table, h history, goal re
 	var mu sync.Mutex
 	var damage error
 	walker := gc.Walker{Excuse: func(_ string, err error) bool {
-		if !errors.Is(err, fs.ErrNotExist) && outcome.CodeOf(err) != table.CodeUnreadable {
+		if !errors.Is(err, fs.ErrNotExist) && outcome.CodeOf(err) != outcome.CodeManifestUnreadable {
 			return false
 		}
 		mu.Lock()

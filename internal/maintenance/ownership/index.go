@@ -118,7 +118,7 @@ func (x *Index) views(ctx context.Context, in *inquiry, since time.Time) (views 
 			in.note("the tables of catalog %s were not checked for shared files, as a run would", catalog)
 			continue
 		case errors.Is(err, errUnfinished):
-			return nil, &outcome.Ending{Outcome: outcome.Partial, Reason: outcome.Because(CodeIndexing,
+			return nil, &outcome.Ending{Outcome: outcome.Partial, Reason: outcome.Because(outcome.CodeIndexing,
 				"the tables of catalog %s must be indexed before a file is deleted, and %v; the next run goes on", catalog, err)}
 		case err != nil:
 			return nil, err

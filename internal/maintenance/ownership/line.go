@@ -118,7 +118,7 @@ func (in *inquiry) meetOwn(ctx context.Context, l line, strays []stray) error {
 		from, onLine := l.at[in.ids.Of(parent.MetadataFile)]
 		// Since the log's first version the line is known whole, so a parent from that time that is not on it is a fork's.
 		if len(file.Log) > 0 && !onLine && !ours(parent) && (slices.ContainsFunc(file.Log, ours) || parent.TimestampMs > l.firstMs+clockSkew.Milliseconds()) {
-			return outcome.Refuse(CodeAmbiguous, "%s continues the history of %s, but the catalog is at %s, so the table may be written through another catalog too: 0 files were deleted. Add that catalog to the configuration or, if the copy was dropped, add %s to %s",
+			return outcome.Refuse(outcome.CodeAmbiguousState, "%s continues the history of %s, but the catalog is at %s, so the table may be written through another catalog too: 0 files were deleted. Add that catalog to the configuration or, if the copy was dropped, add %s to %s",
 				file.Path, t.Name, t.Location, file.UUID, IgnoreTables)
 		}
 		var err error

@@ -194,6 +194,6 @@ func (v *view) checkPlaced() error {
 	if count > 1 {
 		more = "; `icetender doctor` names the " + units.Count(count-1, "other")
 	}
-	return outcome.Refuse(CodeUnplaced, "it is not known where %s files, so 0 files were deleted: %s. Let icetender read it or, if it shares no file with a maintained table, list %s under unrelated in catalog %s%s",
+	return outcome.Refuse(outcome.CodeUnplacedTable, "it is not known where %s files, so 0 files were deleted: %s. Let icetender read it or, if it shares no file with a maintained table, list %s under unrelated in catalog %s%s",
 		what, first.Text, first.Name, first.parts[0], more)
 }

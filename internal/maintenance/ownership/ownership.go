@@ -12,21 +12,12 @@ import (
 
 	"github.com/google/uuid"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
-)
-
-// The reason codes of this package's endings.
-const (
-	CodeShared     = "shared-location"
-	CodeAmbiguous  = "ambiguous-state"
-	CodeUnplaced   = "unplaced-table"
-	CodeIndexing   = "indexing"
-	CodeUnlistable = "unlistable-folder"
 )
 
 // Question asks which of some files only their table may have used.
@@ -60,7 +51,7 @@ type inquiry struct {
 	// current is the table as it was after its folder was listed.
 	current *table.Table
 	home    string
-	ids     storage.Identities
+	ids     drivers.Identities
 	// orphans is whether Question.Signs was given.
 	orphans bool
 	views   []*view
@@ -162,6 +153,6 @@ func (in *inquiry) ignores(id uuid.UUID) bool {
 
 // refuseShared ends an orphan cleanup whose folder is another table's too.
 func (in *inquiry) refuseShared(other, advice string) error {
-	return outcome.Refuse(CodeShared, "%s shares %s with %s, whose files may be among the %d that it does not name: 0 files were deleted. %s",
+	return outcome.Refuse(outcome.CodeSharedLocation, "%s shares %s with %s, whose files may be among the %d that it does not name: 0 files were deleted. %s",
 		in.Table.Name, strings.TrimRight(in.Table.Metadata.Location(), "/")+"/", other, len(in.Question.Files), advice)
 }

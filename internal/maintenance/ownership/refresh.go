@@ -15,6 +15,7 @@ import (
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/name"
@@ -216,7 +217,7 @@ func (r *refresher) check(ctx context.Context, old *entry) *entry {
 		r.vanished.Store(true)
 	case e.Listed != "" && !e.Trouble.Passing:
 		// The place of its metadata file is all that is known.
-		e.MetadataHome, e.Trouble.Placed = gc.HomeOf(storage.Identity(e.Listed)), true
+		e.MetadataHome, e.Trouble.Placed = gc.HomeOf(drivers.Identity(e.Listed)), true
 		e.Homes = append(gc.Folders{e.MetadataHome}, e.Homes[min(len(e.Homes), 1):]...)
 	}
 	return &e
@@ -228,7 +229,7 @@ func troubleOf(err error) *trouble {
 		return nil
 	}
 	lasting := []error{fs.ErrNotExist, fs.ErrPermission, storage.ErrUnsupported, icetable.ErrInvalidMetadata}
-	code := cmp.Or(outcome.CodeOf(err), outcome.CodeUnreachable)
-	unsure := code == outcome.CodeUnreachable || code == catalog.CodeMetadata || code == catalog.CodeSecret
+	code := cmp.Or(outcome.CodeOf(err), outcome.CodeCatalogUnreachable)
+	unsure := code == outcome.CodeCatalogUnreachable || code == outcome.CodeMetadataUnreadable || code == outcome.CodeSecretUnresolved
 	return &trouble{Text: err.Error(), Passing: unsure && !slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) })}
 }

@@ -67,10 +67,10 @@ func (in *inquiry) meetRelatives(ctx context.Context) (gone bool, err error) {
 
 // unreadable turns a failure to read a relative into a refusal, since this table is not at fault.
 func (in *inquiry) unreadable(other name.Table, err error) error {
-	if ending, worded := errors.AsType[*outcome.Ending](err); worded && ending.Code == CodeShared || !worded && !errors.Is(err, fs.ErrPermission) {
+	if ending, worded := errors.AsType[*outcome.Ending](err); worded && ending.Code == outcome.CodeSharedLocation || !worded && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	return outcome.Refuse(CodeShared, "%s may share files with %s, and what that table needs is not known, so 0 files were deleted: %v", in.Table.Name, other, err)
+	return outcome.Refuse(outcome.CodeSharedLocation, "%s may share files with %s, and what that table needs is not known, so 0 files were deleted: %v", in.Table.Name, other, err)
 }
 
 func (in *inquiry) meetRelative(ctx context.Context, v *view, other name.Table, sharesFolder bool) error {

@@ -172,7 +172,7 @@ func formatAt(ctx context.Context, t *table.Table, folder string) (string, error
 
 func unlisted(t *table.Table, folder string, err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return outcome.Refuse(CodeUnlistable, "%s may not be listed, so it is not known whether another table uses the files of %s: 0 files were deleted. Allow listing it: %v", folder, t.Name, err)
+		return outcome.Refuse(outcome.CodeUnlistableFolder, "%s may not be listed, so it is not known whether another table uses the files of %s: 0 files were deleted. Allow listing it: %v", folder, t.Name, err)
 	}
 	return fmt.Errorf("listing %s: %w", folder, err)
 }

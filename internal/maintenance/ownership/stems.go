@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 )
 
 // A file's stem is its folder, less the parts that writers make up by the thousand: the partitions at its end, and
@@ -80,7 +80,7 @@ func isHash(part string) bool {
 
 // stems collects those of a table's files. Its add is safe for concurrent use.
 type stems struct {
-	ids storage.Identities
+	ids drivers.Identities
 	// skipped is a folder whose own files are left out.
 	skipped string
 

@@ -109,7 +109,7 @@ func (in *inquiry) ration(strays []stray) []stray {
 	if len(old) <= maxStrays {
 		return strays
 	}
-	in.Left = new(outcome.Because("more-metadata", "%d old metadata files must each be read before other orphans can go, and one run takes %d; the next run goes on", len(old), maxStrays))
+	in.Left = new(outcome.Because(outcome.CodeMoreMetadata, "%d old metadata files must each be read before other orphans can go, and one run takes %d; the next run goes on", len(old), maxStrays))
 	slices.SortStableFunc(old, func(a, b stray) int { return a.Modified.Compare(b.Modified) })
 	taken := map[string]bool{}
 	for _, file := range old[:maxStrays] {
@@ -141,7 +141,7 @@ func (in *inquiry) meetForeign(ctx context.Context, file stray) error {
 			return nil
 		}
 	}
-	return outcome.Refuse(CodeShared, "%s is the metadata of another table, %s, whose files may be among the %d that %s does not name: 0 files were deleted. If that table was dropped, add its UUID to %s",
+	return outcome.Refuse(outcome.CodeSharedLocation, "%s is the metadata of another table, %s, whose files may be among the %d that %s does not name: 0 files were deleted. If that table was dropped, add its UUID to %s",
 		file.Path, file.UUID, len(in.Question.Files), in.Table.Name, IgnoreTables)
 }
 
@@ -159,7 +159,7 @@ func (in *inquiry) spareVersion(ctx context.Context, file stray, why string, pen
 		})
 	}
 	if err != nil && !troubleOf(err).Passing {
-		return outcome.Refuse(CodeAmbiguous, "%s %s, and what it needs is not known, so 0 files were deleted: %v. If no table uses it, add %s to %s",
+		return outcome.Refuse(outcome.CodeAmbiguousState, "%s %s, and what it needs is not known, so 0 files were deleted: %v. If no table uses it, add %s to %s",
 			file.Path, why, err, file.UUID, IgnoreTables)
 	} else if spared > 0 && pending {
 		in.note("%s %s, so %s that it reaches will stay", file.Path, why, units.Count(spared, "file"))

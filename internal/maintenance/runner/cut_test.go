@@ -91,7 +91,7 @@ func stopsEveryType(t *testing.T, tbl *tabletest.Table, from int) {
 	before := tbl.Stored()
 	for _, kind := range runner.Types(ownership.NewIndex(nil, nil))[from:] {
 		_, err := tbl.Plan(kind, nil, func(in *tabletest.Input) { in.Now = in.Now.Add(10 * units.Day) })
-		if outcome.CodeOf(err) != table.CodeUnreadable || !strings.Contains(err.Error(), "is cut short") {
+		if outcome.CodeOf(err) != outcome.CodeManifestUnreadable || !strings.Contains(err.Error(), "is cut short") {
 			t.Errorf("%s: got %v", kind.Spec().Name, err)
 		}
 	}

@@ -67,7 +67,7 @@ func (s *step[T]) preferSpark(ctx context.Context, kind maintenance.Type[T], in 
 	case c.Check == nil || unsupported != nil:
 		c.engine, c.why = policy.Native, alwaysNative
 	case !s.Engines.InSparkJob && s.Engines.NoSpark != "":
-		err = outcome.Refuse("no-spark", "%s, but the policy asks for Spark and %s", c.Reason.Text, s.Engines.NoSpark)
+		err = outcome.Refuse(outcome.CodeNoSpark, "%s, but the policy asks for Spark and %s", c.Reason.Text, s.Engines.NoSpark)
 	case s.planned.Engine == policy.Spark:
 		c.why = "the policy asks for Spark"
 	default:

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/ownership"
@@ -35,7 +35,7 @@ type maintainer struct {
 
 func newMaintainer(t *testing.T, tbl *tabletest.Table) *maintainer {
 	return &maintainer{t: t, table: tbl, dead: func() bool { return false }, memories: map[int]run.Memory{}, runner: &runner.Runner[*table.Table]{
-		Types: runner.Types(ownership.NewIndex(nil, nil)), Archive: storage.NewArchive(t.TempDir()),
+		Types: runner.Types(ownership.NewIndex(nil, nil)), Archive: drivers.NewArchive(t.TempDir()),
 		Open: func(context.Context, policy.Access) (maintenance.Catalog[*table.Table], error) {
 			return tbl.Open(), nil
 		},

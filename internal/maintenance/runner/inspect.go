@@ -67,7 +67,7 @@ func (r *Runner[T]) advise(ctx context.Context, kind maintenance.Type[T], step r
 	advice := Advice{Type: kind.Spec().Name, Policy: step.Policy}
 	var err error
 	if in.Options, err = kind.Spec().Resolve(step.Options, in.Table.Properties()); err != nil {
-		advice.Outcome, advice.Reason = outcome.Refused, outcome.Because("bad-option", "%v", err)
+		advice.Outcome, advice.Reason = outcome.Refused, outcome.Because(outcome.CodeBadOption, "%v", err)
 		return advice
 	}
 	rec, _, err := r.ask(ctx, kind, in, step.Engine)
@@ -76,7 +76,7 @@ func (r *Runner[T]) advise(ctx context.Context, kind maintenance.Type[T], step r
 	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
 		advice.Outcome, advice.Reason = ending.Outcome, ending.Reason
 	} else if err != nil {
-		advice.Outcome, advice.Reason = outcome.Failed, outcome.Because("error", "%v", err)
+		advice.Outcome, advice.Reason = outcome.Failed, outcome.Because(outcome.CodeError, "%v", err)
 	} else if rec.Plan == nil {
 		advice.Outcome = outcome.NotNeeded
 	}

@@ -67,7 +67,7 @@ func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 func (r *Runner[T]) find(typeName string) (maintenance.Type[T], error) {
 	i := slices.IndexFunc(r.Types, func(t maintenance.Type[T]) bool { return t.Spec().Name == typeName })
 	if i < 0 {
-		return nil, outcome.Refuse("unknown-type", "this build of icetender has no type %q", typeName)
+		return nil, outcome.Refuse(outcome.CodeUnknownType, "this build of icetender has no type %q", typeName)
 	}
 	return r.Types[i], nil
 }
@@ -125,7 +125,7 @@ func (p *pass[T]) load(ctx context.Context) error {
 	}
 	version := table.Version()
 	if p.uuid != "" && p.uuid != version.UUID {
-		return outcome.Fail("table-replaced", "%s was dropped and created again during the run: its UUID was %s and is %s", p.Run.Table, p.uuid, version.UUID)
+		return outcome.Fail(outcome.CodeTableReplaced, "%s was dropped and created again during the run: its UUID was %s and is %s", p.Run.Table, p.uuid, version.UUID)
 	}
 	p.table, p.loaded, p.uuid, p.location = table, true, version.UUID, version.MetadataLocation
 	return nil

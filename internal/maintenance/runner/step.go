@@ -64,7 +64,7 @@ func (s *step[T]) run(ctx context.Context) error {
 		}
 		return err
 	default:
-		s.end(outcome.Failed, outcome.Because("error", "%s of %s: %v", s.planned.Type, s.Run.Table, err))
+		s.end(outcome.Failed, outcome.Because(outcome.CodeError, "%s of %s: %v", s.planned.Type, s.Run.Table, err))
 	}
 	return s.Journal.End(ctx, s.index, s.Entry)
 }
@@ -99,7 +99,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 		return err
 	}
 	if settled := s.Memory.Settled; s.Run.Task.Path == run.OnCommit && settled != 0 && s.table.OnlyOursSince(settled) {
-		s.end(outcome.NotNeeded, outcome.Because("no-new-commits", "0 snapshots by other writers since %d, which this policy has seen", settled))
+		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "0 snapshots by other writers since %d, which this policy has seen", settled))
 		return nil
 	}
 	if err := s.checkDrift(ctx); err != nil {
@@ -165,7 +165,7 @@ func (s *step[T]) checkDrift(ctx context.Context) error {
 		}
 		if s.Run.Task.Path != run.Manual && s.Memory.Drifts < maxDrifts {
 			s.Memory.Drifts++
-			why := outcome.Because("drifted", "the table moved from snapshot %d to %d while it was sampled (%d of %d drifts allowed)", sampled, moved, s.Memory.Drifts, maxDrifts)
+			why := outcome.Because(outcome.CodeDrifted, "the table moved from snapshot %d to %d while it was sampled (%d of %d drifts allowed)", sampled, moved, s.Memory.Drifts, maxDrifts)
 			return &outcome.Ending{Outcome: outcome.Drifted, Reason: why}
 		}
 		if err := s.sample(ctx); err != nil || s.Run.Task.Path != run.Manual || resamples == maxDrifts {

@@ -18,7 +18,7 @@ import (
 func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error {
 	options, err := kind.Spec().Resolve(s.planned.Options, s.table.Properties())
 	if err != nil {
-		return outcome.Refuse("bad-option", "%v", err)
+		return outcome.Refuse(outcome.CodeBadOption, "%v", err)
 	}
 	in := maintenance.Input[T]{Table: s.table, Sample: *s.Sample, Options: options, Path: s.Run.Task.Path, Now: s.now}
 	t := s.Run.Task

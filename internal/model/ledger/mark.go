@@ -89,7 +89,7 @@ func (l *Ledger) Ready(now time.Time) []Mark {
 // Blocked says why no task with this key may be enqueued now. It is nil if one may.
 func (l *Ledger) Blocked(key string, now time.Time) *outcome.Reason {
 	if pending := l.Pending[key]; pending.Expires.After(now) {
-		return new(outcome.Because("coalesced", "task %s is already waiting for dispatch", pending.Task))
+		return new(outcome.Because(outcome.CodeCoalesced, "task %s is already waiting for dispatch", pending.Task))
 	}
 	return l.unclaimable(key, now)
 }
@@ -100,7 +100,7 @@ func (l *Ledger) unclaimable(key string, now time.Time) *outcome.Reason {
 		return why
 	}
 	if l.RetryAt.After(now) {
-		return new(outcome.Because("backing-off", "%d runs in a row failed; the next try is at %s", l.Failures, Stamp(l.RetryAt)))
+		return new(outcome.Because(outcome.CodeBackingOff, "%d runs in a row failed; the next try is at %s", l.Failures, Stamp(l.RetryAt)))
 	}
 	for _, m := range l.Marks {
 		switch {
@@ -108,7 +108,7 @@ func (l *Ledger) unclaimable(key string, now time.Time) *outcome.Reason {
 		case m.Key() == key:
 			return nil
 		case m.Passed:
-			return new(outcome.Because("yielded", "%s has waited since %s and goes first", m.Policy, Stamp(m.Since)))
+			return new(outcome.Because(outcome.CodeYielded, "%s has waited since %s and goes first", m.Policy, Stamp(m.Since)))
 		}
 	}
 	return nil
@@ -118,9 +118,9 @@ func (l *Ledger) unclaimable(key string, now time.Time) *outcome.Reason {
 func (l *Ledger) Unavailable() *outcome.Reason {
 	switch {
 	case l.Open != nil:
-		return new(outcome.Because("busy", "run %s has had the table since %s", l.Open.Run.ID, Stamp(l.Open.Run.StartedAt)))
+		return new(outcome.Because(outcome.CodeBusy, "run %s has had the table since %s", l.Open.Run.ID, Stamp(l.Open.Run.StartedAt)))
 	case l.Parked != nil && l.Parked.Unsafe:
-		return new(outcome.Because("parked", "the table is parked since %s: %s; check it, then run `icetender resume`", Stamp(l.Parked.At), l.Parked.Text))
+		return new(outcome.Because(outcome.CodeParked, "the table is parked since %s: %s; check it, then run `icetender resume`", Stamp(l.Parked.At), l.Parked.Text))
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (l *Ledger) Enqueue(t run.Task, now time.Time) {
 	}
 	l.Pending[t.Key()] = Pending{Task: t.ID, Expires: now.Add(PendingTTL)}
 	l.Tasks++
-	l.Note = Note{At: now, Path: t.Path, Reason: outcome.Because("enqueued", "enqueued as run %s", run.ID(t, l.Table))}
+	l.Note = Note{At: now, Path: t.Path, Reason: outcome.Because(outcome.CodeEnqueued, "enqueued as run %s", run.ID(t, l.Table))}
 	if t.Path == run.OnCommit {
 		for _, step := range t.Steps {
 			l.Cool(step.Policy, t.Path, t.TriggeredAt)

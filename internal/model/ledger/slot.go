@@ -36,7 +36,7 @@ func (l *Ledger) Refuses(t run.Task, now time.Time) *outcome.Reason {
 	case t.Path == run.Manual:
 		return l.Unavailable()
 	case !l.Awaits(t, now):
-		return new(outcome.Because("expired", "task %s took over %s to reach dispatch", t.ID, PendingTTL))
+		return new(outcome.Because(outcome.CodeExpired, "task %s took over %s to reach dispatch", t.ID, PendingTTL))
 	}
 	return l.unclaimable(t.Key(), now)
 }

@@ -119,7 +119,7 @@ func (c *Config) Pattern(written string) (name.Pattern, error) {
 }
 
 func (c *Config) foldParts(parts []string) []string {
-	if c.Catalogs[parts[0]].Kind == Glue {
+	if c.Catalogs[parts[0]].Traits().LowerCase {
 		for i := 1; i < len(parts); i++ {
 			parts[i] = strings.ToLower(parts[i])
 		}

@@ -10,6 +10,10 @@ import (
 // ErrUnknownCatalog means that the configuration has no catalog of that name.
 var ErrUnknownCatalog = errors.New("unknown catalog")
 
+// MaxPublishedBytes is the most that a configuration may take when compressed. It must fit one item of the store,
+// in base 64 and with what is wrapped around it.
+const MaxPublishedBytes = 245 << 10
+
 // Config is a checked configuration. It is what `apply` publishes, so its JSON is a stored format.
 type Config struct {
 	Catalogs map[string]Catalog `json:"catalogs"`
@@ -20,13 +24,6 @@ type Config struct {
 	// cache holds the index of patterns. So an attach or an exclude is not edited in place after the first lookup.
 	cache atomic.Value
 }
-
-// The kinds of catalog.
-const (
-	Glue = "glue"
-	REST = "rest"
-	SQL  = "sql"
-)
 
 // Catalog says where a catalog is. It holds no credential.
 type Catalog struct {

@@ -51,7 +51,7 @@ func (c *Config) ScopesOf(patterns ...string) []Scope {
 			if last > 1 {
 				all = append(all, Scope{Catalog: p.Catalog(), Namespace: p.Parts[1:last], Table: p.Parts[last]})
 			}
-			if last == 1 || c.Catalogs[p.Catalog()].Kind != Glue {
+			if last == 1 || !c.Catalogs[p.Catalog()].Traits().Flat {
 				all = append(all, Scope{Catalog: p.Catalog(), Namespace: p.Parts[1:]})
 			}
 		}

@@ -66,7 +66,7 @@ func (r *Run) Close(as State, why outcome.Reason, now time.Time) {
 		}
 		if step.Outcome == outcome.Failed && r.Error == "" {
 			r.Error = step.Text
-			why = outcome.Because("unreached", "step %d of %d, %s, failed before this one", i+1, len(r.Steps), step.Type)
+			why = outcome.Because(outcome.CodeUnreached, "step %d of %d, %s, failed before this one", i+1, len(r.Steps), step.Type)
 		}
 	}
 	r.State, r.FinishedAt, r.Waits, r.Progress = Succeeded, now, "", nil

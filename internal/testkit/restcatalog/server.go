@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/testkit/testbed"
 )
 
@@ -69,7 +70,7 @@ func New(t testing.TB, options Options) *Server {
 	if options.Warehouse == "" {
 		options.Warehouse = "file://" + t.TempDir()
 	}
-	s := &Server{options: options, files: storage.New(options.S3), namespaces: map[string]map[string]stored{}}
+	s := &Server{options: options, files: drivers.New(options.S3), namespaces: map[string]map[string]stored{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/oauth/tokens", s.issueToken)
 	mux.Handle("GET /v1/config", s.serve(s.config))

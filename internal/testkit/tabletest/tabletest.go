@@ -19,6 +19,7 @@ import (
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -39,7 +40,7 @@ type Site struct {
 }
 
 // New makes a lake on disk, which other processes can open.
-func New(t testing.TB) *Site { return open(t, "file://"+t.TempDir(), storage.New(nil)) }
+func New(t testing.TB) *Site { return open(t, "file://"+t.TempDir(), drivers.New(nil)) }
 
 // InMemory makes a quicker lake whose files are in memory, under s3:// paths.
 func InMemory(t testing.TB) *Site {

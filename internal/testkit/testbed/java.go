@@ -26,7 +26,7 @@ func startJava(t testing.TB, program string, classPath []string, args ...string)
 	classPath = append(classPath, Tool(t, "spark/jars")+"/*", Tool(t, "spark/home/jars")+"/*")
 	cmd := exec.Command(Tool(t, "spark/java/bin/java"), append([]string{
 		"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", strings.Join(classPath, string(os.PathListSeparator)),
-		filepath.Join(Root(t), "internal/testbed/java", program),
+		filepath.Join(Root(t), "internal/testkit/testbed/java", program),
 	}, args...)...)
 	cmd.Dir, cmd.Env = t.TempDir(), Env()
 	p := &javaProgram{log: filepath.Join(cmd.Dir, "java.log")}

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge/types"
 
+	"icetender/internal/backoff"
 	"icetender/internal/model/run"
 )
 
@@ -59,6 +60,8 @@ func (a *Announcer) Finished(ctx context.Context, r run.Run) {
 	}
 }
 
+var retries = backoff.Policy{First: 100 * time.Millisecond, Most: time.Second}
+
 func (a *Announcer) put(ctx context.Context, r run.Run) error {
 	detail, err := json.Marshal(Detail{Version: 1, Stack: a.metrics.Stack, Report: r.Report()})
 	if err != nil {
@@ -73,6 +76,9 @@ func (a *Announcer) put(ctx context.Context, r run.Run) error {
 		}
 		if try == 3 {
 			return fmt.Errorf("%s: %s", aws.ToString(out.Entries[0].ErrorCode), aws.ToString(out.Entries[0].ErrorMessage))
+		}
+		if err := retries.Wait(ctx, try); err != nil {
+			return err
 		}
 	}
 }

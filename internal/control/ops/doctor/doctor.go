@@ -176,23 +176,17 @@ func (v *visit) checkSpark() {
 
 func adviceFor(err error, c policy.Catalog) string {
 	switch outcome.CodeOf(err) {
-	case catalog.CodeSecret:
+	case outcome.CodeSecretUnresolved:
 		return "Set the variable, or create the secret and allow secretsmanager:GetSecretValue on it."
-	case catalog.CodeDenied:
+	case outcome.CodeAccessDenied:
 		if strings.Contains(err.Error(), "Lake Formation") {
 			return lakeFormationAdvice
 		}
-		if c.Kind == policy.Glue {
-			return "Allow glue:GetDatabases, glue:GetTables, glue:GetTable and glue:UpdateTable to these credentials."
-		}
-		return "Correct the auth profile, and let it list namespaces and tables, load tables and commit to them."
+		return c.Traits().IfDenied
 	case outcome.CodeTableMissing, outcome.CodeNotIceberg:
 		return "Correct the name in attach, or add the table to exclude."
-	case catalog.CodeMetadata:
+	case outcome.CodeMetadataUnreadable:
 		return "Allow these credentials to read the table's folder. If the file is gone, repair or drop the table, or add it to exclude."
 	}
-	if c.Kind == policy.Glue {
-		return "Check glue.region, glue.id and glue.endpoint, and that this machine can reach Glue."
-	}
-	return "Check the catalog's uri, and that this machine can reach it."
+	return c.Traits().IfUnreachable
 }

@@ -15,7 +15,7 @@ import (
 
 	"icetender/internal/control/ops/doctor"
 	"icetender/internal/iceberg/catalog"
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/model/policy"
 	"icetender/internal/testkit/restcatalog"
 	"icetender/internal/testkit/testbed"
@@ -81,7 +81,7 @@ func TestAHealthyCatalogIsProbedOncePerBucketAndLeftAsItWas(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, bucket := range []string{"s3://lake", "s3://data"} {
-		for object, err := range storage.New(c.s3.Properties()).List(t.Context(), bucket) {
+		for object, err := range drivers.New(c.s3.Properties()).List(t.Context(), bucket) {
 			t.Errorf("left %s, %v", object.Path, err)
 		}
 	}
@@ -187,7 +187,7 @@ func TestLakeFormationAndGlueOptimizers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	location, err := catalog.WriteMetadata(t.Context(), storage.New(c.s3.Properties()), metadata, text, "")
+	location, err := catalog.WriteMetadata(t.Context(), drivers.New(c.s3.Properties()), metadata, text, "")
 	if err != nil {
 		t.Fatal(err)
 	}

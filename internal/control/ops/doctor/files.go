@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 )
 
 // checkFiles probes one table's folder in each bucket, and one on disk.
@@ -24,7 +25,7 @@ func (v *visit) checkFiles(ctx context.Context, tables []examined) {
 
 // storeOf is a path's scheme and bucket, or "" on disk.
 func storeOf(path string) string {
-	scheme, rest, remote := strings.Cut(storage.Identity(path), "://")
+	scheme, rest, remote := strings.Cut(drivers.Identity(path), "://")
 	if !remote {
 		return ""
 	}

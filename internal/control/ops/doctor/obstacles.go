@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 )
 
 const lakeFormationAdvice = "In Lake Formation, grant these credentials SELECT, INSERT, DELETE, ALTER and DESCRIBE on the table. " +
@@ -68,7 +68,7 @@ func sharedLocations(tables []examined) (findings []Finding) {
 	var tenants []tenant
 	for _, t := range tables {
 		for _, folder := range t.folders {
-			tenants = append(tenants, tenant{storage.Identity(folder) + "/", t})
+			tenants = append(tenants, tenant{drivers.Identity(folder) + "/", t})
 		}
 	}
 	slices.SortStableFunc(tenants, func(a, b tenant) int { return strings.Compare(a.folder, b.folder) })

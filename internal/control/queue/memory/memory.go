@@ -10,14 +10,14 @@ import (
 	"sync"
 	"time"
 
+	"icetender/internal/backoff"
 	"icetender/internal/control/queue"
 )
 
-// A message that fails is tried again after a delay that doubles, up to maxDeliveries times in all.
-const (
-	maxDeliveries = 5
-	firstDelay    = time.Second
-)
+// A message that fails is tried again, up to maxDeliveries times in all.
+const maxDeliveries = 5
+
+var retries = backoff.Policy{First: time.Second, Most: time.Minute}
 
 // deduplication is how long an ID is remembered. It is SQS's time, which control counts on.
 const deduplication = 5 * time.Minute
@@ -109,7 +109,7 @@ func (qs *Queues) Consume(ctx context.Context, name queue.Name, handle func(ctx 
 }
 
 func (qs *Queues) deliver(ctx context.Context, name queue.Name, message queue.Message, handle func(context.Context, string) error) {
-	for delivery, delay := 1, firstDelay; ; delivery, delay = delivery+1, 2*delay {
+	for delivery := 1; ; delivery++ {
 		err := handle(ctx, message.Body)
 		if err == nil || ctx.Err() != nil {
 			return
@@ -119,9 +119,7 @@ func (qs *Queues) deliver(ctx context.Context, name queue.Name, message queue.Me
 			return
 		}
 		qs.log.WarnContext(ctx, "message failed and will be tried again", "queue", name, "id", message.ID, "error", err)
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if retries.Wait(ctx, delivery) != nil {
 			return
 		}
 	}

@@ -162,7 +162,7 @@ func (s *Store) getBatch(ctx context.Context, keys []store.Key) ([]attributes, e
 		if wanted = out.UnprocessedKeys[*s.table].Keys; len(wanted) == 0 {
 			return rows, nil
 		}
-		if err := pause(ctx, try); err != nil {
+		if err := retries.Wait(ctx, try); err != nil {
 			return nil, err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	mathrand "math/rand/v2"
 	"net/http"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"icetender/internal/backoff"
 	"icetender/internal/control/store"
 )
 
@@ -74,7 +74,7 @@ func (s *Store) Swap(ctx context.Context, writes ...store.Write) error {
 		case !contended || try == tries:
 			return s.failed("writing", err)
 		}
-		if err := pause(ctx, try); err != nil {
+		if err := retries.Wait(ctx, try); err != nil {
 			return s.failed("writing", err)
 		}
 	}
@@ -148,12 +148,4 @@ func (s *Store) recognise(ctx context.Context, call *swap) error {
 	return s.failed("writing", errUnknown)
 }
 
-// pause backs off with full jitter, up to about a second.
-func pause(ctx context.Context, try int) error {
-	select {
-	case <-time.After(mathrand.N(10 * time.Millisecond << min(try, 7))):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+var retries = backoff.Policy{First: 20 * time.Millisecond, Most: time.Second}

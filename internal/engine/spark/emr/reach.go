@@ -13,8 +13,8 @@ import (
 // Unreachable says why a job in the given Region could not reach a catalog or its files, or returns "".
 // Without a VPC, a job reaches a few AWS services in its own Region and nothing else.
 func Unreachable(catalog policy.Catalog, region string, inVPC bool) string {
-	if catalog.Kind == policy.SQL {
-		return "EMR Serverless has no driver for a SQL catalog"
+	if why := catalog.Traits().NotOnEMR; why != "" {
+		return why
 	}
 	if p := catalog.Properties; p["ssl.cabundle"] != "" || p["ssl.client.cert"] != "" {
 		return "Spark does not take the catalog's ssl.cabundle or ssl.client.cert"

@@ -1,4 +1,4 @@
-package storage_test
+package s3_test
 
 import (
 	"bytes"
@@ -19,18 +19,21 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
+	"icetender/internal/iceberg/storage/s3"
+	"icetender/internal/iceberg/storage/storagetest"
 	"icetender/internal/testkit/testbed"
 )
 
-func onS3(t *testing.T) (*testbed.S3, *storage.Files) {
-	s3 := testbed.NewS3(t, "lake", "other")
-	return s3, storage.New(s3.Properties())
+func onS3(t *testing.T) (*testbed.S3, *drivers.Files) {
+	server := testbed.NewS3(t, "lake", "other")
+	return server, drivers.New(server.Properties())
 }
 
-func plant(t *testing.T, s3 *testbed.S3, count int, key func(int) string) (paths []string) {
+func plant(t *testing.T, server *testbed.S3, count int, key func(int) string) (paths []string) {
 	for i := range count {
 		k := key(i)
-		_, err := s3.Backend.PutObject("lake", k, nil, strings.NewReader(""), 0, nil)
+		_, err := server.Backend.PutObject("lake", k, nil, strings.NewReader(""), 0, nil)
 		must(t, err)
 		paths = append(paths, "s3://lake/"+k)
 	}
@@ -38,15 +41,15 @@ func plant(t *testing.T, s3 *testbed.S3, count int, key func(int) string) (paths
 	return paths
 }
 
-func wantRequests(t *testing.T, s3 *testbed.S3, want map[string]int) {
+func wantRequests(t *testing.T, server *testbed.S3, want map[string]int) {
 	t.Helper()
-	if diff := cmp.Diff(want, s3.TakeCounts()); diff != "" {
+	if diff := cmp.Diff(want, server.TakeCounts()); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestASmallFileIsOneRequestEachWay(t *testing.T) {
-	s3, files := onS3(t)
+	server, files := onS3(t)
 	must(t, files.Write(t.Context(), "s3://lake/f", noise(50_000)))
 	file, err := files.Open(t.Context(), "s3://lake/f")
 	must(t, err)
@@ -54,7 +57,7 @@ func TestASmallFileIsOneRequestEachWay(t *testing.T) {
 		_, err := file.ReadAt(make([]byte, 10_000), offset*10_000)
 		must(t, err)
 	}
-	wantRequests(t, s3, map[string]int{"PutObject": 1, "GetObject": 1})
+	wantRequests(t, server, map[string]int{"PutObject": 1, "GetObject": 1})
 }
 
 func TestKeysWithEmptyAndDotSegmentsStayApart(t *testing.T) {
@@ -70,8 +73,8 @@ func TestKeysWithEmptyAndDotSegmentsStayApart(t *testing.T) {
 }
 
 func TestABucketInAnotherRegionIsFoundOnce(t *testing.T) {
-	s3, files := onS3(t)
-	s3.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+	server, files := onS3(t)
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		region := map[bool]string{true: "eu-west-1", false: testbed.Region}[strings.HasPrefix(r.URL.Path, "/other")]
 		if strings.Contains(r.Header.Get("Authorization"), "/"+region+"/") {
 			return false
@@ -85,7 +88,7 @@ func TestABucketInAnotherRegionIsFoundOnce(t *testing.T) {
 		must(t, files.Write(t.Context(), path, []byte("x")))
 	}
 	must(t, files.Delete(t.Context(), paths))
-	wantRequests(t, s3, map[string]int{"PutObject": 4, "DeleteObjects": 2})
+	wantRequests(t, server, map[string]int{"PutObject": 4, "DeleteObjects": 2})
 }
 
 func TestAMissingBucketIsNotAMissingFileOrAnEmptyFolder(t *testing.T) {
@@ -102,11 +105,11 @@ func TestAMissingBucketIsNotAMissingFileOrAnEmptyFolder(t *testing.T) {
 }
 
 func TestADownloadThatBreaksOffIsRepeated(t *testing.T) {
-	s3, files := onS3(t)
+	server, files := onS3(t)
 	want := noise(1000)
 	must(t, files.Write(t.Context(), "s3://lake/f", want))
 	var broken atomic.Bool
-	s3.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		if broken.Swap(true) {
 			return false
 		}
@@ -120,10 +123,10 @@ func TestADownloadThatBreaksOffIsRepeated(t *testing.T) {
 }
 
 func TestPartsGoUpTogether(t *testing.T) {
-	s3, files := onS3(t)
+	server, files := onS3(t)
 	var arrived sync.WaitGroup
 	arrived.Add(2)
-	s3.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 		if testbed.Operation(r) == "UploadPart" {
 			arrived.Done()
 			arrived.Wait()
@@ -131,12 +134,12 @@ func TestPartsGoUpTogether(t *testing.T) {
 		return false
 	})
 	must(t, files.Write(t.Context(), "s3://lake/f", noise(33<<20)))
-	wantRequests(t, s3, map[string]int{"CreateMultipartUpload": 1, "UploadPart": 2, "CompleteMultipartUpload": 1})
+	wantRequests(t, server, map[string]int{"CreateMultipartUpload": 1, "UploadPart": 2, "CompleteMultipartUpload": 1})
 }
 
 func TestAFailedPartAbortsTheUpload(t *testing.T) {
-	s3, files := onS3(t)
-	s3.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+	server, files := onS3(t)
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Query().Get("partNumber") != "2" {
 			return false
 		}
@@ -146,32 +149,32 @@ func TestAFailedPartAbortsTheUpload(t *testing.T) {
 	if err := files.Write(t.Context(), "s3://lake/f", noise(32<<20+1)); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("got %v", err)
 	}
-	if counts := s3.TakeCounts(); counts["AbortMultipartUpload"] != 1 || counts["CompleteMultipartUpload"] != 0 {
+	if counts := server.TakeCounts(); counts["AbortMultipartUpload"] != 1 || counts["CompleteMultipartUpload"] != 0 {
 		t.Errorf("requests: %v", counts)
 	}
 }
 
 func TestDeletesAreBatched(t *testing.T) {
-	s3, files := onS3(t)
-	must(t, files.Delete(t.Context(), plant(t, s3, 2001, strconv.Itoa)))
+	server, files := onS3(t)
+	must(t, files.Delete(t.Context(), plant(t, server, 2001, strconv.Itoa)))
 	if left := listed(t, files, "s3://lake"); len(left) > 0 {
 		t.Errorf("%d files are left", len(left))
 	}
-	wantRequests(t, s3, map[string]int{"DeleteObjects": 3, "ListObjects": 1})
+	wantRequests(t, server, map[string]int{"DeleteObjects": 3, "ListObjects": 1})
 }
 
 func TestErrorsInsideASuccessfulDeleteAreRead(t *testing.T) {
 	for code, want := range map[string]error{"AccessDenied": fs.ErrPermission, "InternalError": nil} {
-		s3, files := onS3(t)
+		server, files := onS3(t)
 		var answered atomic.Bool
-		s3.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 			if answered.Swap(true) {
 				return false
 			}
 			_, _ = fmt.Fprintf(w, "<DeleteResult><Error><Key>0</Key><Code>%s</Code></Error></DeleteResult>", code)
 			return true
 		})
-		err := files.Delete(t.Context(), plant(t, s3, 1, strconv.Itoa))
+		err := files.Delete(t.Context(), plant(t, server, 1, strconv.Itoa))
 		if left := listed(t, files, "s3://lake"); !errors.Is(err, want) || (len(left) == 0) != (want == nil) {
 			t.Errorf("%s gave %v, and left %v", code, err, left)
 		}
@@ -187,10 +190,10 @@ func TestBigListingsOverlapAndMissNothing(t *testing.T) {
 		"partitioned": func(i int) string { return fmt.Sprintf("t/data/é=%02d-%02d/%d", i%12, i/12%30, i) },
 	} {
 		t.Run(shape, func(t *testing.T) {
-			s3, files := onS3(t)
-			want := plant(t, s3, count, key)
+			server, files := onS3(t)
+			want := plant(t, server, count, key)
 			var spans atomic.Int64
-			s3.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+			server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 				if r.URL.Query().Has("start-after") {
 					spans.Add(1)
 				}
@@ -199,7 +202,7 @@ func TestBigListingsOverlapAndMissNothing(t *testing.T) {
 			if got := listed(t, files, "s3://lake/t"); !slices.Equal(got, want) {
 				t.Errorf("listed %d of %d files", len(got), len(want))
 			}
-			requests := s3.TakeCounts()["ListObjects"]
+			requests := server.TakeCounts()["ListObjects"]
 			if t.Logf("%d requests in %d spans", requests, spans.Load()+1); spans.Load() < 2 || requests > 16+count/1000*4/3 {
 				t.Error("want several spans, and few requests beyond a plain listing's")
 			}
@@ -212,9 +215,9 @@ func TestBigListingsOverlapAndMissNothing(t *testing.T) {
 }
 
 func TestAListingThatFailsPartWaySaysSo(t *testing.T) {
-	s3, files := onS3(t)
-	plant(t, s3, 1001, strconv.Itoa)
-	s3.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+	server, files := onS3(t)
+	plant(t, server, 1001, strconv.Itoa)
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		if !r.URL.Query().Has("continuation-token") {
 			return false
 		}
@@ -230,10 +233,10 @@ func TestAListingThatFailsPartWaySaysSo(t *testing.T) {
 }
 
 // signers records the access key of each request, and answers AssumeRole with the key "assumed".
-func signers(s3 *testbed.S3) func() []string {
+func signers(server *testbed.S3) func() []string {
 	var mu sync.Mutex
 	var keys []string
-	s3.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		_, key, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 		key, _, _ = strings.Cut(key, "/")
 		if r.Method == http.MethodPost && r.PostFormValue("Action") == "AssumeRole" {
@@ -254,40 +257,73 @@ func signers(s3 *testbed.S3) func() []string {
 }
 
 func TestTheDataRoleIsAssumedForDataButNotForTheArchive(t *testing.T) {
-	s3 := testbed.NewS3(t, "lake")
-	keys := signers(s3)
+	server := testbed.NewS3(t, "lake")
+	keys := signers(server)
 	const role = "arn:aws:iam::123456789012:role/data"
-	t.Setenv("AWS_ENDPOINT_URL", s3.URL)
+	t.Setenv("AWS_ENDPOINT_URL", server.URL)
 	t.Setenv("AWS_ACCESS_KEY_ID", "own")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "own")
-	must(t, storage.New(nil).Write(t.Context(), "s3://lake/f", nil))
-	must(t, storage.New(map[string]string{"client.role-arn": role}).Write(t.Context(), "s3://lake/f", nil))
-	t.Setenv(storage.DataRoleEnv, role)
-	must(t, storage.New(nil).Write(t.Context(), "s3://lake/f", nil))
-	must(t, storage.New(s3.Properties()).Write(t.Context(), "s3://lake/f", nil))
-	must(t, storage.NewArchive("s3://lake/plans").Put(t.Context(), "p", strings.NewReader("")))
+	must(t, drivers.New(nil).Write(t.Context(), "s3://lake/f", nil))
+	must(t, drivers.New(map[string]string{"client.role-arn": role}).Write(t.Context(), "s3://lake/f", nil))
+	t.Setenv(s3.DataRoleEnv, role)
+	must(t, drivers.New(nil).Write(t.Context(), "s3://lake/f", nil))
+	must(t, drivers.New(server.Properties()).Write(t.Context(), "s3://lake/f", nil))
+	must(t, drivers.NewArchive("s3://lake/plans").Put(t.Context(), "p", strings.NewReader("")))
 	if diff := cmp.Diff([]string{"own", "assumed", "assumed", testbed.AccessKey, "own"}, keys()); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestGrantsCoverTheirPrefixesAndAreRenewedWhenDue(t *testing.T) {
-	s3, own := onS3(t)
-	keys := signers(s3)
+	server, own := onS3(t)
+	keys := signers(server)
 	grant := func(prefix, key string, left time.Duration) storage.Grant {
 		return storage.Grant{Prefix: prefix, Properties: map[string]string{
 			"s3.access-key-id": key, "s3.secret-access-key": "s", "s3.session-token-expires-at-ms": fmt.Sprint(time.Now().Add(left).UnixMilli()),
 		}}
 	}
 	renewals := 0
-	files := own.ForTable(nil, []storage.Grant{grant("s3://lake/t", "expired", -time.Second)}, func(context.Context) ([]storage.Grant, error) {
+	renew := func(context.Context) ([]storage.Grant, error) {
 		renewals++
 		return []storage.Grant{grant("s3://lake/t", "table", time.Hour), grant("s3a://lake/t/data", "data", time.Hour)}, nil
-	})
+	}
+	files := own.ForTable(storage.Vended{Grants: []storage.Grant{grant("s3://lake/t", "expired", -time.Second)}, Renew: renew})
 	for _, path := range []string{"s3a://lake/t/metadata/f", "s3://lake/t/data/f", "s3://other/f"} {
 		must(t, files.Write(t.Context(), path, nil))
 	}
 	if diff := cmp.Diff([]string{"table", "data", testbed.AccessKey}, keys()); diff != "" || renewals != 1 {
 		t.Errorf("%d renewals\n%s", renewals, diff)
 	}
+}
+
+func TestConformance(t *testing.T) {
+	storagetest.Run(t, s3.Driver, func(t *testing.T) storagetest.Site {
+		return storagetest.Site{Properties: testbed.NewS3(t, "lake").Properties(), Spellings: []string{"s3a://lake/wh", "s3://lake/wh", "S3N://lake/wh"}}
+	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func noise(size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}
+
+func listed(t *testing.T, files storage.FS, folder string) (paths []string) {
+	t.Helper()
+	for object, err := range files.List(t.Context(), folder) {
+		must(t, err)
+		if object.Modified.IsZero() {
+			t.Errorf("%s has no time", object.Path)
+		}
+		paths = append(paths, object.Path)
+	}
+	slices.Sort(paths)
+	return paths
 }

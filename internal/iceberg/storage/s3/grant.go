@@ -1,9 +1,10 @@
-package storage
+package s3
 
 import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -11,48 +12,39 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"icetender/internal/iceberg/storage"
 )
 
 // renewEarly is how long before they expire that temporary credentials are replaced.
 const renewEarly = 5 * time.Minute
 
-// Grant is a set of S3 credentials that a catalog vended.
-type Grant struct {
-	// Prefix is the start of the paths that it covers. An empty one covers all.
-	Prefix string
-	// Properties hold s3.access-key-id and its companions, as the REST specification names them.
-	Properties map[string]string
-}
-
-// ForTable gives the files of a table whose catalog sent settings and credentials with it.
-// The settings fill in what the catalog's own properties leave unset. Renew fetches fresh grants
-// when these near their end. Connections are shared with f.
-func (f *Files) ForTable(settings map[string]string, vended []Grant, renew func(context.Context) ([]Grant, error)) *Files {
-	store := &objectStore{connection: f.s3.connection, properties: map[string]string{}}
-	maps.Copy(store.properties, settings)
-	maps.Copy(store.properties, f.s3.properties)
-	if len(vended) > 0 {
-		store.grants = &grants{renew: renew}
-		store.grants.hold(vended)
+func (s *objectStore) ForTable(vended storage.Vended) storage.Store {
+	store := &objectStore{connection: s.connection, properties: map[string]string{}}
+	maps.Copy(store.properties, vended.Settings)
+	maps.Copy(store.properties, s.properties)
+	if len(vended.Grants) > 0 {
+		store.grants = &grants{renew: vended.Renew}
+		store.grants.hold(vended.Grants)
 	}
-	return &Files{s3: store}
+	return store
 }
 
-func (g *Grant) credentials() aws.CredentialsProvider {
+func credentialsOf(g *storage.Grant) aws.CredentialsProvider {
 	p := g.Properties
 	return credentials.NewStaticCredentialsProvider(p["s3.access-key-id"], p["s3.secret-access-key"], p["s3.session-token"])
 }
 
 type grants struct {
-	renew func(context.Context) ([]Grant, error)
+	renew func(context.Context) ([]storage.Grant, error)
 
 	mu   sync.Mutex
-	held []Grant
+	held []storage.Grant
 	// due and end are zero for grants that do not say when they expire.
 	due, end time.Time
 }
 
-func (g *grants) hold(vended []Grant) {
+func (g *grants) hold(vended []storage.Grant) {
 	g.held, g.due, g.end = vended, time.Time{}, time.Time{}
 	for _, grant := range vended {
 		millis, err := strconv.ParseInt(grant.Properties["s3.session-token-expires-at-ms"], 10, 64)
@@ -63,7 +55,7 @@ func (g *grants) hold(vended []Grant) {
 }
 
 // covering is the grant with the longest prefix of the path, or nil.
-func (g *grants) covering(ctx context.Context, at location) (*Grant, error) {
+func (g *grants) covering(ctx context.Context, at location) (*storage.Grant, error) {
 	if g == nil {
 		return nil, nil
 	}
@@ -80,13 +72,13 @@ func (g *grants) covering(ctx context.Context, at location) (*Grant, error) {
 			return nil, fmt.Errorf("renewing the catalog's storage credentials: %s", err.Error())
 		}
 	}
-	var best *Grant
-	path := Identity(at.path)
+	var best *storage.Grant
+	path := identity(at.path)
 	for i := range g.held {
 		grant := &g.held[i]
 		prefix := grant.Prefix
-		if scheme, _ := cutScheme(prefix); scheme != "" {
-			prefix = Identity(prefix)
+		if scheme, _ := storage.CutScheme(prefix); slices.Contains(schemes, scheme) {
+			prefix = identity(prefix)
 		}
 		if strings.HasPrefix(path, prefix) && (best == nil || len(grant.Prefix) > len(best.Prefix)) {
 			best = grant
@@ -96,7 +88,7 @@ func (g *grants) covering(ctx context.Context, at location) (*Grant, error) {
 }
 
 // lapse has the grants renewed at their next use, unless that happened since used was handed out.
-func (g *grants) lapse(used *Grant) {
+func (g *grants) lapse(used *storage.Grant) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i := range g.held {

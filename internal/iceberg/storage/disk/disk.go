@@ -1,18 +1,29 @@
-package storage
+package disk
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"icetender/internal/iceberg/storage"
 )
 
-func readLocal(at location) ([]byte, error) { return os.ReadFile(at.key) }
+func (store) Read(_ context.Context, path string) ([]byte, error) {
+	name, err := nameOf(path)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(name)
+}
 
 type localFile struct {
 	*os.File
@@ -21,8 +32,12 @@ type localFile struct {
 
 func (f localFile) Size() int64 { return f.size }
 
-func openLocal(at location) (File, error) {
-	file, err := os.Open(at.key)
+func (store) Open(_ context.Context, path string) (storage.File, error) {
+	name, err := nameOf(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -42,8 +57,16 @@ type localWriter struct {
 	err   error
 }
 
-func createLocal(at location) (Writer, error) {
-	folder := filepath.Dir(at.key)
+func (s store) Write(ctx context.Context, path string, data []byte) error {
+	return storage.Put(ctx, s, path, bytes.NewReader(data))
+}
+
+func (store) Create(_ context.Context, path string) (storage.Writer, error) {
+	name, err := nameOf(path)
+	if err != nil {
+		return nil, err
+	}
+	folder := filepath.Dir(name)
 	if err := makeFolder(folder); err != nil {
 		return nil, err
 	}
@@ -52,7 +75,7 @@ func createLocal(at location) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{Writer: bufio.NewWriterSize(draft, 64<<10), draft: draft, name: at.key}, nil
+	return &localWriter{Writer: bufio.NewWriterSize(draft, 64<<10), draft: draft, name: name}, nil
 }
 
 func (w *localWriter) Close() error {
@@ -76,7 +99,7 @@ func (w *localWriter) publish() error {
 
 func (w *localWriter) Abort() {
 	if !w.ended {
-		w.ended, w.err = true, errAborted
+		w.ended, w.err = true, storage.ErrAborted
 		_ = w.draft.Close()
 		_ = os.Remove(w.draft.Name())
 	}
@@ -112,14 +135,25 @@ func syncFolder(folder string) error {
 	return nil
 }
 
-// listLocal yields regular files only. It follows no link below the folder, since what a link
+func (store) List(ctx context.Context, folder string) iter.Seq2[storage.Object, error] {
+	return func(yield func(storage.Object, error) bool) {
+		folder := storage.AsFolder(folder)
+		if name, err := nameOf(folder); err != nil {
+			yield(storage.Object{}, err)
+		} else {
+			walk(ctx, folder, name, yield)
+		}
+	}
+}
+
+// walk yields regular files only. It follows no link below the folder, since what a link
 // points to is not the table's to clean.
-func listLocal(ctx context.Context, at location, yield func(Object, error) bool) bool {
+func walk(ctx context.Context, folder, name string, yield func(storage.Object, error) bool) bool {
 	fail := func(err error) bool {
-		yield(Object{}, err)
+		yield(storage.Object{}, err)
 		return false
 	}
-	dir, err := os.Open(at.key)
+	dir, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return true
 	} else if err != nil {
@@ -137,23 +171,24 @@ func listLocal(ctx context.Context, at location, yield func(Object, error) bool)
 			return fail(err)
 		}
 		for _, entry := range entries {
-			path := at.path + entry.Name()
-			if entry.IsDir() && !listLocal(ctx, location{path: path + "/", key: at.key + entry.Name() + "/"}, yield) {
+			path := folder + entry.Name()
+			if entry.IsDir() && !walk(ctx, path+"/", name+entry.Name()+"/", yield) {
 				return false
 			}
-			if entry.Mode().IsRegular() && !yield(Object{Path: path, Size: entry.Size(), Modified: entry.ModTime()}, nil) {
+			if entry.Mode().IsRegular() && !yield(storage.Object{Path: path, Size: entry.Size(), Modified: entry.ModTime()}, nil) {
 				return false
 			}
 		}
 	}
 }
 
-func deleteLocal(ctx context.Context, files []location) error {
-	for _, at := range files {
-		if err := ctx.Err(); err != nil {
+func (store) Delete(ctx context.Context, paths []string) error {
+	for _, path := range paths {
+		name, err := nameOf(path)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		if err := os.Remove(at.key); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package storage
+package drivers
 
 import (
 	"bufio"
@@ -6,18 +6,21 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/s3"
 )
 
 // Archive is a maintenance.Archive in a folder on disk or on S3.
 type Archive struct {
-	files  FS
+	files  storage.FS
 	folder string
 }
 
 // NewArchive keeps files under a folder's path or an s3:// prefix. On S3 it uses the process's own
 // credentials, never the data role: the bucket is the stack's.
 func NewArchive(folder string) *Archive {
-	return &Archive{files: New(map[string]string{"s3.role-arn": noRole}), folder: asFolder(folder)}
+	return &Archive{files: New(map[string]string{"s3.role-arn": s3.NoRole}), folder: storage.AsFolder(folder)}
 }
 
 func (a *Archive) path(key string) (string, error) {
@@ -33,15 +36,7 @@ func (a *Archive) Put(ctx context.Context, key string, body io.Reader) error {
 	if err != nil {
 		return err
 	}
-	w, err := a.files.Create(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer w.Abort()
-	if _, err := io.Copy(w, body); err != nil {
-		return err
-	}
-	return w.Close()
+	return storage.Put(ctx, a.files, path, body)
 }
 
 // Open fails with fs.ErrNotExist for a key that is not there.
@@ -54,7 +49,7 @@ func (a *Archive) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	buffered := bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), int(min(file.Size(), partSize/4)))
+	buffered := bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), int(min(file.Size(), 8<<20)))
 	return struct {
 		io.Reader
 		io.Closer

@@ -1,4 +1,4 @@
-package storage
+package s3
 
 import (
 	"context"
@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"icetender/internal/iceberg/storage"
 )
 
 const (
@@ -31,7 +33,7 @@ type span struct{ after, until string }
 type listing struct {
 	store  *objectStore
 	folder location
-	pages  chan []Object
+	pages  chan []storage.Object
 	turns  chan struct{}
 	fail   context.CancelCauseFunc
 
@@ -40,9 +42,9 @@ type listing struct {
 	found   atomic.Int64
 }
 
-func (s *objectStore) list(ctx context.Context, folder location, yield func(Object, error) bool) {
+func (s *objectStore) list(ctx context.Context, folder location, yield func(storage.Object, error) bool) {
 	ctx, stop := context.WithCancelCause(ctx)
-	l := &listing{store: s, folder: folder, pages: make(chan []Object, 1), turns: make(chan struct{}, listsInFlight), fail: stop}
+	l := &listing{store: s, folder: folder, pages: make(chan []storage.Object, 1), turns: make(chan struct{}, listsInFlight), fail: stop}
 	defer l.readers.Wait()
 	defer stop(nil)
 	l.start(ctx, span{})
@@ -58,7 +60,7 @@ func (s *objectStore) list(ctx context.Context, folder location, yield func(Obje
 		}
 	}
 	if err := context.Cause(ctx); err != nil {
-		yield(Object{}, err)
+		yield(storage.Object{}, err)
 	}
 }
 
@@ -85,7 +87,7 @@ func (l *listing) read(ctx context.Context, within span) error {
 			return err
 		}
 		more := aws.ToBool(out.IsTruncated)
-		page := make([]Object, 0, len(keys))
+		page := make([]storage.Object, 0, len(keys))
 		for i, key := range keys {
 			if within.until != "" && key > within.until {
 				more = false
@@ -93,7 +95,7 @@ func (l *listing) read(ctx context.Context, within span) error {
 			}
 			// A key that ends in a slash is a folder's marker.
 			if key > within.after && !strings.HasSuffix(key, "/") {
-				page = append(page, Object{Path: root + key, Size: aws.ToInt64(out.Contents[i].Size), Modified: aws.ToTime(out.Contents[i].LastModified)})
+				page = append(page, storage.Object{Path: root + key, Size: aws.ToInt64(out.Contents[i].Size), Modified: aws.ToTime(out.Contents[i].LastModified)})
 			}
 		}
 		l.found.Add(int64(len(page)))

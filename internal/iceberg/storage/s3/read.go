@@ -1,4 +1,4 @@
-package storage
+package s3
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"icetender/internal/iceberg/storage"
 )
 
 const (
@@ -82,9 +84,9 @@ type remoteFile struct {
 	tailAt int64
 }
 
-func (s *objectStore) open(ctx context.Context, at location) (File, error) {
+func (s *objectStore) open(ctx context.Context, at location) (storage.File, error) {
 	f := &remoteFile{ctx: ctx, store: s, at: at}
-	err := s.get(ctx, at, aws.String(fmt.Sprintf("bytes=-%d", TailSize)), func(out *s3.GetObjectOutput, body io.Reader) (err error) {
+	err := s.get(ctx, at, aws.String(fmt.Sprintf("bytes=-%d", storage.TailSize)), func(out *s3.GetObjectOutput, body io.Reader) (err error) {
 		if f.tail, err = readBody(out, body); err == nil && len(f.tail) > 0 {
 			f.tailAt, err = rangeStart(out)
 		}

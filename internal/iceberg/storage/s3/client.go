@@ -1,4 +1,4 @@
-package storage
+package s3
 
 import (
 	"cmp"
@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"icetender/internal/iceberg/storage"
 )
 
 // defaultRegion is where the first request goes when none is set. S3 answers with the bucket's own.
@@ -73,7 +75,7 @@ func isTrue(value string) bool { return strings.EqualFold(value, "true") }
 func (s *objectStore) call(ctx context.Context, verb string, at location, request func(client, option) error) error {
 	api, err := s.connect()
 	for moved, renewed := false, false; err == nil; {
-		var grant *Grant
+		var grant *storage.Grant
 		if grant, err = s.grants.covering(ctx, at); err != nil {
 			break
 		}
@@ -97,11 +99,11 @@ func (s *objectStore) call(ctx context.Context, verb string, at location, reques
 }
 
 // aim sets where one request goes, and who signs it.
-func (s *objectStore) aim(o *s3.Options, bucket string, grant *Grant) {
+func (s *objectStore) aim(o *s3.Options, bucket string, grant *storage.Grant) {
 	var vended map[string]string
 	if grant != nil {
 		vended = grant.Properties
-		o.Credentials = grant.credentials()
+		o.Credentials = credentialsOf(grant)
 	}
 	// The user's own endpoint wins: the catalog's may be one that only it can reach.
 	get := func(key string) string { return cmp.Or(s.properties[key], vended[key]) }

@@ -1,4 +1,4 @@
-package storage
+package s3
 
 import (
 	"bytes"
@@ -12,10 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/iceberg/storage"
 )
 
 const (
@@ -83,7 +85,7 @@ type upload struct {
 	err    error
 }
 
-func (s *objectStore) create(ctx context.Context, at location) Writer {
+func (s *objectStore) create(ctx context.Context, at location) storage.Writer {
 	u := &upload{store: s, at: at, ctx: ctx}
 	u.sending, u.stop = context.WithCancelCause(ctx)
 	u.senders.SetLimit(partsInFlight)
@@ -206,14 +208,14 @@ func (u *upload) finish() error {
 
 func (u *upload) Abort() {
 	if !u.ended {
-		u.ended, u.err = true, errAborted
+		u.ended, u.err = true, storage.ErrAborted
 		u.discard()
 	}
 }
 
 // discard frees the parts, which S3 bills for but never lists. It runs even after a cancellation.
 func (u *upload) discard() {
-	u.stop(errAborted)
+	u.stop(storage.ErrAborted)
 	_ = u.senders.Wait()
 	if u.buffer = nil; u.id == nil {
 		return

@@ -1,4 +1,4 @@
-package storage
+package s3
 
 import (
 	"cmp"
@@ -23,8 +23,8 @@ import (
 // DataRoleEnv names a role to assume for catalogs and files whose properties name no role or key.
 const DataRoleEnv = "ICETENDER_DATA_ROLE_ARN"
 
-// noRole, as a role-arn, keeps the process's own credentials whatever DataRoleEnv says.
-const noRole = "none"
+// NoRole, as a role-arn, keeps the process's own credentials whatever DataRoleEnv says.
+const NoRole = "none"
 
 // idleConnections is enough for every reader, uploader and lister of a run to keep its own.
 const idleConnections = 256
@@ -56,7 +56,7 @@ func AWSConfig(ctx context.Context, properties map[string]string, service string
 	if err != nil {
 		return aws.Config{}, fmt.Errorf("reading the AWS configuration: %w", err)
 	}
-	if role != "" && role != noRole {
+	if role != "" && role != NoRole {
 		tokens := sts.NewFromConfig(cfg, func(o *sts.Options) { o.Region = cmp.Or(o.Region, defaultRegion) })
 		assumed := stscreds.NewAssumeRoleProvider(tokens, role, func(o *stscreds.AssumeRoleOptions) {
 			o.RoleSessionName = cmp.Or(get("role-session-name"), "icetender")

@@ -1,0 +1,91 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+)
+
+// The kinds of catalog, as a configuration spells them.
+const (
+	Glue = "glue"
+	REST = "rest"
+	SQL  = "sql"
+)
+
+// CatalogKind is what differs between kinds of catalog, apart from the code that talks to them. That code is listed
+// in package catalog and in package spark, which small functions must not link, and tests hold both to this table.
+type CatalogKind struct {
+	Name string
+	// URISchemes are those of a uri that implies this kind. A kind that has none needs no uri.
+	URISchemes []string
+	// URIForm tells a user what the uri should look like.
+	URIForm string
+	// LowerCase is set if the catalog keeps every name in lower case.
+	LowerCase bool
+	// Flat is set if its namespaces have one level.
+	Flat bool
+	// Database is set if the catalog is rows in a database. The name under which it has them matters, its uri may
+	// hold a password, and its warehouse is a path and not a name.
+	Database bool
+	// NotOnEMR says why a job on EMR Serverless can never reach such a catalog. It is empty if one can.
+	NotOnEMR string
+	// IfDenied and IfUnreachable are what doctor advises.
+	IfDenied, IfUnreachable string
+}
+
+const (
+	checkProfile = "Correct the auth profile, and let it list namespaces and tables, load tables and commit to them."
+	checkURI     = "Check the catalog's uri, and that this machine can reach it."
+)
+
+// CatalogKinds are all the kinds.
+var CatalogKinds = []CatalogKind{
+	{
+		Name: Glue, LowerCase: true, Flat: true,
+		IfDenied:      "Allow glue:GetDatabases, glue:GetTables, glue:GetTable and glue:UpdateTable to these credentials.",
+		IfUnreachable: "Check glue.region, glue.id and glue.endpoint, and that this machine can reach Glue.",
+	},
+	{
+		Name: REST, URISchemes: []string{"http", "https"}, URIForm: "an address that starts with https:// or http://",
+		IfDenied: checkProfile, IfUnreachable: checkURI,
+	},
+	{
+		Name: SQL, URISchemes: []string{"sqlite", "postgres", "postgresql"},
+		URIForm:  "sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database",
+		Database: true, NotOnEMR: "EMR Serverless has no driver for a SQL catalog",
+		IfDenied: checkProfile, IfUnreachable: checkURI,
+	},
+}
+
+// KindNames are the names of all the kinds.
+func KindNames() (names []string) {
+	for _, kind := range CatalogKinds {
+		names = append(names, kind.Name)
+	}
+	return names
+}
+
+// KindNamed is the kind of that name, or the zero kind.
+func KindNamed(name string) CatalogKind {
+	return findKind(func(kind CatalogKind) bool { return kind.Name == name })
+}
+
+// KindOfURI is the kind that a uri implies, or the zero kind. It takes JDBC's and SQLAlchemy's spellings too.
+func KindOfURI(uri string) CatalogKind {
+	scheme, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(uri), "jdbc:"), ":")
+	scheme, _, _ = strings.Cut(scheme, "+")
+	return findKind(func(kind CatalogKind) bool { return slices.Contains(kind.URISchemes, scheme) })
+}
+
+func findKind(matches func(CatalogKind) bool) CatalogKind {
+	if i := slices.IndexFunc(CatalogKinds, matches); i >= 0 {
+		return CatalogKinds[i]
+	}
+	return CatalogKind{}
+}
+
+// NeedsURI reports whether a catalog of this kind is found by its uri.
+func (k CatalogKind) NeedsURI() bool { return len(k.URISchemes) > 0 }
+
+// Traits are those of the catalog's kind.
+func (c Catalog) Traits() CatalogKind { return KindNamed(c.Kind) }
