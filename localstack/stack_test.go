@@ -179,7 +179,7 @@ func (w *world) wantRuns(t *testing.T, table string, want ...string) []run.Run {
 	runs := w.runs(t, table)
 	got, reasons := make([]string, len(runs)), ""
 	for i, r := range runs {
-		line := fmt.Sprint(r.Task.Path, " ", r.State)
+		line := fmt.Sprint(r.Task.Trigger, " ", r.State)
 		for _, step := range r.Steps {
 			line, reasons = line+" "+string(step.Outcome), reasons+"\n"+step.Text
 		}

@@ -41,8 +41,8 @@ func glueEventCompacts(t *testing.T, w *world) {
 	if step := runs[0].Steps[0]; step.AfterSnapshotID != runs[1].Steps[0].AfterSnapshotID {
 		t.Errorf("the second run moved the table: %+v", step)
 	}
-	if l := w.ledger(t, table); !l.Wake().IsZero() {
-		t.Errorf("the table is to be looked at again at %s", l.Wake())
+	if l := w.ledger(t, table); !l.DueAt().IsZero() {
+		t.Errorf("the table is to be looked at again at %s", l.DueAt())
 	}
 }
 

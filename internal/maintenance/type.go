@@ -46,7 +46,7 @@ type Input[T Table] struct {
 	Table   T
 	Sample  sample.Sample
 	Options policy.Resolved
-	Path    run.Trigger
+	Trigger run.Trigger
 	Pass    Pass
 	// Now is the store's time. A type reads no other clock for a cut-off.
 	Now time.Time
@@ -62,16 +62,16 @@ type Input[T Table] struct {
 // Recommendation is a plan and its reason, or only the reason why nothing is needed.
 type Recommendation[T Table] struct {
 	Reason outcome.Reason
-	// Plan is nil when nothing is needed. If it is an io.Closer, the chain closes it.
-	Plan Plan[T]
+	// Action is nil when nothing is needed. If it is an io.Closer, the chain closes it.
+	Action Action[T]
 	// Files and Bytes are what the plan would rewrite or, for a Deleter, delete.
 	Files, Bytes int64
 	// Check asks an executor whether it can write the files, as engine.Executor's Check does. It is nil for work
 	// that needs no executor, such as deleting.
 	Check func(engine.Executor) error
-	// Holds applies when nothing is needed: until then the answer stands while the table and the
+	// ValidUntil applies when nothing is needed: until then the answer stands while the table and the
 	// policy are unchanged. Forever is for answers that time cannot change; zero takes no shortcut.
-	Holds time.Time
+	ValidUntil time.Time
 	// Revisit, if set, is when work that was held back, as in a hot partition, will be ready.
 	Revisit time.Time
 	// Postponed marks a Revisit for all of the work. A cron then comes back too, or its next fire might meet the same.
@@ -86,8 +86,8 @@ func Postpone[T Table](why outcome.Reason, until time.Time) Recommendation[T] {
 // Forever is a Holds that never ends.
 var Forever = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// Plan is work that has been decided on.
-type Plan[T Table] interface {
+// Action is work that has been decided on.
+type Action[T Table] interface {
 	// Work returns what it did even with an error, since earlier batches may have committed.
 	Work(ctx context.Context, job Job) (Result, error)
 	// Validate compares our snapshots with their parents in the reloaded table, and checks that the type
@@ -146,7 +146,7 @@ func (j Job) CommitOptions() table.CommitOptions {
 
 // Close frees what the plan holds.
 func (r Recommendation[T]) Close() {
-	if closer, ok := r.Plan.(io.Closer); ok {
+	if closer, ok := r.Action.(io.Closer); ok {
 		// A plan holds only scratch space, so there is nothing to lose.
 		_ = closer.Close()
 	}

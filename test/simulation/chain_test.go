@@ -48,7 +48,7 @@ type census struct{ counted *int64 }
 func (census) Spec() policy.Spec { return policy.Spec{Name: "census", Order: 20, CommitTrigger: true} }
 
 func (c census) Recommend(_ context.Context, in maintenance.Input[table]) (maintenance.Recommendation[table], error) {
-	return maintenance.Recommendation[table]{Reason: outcome.Because("uncounted", "%d files to count", in.Sample.DataFiles), Plan: counting{c, in.Table}}, nil
+	return maintenance.Recommendation[table]{Reason: outcome.Because("uncounted", "%d files to count", in.Sample.DataFiles), Action: counting{c, in.Table}}, nil
 }
 
 type counting struct {

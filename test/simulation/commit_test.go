@@ -183,7 +183,7 @@ func TestOnCommitWorkCannotStarveACron(t *testing.T) {
 		}
 	}
 	for _, r := range w.runs("a") {
-		if r.Task.Path == run.OnCron && r.State == run.Succeeded {
+		if r.Task.Trigger == run.OnCron && r.State == run.Succeeded {
 			return
 		}
 	}

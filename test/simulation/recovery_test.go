@@ -98,7 +98,7 @@ func TestADroppedTableIsForgotten(t *testing.T) {
 	w.queues.open(queue.CommitWork)
 	w.minutes(30)
 	w.wantStory("a", "commit: failed")
-	equal(t, "needs attention", new(w.ledger("a")).Wake().IsZero(), true)
+	equal(t, "needs attention", new(w.ledger("a")).DueAt().IsZero(), true)
 }
 
 func TestAHeartbeatKeepsTheLeaseAndStoresProgress(t *testing.T) {

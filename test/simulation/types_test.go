@@ -41,7 +41,7 @@ func (m merge) Recommend(_ context.Context, in maintenance.Input[table]) (rec ma
 	}
 	rec.Reason = outcome.Because("small-files", "%d small files", t.files)
 	if t.files < in.Options.Int("min-files") {
-		rec.Holds = maintenance.Forever
+		rec.ValidUntil = maintenance.Forever
 		return rec, nil
 	}
 	if m.busyUntil.After(in.Now) {
@@ -58,7 +58,7 @@ func (m merge) Recommend(_ context.Context, in maintenance.Input[table]) (rec ma
 		}
 		return nil
 	}
-	rec.Plan = merging{m.world, t, rec.Files, in.Options.Duration("takes")}
+	rec.Action = merging{m.world, t, rec.Files, in.Options.Duration("takes")}
 	return rec, nil
 }
 
@@ -141,7 +141,7 @@ func (e expire) Recommend(ctx context.Context, in maintenance.Input[table]) (rec
 		}
 	}
 	if rec.Reason = outcome.Because("old-snapshots", "%d files to delete", len(plan.files)); len(plan.files) > 0 {
-		rec.Plan = plan
+		rec.Action = plan
 	}
 	return rec, nil
 }

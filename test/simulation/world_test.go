@@ -227,7 +227,7 @@ func (w *world) runs(short string) []run.Run {
 func (w *world) story(short string) string {
 	var lines []string
 	for _, r := range w.runs(short) {
-		line := string(r.Task.Path) + ":"
+		line := string(r.Task.Trigger) + ":"
 		for _, step := range r.Steps {
 			line += " " + string(step.Outcome)
 		}

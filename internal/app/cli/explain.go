@@ -59,7 +59,7 @@ func (p *printer) printStanding(x ops.Explanation) {
 		}
 	}
 	if note := x.LastTrigger; note != nil {
-		lastTrigger = fmt.Sprintf("%s, %s: %s", note.Path, moment(note.At), note.Text)
+		lastTrigger = fmt.Sprintf("%s, %s: %s", note.Trigger, moment(note.At), note.Text)
 	}
 	facts := []string{"slots", slots, "last trigger", lastTrigger, "last run", lastRun}
 	if x.Failures > 0 {
@@ -119,7 +119,7 @@ func (p *printer) printPolicy(x ops.PolicyExplained) {
 		}
 	}
 	for _, mark := range x.Marks {
-		facts = append(facts, "waiting", fmt.Sprintf("a %s trigger, since %s", mark.Path, moment(mark.Since)))
+		facts = append(facts, "waiting", fmt.Sprintf("a %s trigger, since %s", mark.Trigger, moment(mark.Since)))
 	}
 	if x.Held != nil {
 		facts = append(facts, "held", x.Held.Text)

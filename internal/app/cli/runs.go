@@ -29,7 +29,7 @@ func (a *app) runsCommand() *cobra.Command {
 			rows := [][]string{{"RUN", "TABLE", "TRIGGER", "STATE", "STARTED", "TOOK", "WHAT HAPPENED"}}
 			for _, r := range runs {
 				started := r.StartedAt.Local().Format("2006-01-02 15:04:05")
-				rows = append(rows, []string{r.ID, r.Table.String(), string(r.Task.Path), string(r.State), started, took(r), gist(r)})
+				rows = append(rows, []string{r.ID, r.Table.String(), string(r.Task.Trigger), string(r.State), started, took(r), gist(r)})
 			}
 			a.out.table("", rows...)
 			return nil

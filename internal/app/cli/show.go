@@ -93,7 +93,7 @@ func (a *app) show(ctx context.Context, at *place, r run.Run, limit int) error {
 	if r.State.Open() {
 		doing = activity(r)
 	}
-	a.out.facts("", "run", r.ID, "table", r.Table.String(), "trigger", string(r.Task.Path), "state", string(r.State), "doing", doing,
+	a.out.facts("", "run", r.ID, "table", r.Table.String(), "trigger", string(r.Task.Trigger), "state", string(r.State), "doing", doing,
 		"started", moment(r.StartedAt), "took", took(r), "job", r.JobID, "cost", dollars(r.Cost), "error", r.Error, "logs", r.Logs)
 	for _, step := range r.Steps {
 		a.out.blank()

@@ -92,7 +92,7 @@ func (f *fixture) addFleet(n int) {
 func (f *fixture) start(t name.Table, ago time.Duration) run.Run {
 	at := f.now.Add(-ago)
 	steps := []run.TaskStep{{Policy: "compact-on-commit", Type: "compaction"}, {Policy: "expire", Type: "snapshot-expiry"}}
-	r := run.New(run.Task{ID: at.String(), Path: run.OnCommit, TriggeredAt: at, Steps: steps}, t, at)
+	r := run.New(run.Task{ID: at.String(), Trigger: run.OnCommit, TriggeredAt: at, Steps: steps}, t, at)
 	r.State, r.Attempt, r.JobID = run.Running, 1, "worker-1"
 	return r
 }
@@ -107,7 +107,7 @@ func (f *fixture) finish(r run.Run, as run.State, why outcome.Reason) run.Run {
 	r.Close(as, why, r.StartedAt.Add(41*time.Second))
 	f.update(func(tx *state.Tx) {
 		tx.Ledger(r.Table).Open = nil
-		tx.File(r)
+		tx.SaveRun(r)
 	})
 	return r
 }

@@ -189,9 +189,9 @@ func (e *explainer) policy(spec policy.Spec, p policy.Policy) PolicyExplained {
 			x.Options = append(x.Options, explained)
 		}
 	}
-	for _, path := range []run.Trigger{run.OnCommit, run.OnCron} {
-		if until := e.ledger.Triggered(p.Name, p.Fingerprint(), path).Add(run.MinInterval(p, path)); until.After(e.At) {
-			x.Cooldowns[path] = until
+	for _, trigger := range []run.Trigger{run.OnCommit, run.OnCron} {
+		if until := e.ledger.Triggered(p.Name, p.Fingerprint(), trigger).Add(run.MinInterval(p, trigger)); until.After(e.At) {
+			x.Cooldowns[trigger] = until
 		}
 	}
 	if until, why := e.gate.Blocks(e.Table, p.Name, run.NewTaskStep(e.cfg, p).Group, e.At); !until.IsZero() {

@@ -56,7 +56,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 	var r run.Run
 	err := op.state.Update(ctx, func(tx *state.Tx) error {
 		l, now := tx.Ledger(order.Table), tx.Now()
-		if l.Holds(r.Task) {
+		if l.LockedBy(r.Task) {
 			return nil
 		}
 		l.Tasks++
@@ -83,7 +83,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 			}
 		}
 		r.Close(run.Succeeded, *why, now)
-		tx.File(r)
+		tx.SaveRun(r)
 		return nil
 	})
 	if err != nil {

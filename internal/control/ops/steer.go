@@ -33,7 +33,7 @@ func (op *Operator) Cancel(ctx context.Context, id string) (run.Run, error) {
 		tables = r.Task.Tables
 	}
 	err = op.supervisor.Finish(ctx, tables, func(tx *state.Tx, l *ledger.Ledger) *supervisor.Closing {
-		if !l.Holds(r.Task) {
+		if !l.LockedBy(r.Task) {
 			return nil
 		}
 		o := l.Open

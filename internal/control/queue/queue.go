@@ -60,7 +60,7 @@ func Decode[T any](body string, valid func(T) bool) (value T, err error) {
 // the queue does not drop a resend as a duplicate.
 func SendWork(ctx context.Context, sender Sender, r run.Run, dedupSuffix string) error {
 	name := CronWork
-	if r.Task.Path == run.OnCommit {
+	if r.Task.Trigger == run.OnCommit {
 		name = CommitWork
 	}
 	ticket := r.Ticket()

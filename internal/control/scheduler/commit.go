@@ -31,15 +31,15 @@ func (s *Scheduler) Commit(ctx context.Context, table name.Table) (outcome.Reaso
 		return outcome.Reason{}, err
 	}
 	table = cfg.Fold(table)
-	why, built, err := s.trigger(ctx, cfg, table, cfg.CommitPolicies(table), nil)
+	why, built, err := s.markCommit(ctx, cfg, table, cfg.CommitPolicies(table), nil)
 	if err == nil {
 		s.send(ctx, built...)
 	}
 	return why, err
 }
 
-// trigger marks policies on the commit path, if wanted is nil or agrees, and returns the task to send, if any.
-func (s *Scheduler) trigger(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why outcome.Reason, built []run.Task, err error) {
+// markCommit marks policies on the commit path, if wanted is nil or agrees, and returns the task to send, if any.
+func (s *Scheduler) markCommit(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why outcome.Reason, built []run.Task, err error) {
 	if len(policies) == 0 {
 		if err := cfg.Nearest(table).Err(); err != nil {
 			return outcome.Because(outcome.CodePolicyConflict, "%v", err), nil, nil
@@ -54,8 +54,8 @@ func (s *Scheduler) trigger(ctx context.Context, cfg *policy.Config, table name.
 		}
 		marked := len(l.Marks)
 		for _, p := range policies {
-			l.Adopt(p.Name, p.Fingerprint())
-			mark := ledger.Mark{Policy: p.Name, Path: run.OnCommit, Since: now}
+			l.NotePolicy(p.Name, p.Fingerprint())
+			mark := ledger.Mark{Policy: p.Name, Trigger: run.OnCommit, Since: now}
 			if last := l.Triggered(p.Name, p.Fingerprint(), run.OnCommit); !last.IsZero() {
 				mark.NotBefore = last.Add(run.MinInterval(p, run.OnCommit))
 			}
@@ -64,7 +64,7 @@ func (s *Scheduler) trigger(ctx context.Context, cfg *policy.Config, table name.
 		news := len(l.Marks) > marked
 		if built, why = enqueue(cfg, l, run.PendingKey(run.OnCommit, ""), now); news {
 			// A commit that changes nothing must cost no write, so only the first leaves a note.
-			l.Note = ledger.Note{At: now, Path: run.OnCommit, Reason: why}
+			l.Note = ledger.Note{At: now, Trigger: run.OnCommit, Reason: why}
 		}
 		return nil
 	})

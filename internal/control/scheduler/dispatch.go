@@ -25,7 +25,7 @@ func (s *Scheduler) Dispatch(ctx context.Context, body string) error {
 	var claimed run.Run
 	err = s.state.Update(ctx, func(tx *state.Tx) error {
 		first := tx.Ledger(t.Tables[0])
-		if dropped = nil; !first.Holds(t) {
+		if dropped = nil; !first.LockedBy(t) {
 			dropped = claim(tx, g, t)
 		}
 		if dropped == nil {
@@ -52,7 +52,7 @@ func claim(tx *state.Tx, g state.Gate, t run.Task) (dropped *outcome.Reason) {
 		why := l.Refuses(t, now)
 		for _, step := range t.Steps {
 			if until, held := g.Blocks(table, step.Policy, step.Group, now); !until.IsZero() && l.Awaits(t, now) {
-				l.Hold(step.Policy, t.Path, until, held, now)
+				l.Defer(step.Policy, t.Trigger, until, held, now)
 				why = &held
 			}
 		}

@@ -25,45 +25,45 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 	if len(marks) == 0 {
 		return nil, waiting(l, key)
 	}
-	path := marks[0].Path
+	trigger := marks[0].Trigger
 	var policies []policy.Policy
 	for _, p := range cfg.Nearest(l.Table).Policies() {
 		i := slices.IndexFunc(marks, func(m ledger.Mark) bool { return m.Policy == p.Name })
-		if i >= 0 && triggers(p, path) {
+		if i >= 0 && hasTrigger(p, trigger) {
 			policies = append(policies, p)
 			marks = slices.Delete(marks, i, i+1)
 		}
 	}
 	for _, m := range marks {
-		why := outcome.Because(outcome.CodePolicyGone, "policy %s no longer applies to the table on the %s path", m.Policy, path)
+		why := outcome.Because(outcome.CodePolicyGone, "policy %s no longer applies to the table on the %s path", m.Policy, trigger)
 		if err := cfg.Nearest(l.Table).Err(); err != nil {
 			why = outcome.Because(outcome.CodePolicyConflict, "%v", err)
 		}
-		l.Clear(m.Policy, path, why, now)
+		l.Clear(m.Policy, trigger, why, now)
 	}
 	if len(policies) == 0 {
 		return nil, l.Note.Reason
 	}
-	t, err := run.NewTask(cfg, path, []name.Table{l.Table}, policies, now, l.Tasks)
+	t, err := run.NewTask(cfg, trigger, []name.Table{l.Table}, policies, now, l.Tasks)
 	if err != nil {
 		for _, p := range policies {
-			l.Clear(p.Name, path, outcome.Because(outcome.CodeAuthDisagrees, "%v", err), now)
+			l.Clear(p.Name, trigger, outcome.Because(outcome.CodeAuthDisagrees, "%v", err), now)
 		}
 		return nil, l.Note.Reason
 	}
-	if path == run.OnCron {
-		t.PassBegan = l.Triggered(policies[0].Name, t.Steps[0].Fingerprint, path)
+	if trigger == run.OnCron {
+		t.PassBegan = l.Triggered(policies[0].Name, t.Steps[0].Fingerprint, trigger)
 	}
 	l.Forget(func(policyName string) bool { _, ok := cfg.Policy(policyName); return ok })
 	for _, step := range t.Steps {
-		l.Adopt(step.Policy, step.Fingerprint)
+		l.NotePolicy(step.Policy, step.Fingerprint)
 	}
 	l.Enqueue(t, now)
 	return []run.Task{t}, l.Note.Reason
 }
 
-func triggers(p policy.Policy, path run.Trigger) bool {
-	return path == run.OnCommit && p.CommitTrigger || path == run.OnCron && p.TimeTrigger != ""
+func hasTrigger(p policy.Policy, trigger run.Trigger) bool {
+	return trigger == run.OnCommit && p.CommitTrigger || trigger == run.OnCron && p.TimeTrigger != ""
 }
 
 // waiting says when the first of the marks with a key will have its turn.
@@ -83,13 +83,13 @@ func waiting(l *ledger.Ledger, key string) outcome.Reason {
 // send queues pending tasks for dispatch. A failure only delays them, since their marks are stored.
 func (s *Scheduler) send(ctx context.Context, tasks ...run.Task) {
 	for _, q := range []queue.Name{queue.Commit, queue.Cron} {
-		mine := slices.DeleteFunc(slices.Clone(tasks), func(t run.Task) bool { return (t.Path == run.OnCommit) != (q == queue.Commit) })
+		mine := slices.DeleteFunc(slices.Clone(tasks), func(t run.Task) bool { return (t.Trigger == run.OnCommit) != (q == queue.Commit) })
 		if len(mine) == 0 {
 			continue
 		}
 		if err := s.sendTo(ctx, q, mine); err != nil {
 			s.log.WarnContext(ctx, "sending tasks failed; reconcile will build them again", "queue", q, "tasks", len(mine), "error", err)
-			s.unsend(ctx, mine, err)
+			s.dropUnsent(ctx, mine, err)
 		}
 	}
 }
@@ -104,8 +104,8 @@ func (s *Scheduler) sendTo(ctx context.Context, q queue.Name, tasks []run.Task) 
 	return s.sender.Send(ctx, q, messages...)
 }
 
-// unsend spares tasks that may not have been sent the wait for their expiry.
-func (s *Scheduler) unsend(ctx context.Context, tasks []run.Task, cause error) {
+// dropUnsent spares tasks that may not have been sent the wait for their expiry.
+func (s *Scheduler) dropUnsent(ctx context.Context, tasks []run.Task, cause error) {
 	err := control.Each(s.settings.Parallel, tasks, func(_ int, t run.Task) error {
 		return s.state.Update(ctx, func(tx *state.Tx) error {
 			for _, table := range t.Tables {

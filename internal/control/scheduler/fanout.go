@@ -59,14 +59,14 @@ func (e *expansion) cron(ctx context.Context, batch []name.Listed) (built []run.
 				// This fire reached the table before its expansion was interrupted.
 				continue
 			}
-			l.Note = ledger.Note{At: now, Path: run.OnCron}
+			l.Note = ledger.Note{At: now, Trigger: run.OnCron}
 			if until := last.Add(run.MinInterval(p, run.OnCron)); until.After(fired) {
 				l.Note.Reason = outcome.Because(outcome.CodeCooldown, "%s fired inside minInterval, which lasts until %s", p.Name, ledger.Stamp(until))
 				continue
 			}
-			l.Adopt(p.Name, fingerprint)
-			l.Cool(p.Name, run.OnCron, fired)
-			l.Mark(ledger.Mark{Policy: p.Name, Path: run.OnCron, Since: now})
+			l.NotePolicy(p.Name, fingerprint)
+			l.StartCooldown(p.Name, run.OnCron, fired)
+			l.Mark(ledger.Mark{Policy: p.Name, Trigger: run.OnCron, Since: now})
 			if why := l.Blocked(run.PendingKey(run.OnCron, p.Name), now); why != nil {
 				l.Note.Reason = *why
 				continue
@@ -103,7 +103,7 @@ func (e *expansion) poll(ctx context.Context, listed name.Listed) (built []run.T
 			return nil, nil
 		}
 	}
-	_, built, err = e.trigger(ctx, e.cfg, listed.Table, policies, func(l *ledger.Ledger) bool {
+	_, built, err = e.markCommit(ctx, e.cfg, listed.Table, policies, func(l *ledger.Ledger) bool {
 		moved := l.Polled != listed.MetadataLocation
 		l.Polled = listed.MetadataLocation
 		return moved
@@ -113,7 +113,7 @@ func (e *expansion) poll(ctx context.Context, listed name.Listed) (built []run.T
 
 // changed triggers the policy on a table that has known it only as it was before.
 func (e *expansion) changed(ctx context.Context, table name.Table) (built []run.Task, err error) {
-	_, built, err = e.trigger(ctx, e.cfg, table, []policy.Policy{e.policy}, func(l *ledger.Ledger) bool {
+	_, built, err = e.markCommit(ctx, e.cfg, table, []policy.Policy{e.policy}, func(l *ledger.Ledger) bool {
 		h := l.Policies[e.policy.Name]
 		return h != nil && h.Fingerprint != e.policy.Fingerprint()
 	})

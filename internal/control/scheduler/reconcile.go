@@ -62,7 +62,7 @@ func (s *Scheduler) Reconcile(ctx context.Context, runs Supervisor) (found Findi
 		return found, errors.Join(append(errs, err)...)
 	}
 	for page, err := range s.state.Due(ctx, now) {
-		parked, failed := s.wake(ctx, cfg, g, page, now)
+		parked, failed := s.enqueueDue(ctx, cfg, g, page, now)
 		found.Parked += parked
 		if errs = append(errs, err, failed); windUp() {
 			break
@@ -71,8 +71,8 @@ func (s *Scheduler) Reconcile(ctx context.Context, runs Supervisor) (found Findi
 	return found, errors.Join(errs...)
 }
 
-// wake enqueues a task for each ledger of a page that has a ready mark, and counts those that are parked.
-func (s *Scheduler) wake(ctx context.Context, cfg *policy.Config, g state.Gate, page []ledger.Ledger, now time.Time) (parked int, err error) {
+// enqueueDue enqueues a task for each ledger of a page that has a ready mark, and counts those that are parked.
+func (s *Scheduler) enqueueDue(ctx context.Context, cfg *policy.Config, g state.Gate, page []ledger.Ledger, now time.Time) (parked int, err error) {
 	slices.SortStableFunc(page, func(a, b ledger.Ledger) int { return cmp.Compare(urgency(cfg, b, now), urgency(cfg, a, now)) })
 	built := make([][]run.Task, len(page))
 	err = control.Each(s.settings.Parallel, page, func(i int, seen ledger.Ledger) error {
@@ -116,7 +116,7 @@ func next(cfg *policy.Config, g state.Gate, l *ledger.Ledger, now time.Time) []r
 	for _, m := range l.Ready(now) {
 		p, _ := cfg.Policy(m.Policy)
 		if until, why := g.Blocks(l.Table, m.Policy, run.NewTaskStep(cfg, p).Group, now); !until.IsZero() {
-			l.Hold(m.Policy, m.Path, until, why, now)
+			l.Defer(m.Policy, m.Trigger, until, why, now)
 		}
 	}
 	for _, m := range l.Ready(now) {

@@ -73,7 +73,7 @@ func (s *State) Publish(ctx context.Context, p Published) error {
 		return fmt.Errorf("the configuration is %d bytes compressed, past the limit of %d", body.Len(), maxPacked)
 	}
 	return s.Update(ctx, func(tx *Tx) error {
-		stored := hold(tx, configKey, packed{}, nil)
+		stored := track(tx, configKey, packed{}, nil)
 		if stored.Version != p.Version-1 && !bytes.Equal(stored.Gzip, body.Bytes()) {
 			return fmt.Errorf("someone else applied version %d meanwhile; look at the new diff and apply again", stored.Version)
 		}

@@ -39,7 +39,7 @@ func (s *State) Health(ctx context.Context, table name.Table) (Health, error) {
 
 // Health is a table's, or an empty one. Emptying it takes the table out of the fleet.
 func (tx *Tx) Health(table name.Table) *Health {
-	return hold(tx, tableKey("health", table), Health{Table: table}, func(h *Health, item *store.Item) {
+	return track(tx, tableKey("health", table), Health{Table: table}, func(h *Health, item *store.Item) {
 		item.Expires = tx.Now()
 		if h.Sample != nil || h.LastRun.ID != "" {
 			item.Index, item.Rank, item.Expires = fleetIndex, table.String(), tx.Now().Add(idleAge)

@@ -23,12 +23,12 @@ func (s *State) Ledger(ctx context.Context, table name.Table) (ledger.Ledger, er
 
 // Ledger is a table's, or an empty one.
 func (tx *Tx) Ledger(table name.Table) *ledger.Ledger {
-	return hold(tx, tableKey("ledger", table), ledger.Ledger{Table: table}, func(l *ledger.Ledger, item *store.Item) {
+	return track(tx, tableKey("ledger", table), ledger.Ledger{Table: table}, func(l *ledger.Ledger, item *store.Item) {
 		// The hash keeps ranks apart, so that a page can start after any of them.
 		suffix := "#" + item.Partition
-		switch wake := l.Wake(); {
-		case l.Open != nil && l.Open.InLine():
-			item.Index, item.Rank = waitingIndex, Place(l.Open)+suffix
+		switch wake := l.DueAt(); {
+		case l.Open != nil && l.Open.AwaitsCapacity():
+			item.Index, item.Rank = waitingIndex, QueuePosition(l.Open)+suffix
 		case l.Open != nil:
 			item.Index, item.Rank = openIndex, rank(wake)+suffix
 		case !wake.IsZero():
@@ -39,8 +39,8 @@ func (tx *Tx) Ledger(table name.Table) *ledger.Ledger {
 	})
 }
 
-// Place is a waiting run's place in line, lowest first: overdue runs by age, then the rest by priority and age.
-func Place(o *ledger.Open) string {
+// QueuePosition is a waiting run's place in line, lowest first: overdue runs by age, then the rest by priority and age.
+func QueuePosition(o *ledger.Open) string {
 	if o.Overdue {
 		return "0#" + rank(o.Since)
 	}
@@ -58,8 +58,8 @@ func (s *State) Lapsed(ctx context.Context, now time.Time) iter.Seq2[[]ledger.Le
 	return pages[ledger.Ledger](ctx, s, store.Range{In: openIndex, To: rank(now) + "$"})
 }
 
-// Line nominates the ledgers whose run waits for Spark capacity, in the order of their Place.
-func (s *State) Line(ctx context.Context) iter.Seq2[[]ledger.Ledger, error] {
+// WaitingForSpark nominates the ledgers whose run waits for Spark capacity, in the order of their Place.
+func (s *State) WaitingForSpark(ctx context.Context) iter.Seq2[[]ledger.Ledger, error] {
 	return pages[ledger.Ledger](ctx, s, store.Range{In: waitingIndex})
 }
 

@@ -57,7 +57,7 @@ func (s *State) Pauses(ctx context.Context) (pauses Pauses, err error) {
 }
 
 // Pauses are those in force.
-func (tx *Tx) Pauses() *Pauses { return hold(tx, pausesKey, Pauses(nil), nil) }
+func (tx *Tx) Pauses() *Pauses { return track(tx, pausesKey, Pauses(nil), nil) }
 
 // Reason says that the pause is why work did not go on.
 func (p Pause) Reason() outcome.Reason {

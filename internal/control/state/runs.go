@@ -21,9 +21,9 @@ var ErrNoRun = errors.New("no such run")
 
 func runKey(hash, id string) store.Key { return store.Key{Partition: home(hash), Sort: "run#" + id} }
 
-// File adds a finished run to the history.
-func (tx *Tx) File(r run.Run) {
-	tx.held = append(tx.held, &held{
+// SaveRun adds a finished run to the history.
+func (tx *Tx) SaveRun(r run.Run) {
+	tx.tracked = append(tx.tracked, &tracked{
 		item:  store.Item{Key: runKey(run.Home(r.Table), r.ID)},
 		value: r,
 		place: func(item *store.Item) {

@@ -29,7 +29,7 @@ func (c Capacity) Leave(task string) {
 
 // Capacity is the reservations in force.
 func (tx *Tx) Capacity() Capacity {
-	return *hold(tx, store.Key{Partition: "capacity", Sort: "capacity"}, Capacity{}, nil)
+	return *track(tx, store.Key{Partition: "capacity", Sort: "capacity"}, Capacity{}, nil)
 }
 
 func spendPartition(group, day string) string { return "spend#" + day + "#" + group }
@@ -38,7 +38,7 @@ func spendPartition(group, day string) string { return "spend#" + day + "#" + gr
 // which end together seldom meet on one.
 func (tx *Tx) Charge(group, day, runID string, usd float64) {
 	key := store.Key{Partition: spendPartition(group, day), Sort: "spend#" + run.Digest(1, runID)}
-	*hold(tx, key, 0.0, func(_ *float64, item *store.Item) { item.Expires = tx.Now().Add(HistoryAge) }) += usd
+	*track(tx, key, 0.0, func(_ *float64, item *store.Item) { item.Expires = tx.Now().Add(HistoryAge) }) += usd
 }
 
 // Spent is what a group's runs that ended on a day, written 2006-01-02, have cost in US dollars.

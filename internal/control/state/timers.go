@@ -51,7 +51,7 @@ func (s *State) Timers(ctx context.Context) ([]Timer, error) {
 // Timer is the one named, or one that has never fired.
 func (tx *Tx) Timer(id TimerID) *Timer {
 	key := store.Key{Partition: "timers", Sort: string(id.Kind) + "#" + id.Name}
-	return hold(tx, key, Timer{TimerID: id}, func(_ *Timer, item *store.Item) {
+	return track(tx, key, Timer{TimerID: id}, func(_ *Timer, item *store.Item) {
 		item.Expires = tx.Now().Add(idleAge)
 	})
 }

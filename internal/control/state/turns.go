@@ -19,7 +19,7 @@ func (t Turn) Fence() run.Fence { return run.Fence{Run: t.Run, Attempt: t.Attemp
 
 // Turn is the one for the named work.
 func (tx *Tx) Turn(work string) *Turn {
-	return hold(tx, store.Key{Partition: "turns", Sort: work}, Turn{}, func(_ *Turn, item *store.Item) {
+	return track(tx, store.Key{Partition: "turns", Sort: work}, Turn{}, func(_ *Turn, item *store.Item) {
 		item.Expires = tx.Now().Add(HistoryAge)
 	})
 }

@@ -18,14 +18,14 @@ var retries = backoff.Policy{First: 2 * time.Millisecond, Most: 200 * time.Milli
 // Tx is one try at an Update. Records that it hands out are written back if they have changed.
 // A failed read hands out an empty record and fails the Update.
 type Tx struct {
-	ctx   context.Context
-	state *State
-	held  []*held
-	now   time.Time
-	err   error
+	ctx     context.Context
+	state   *State
+	tracked []*tracked
+	now     time.Time
+	err     error
 }
 
-type held struct {
+type tracked struct {
 	item  store.Item
 	value any
 	// place sets the item's index and expiry from the value as it is to be written.
@@ -61,14 +61,14 @@ func (tx *Tx) Now() time.Time {
 	return tx.now
 }
 
-// hold reads a record once per try, starting from empty.
-func hold[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *T {
-	for _, h := range tx.held {
+// track reads a record once per try, starting from empty.
+func track[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *T {
+	for _, h := range tx.tracked {
 		if h.item.Key == key {
 			return h.value.(*T)
 		}
 	}
-	value, h := &empty, &held{}
+	value, h := &empty, &tracked{}
 	if tx.err == nil {
 		h.item, tx.err = get(tx.ctx, tx.state, key, value)
 	}
@@ -79,7 +79,7 @@ func hold[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *T
 	if place != nil {
 		h.place = func(item *store.Item) { place(value, item) }
 	}
-	tx.held = append(tx.held, h)
+	tx.tracked = append(tx.tracked, h)
 	return value
 }
 
@@ -88,7 +88,7 @@ func hold[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *T
 func (tx *Tx) commit() error {
 	var writes []store.Write
 	changed := false
-	for _, h := range tx.held {
+	for _, h := range tx.tracked {
 		body, err := Encode(h.value)
 		if err != nil {
 			return err

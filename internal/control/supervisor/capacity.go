@@ -59,7 +59,7 @@ func reserve(capacity state.Capacity, r run.Run, runs int) {
 // admit reserves capacity for a waiting task, if there is enough for it and for those ahead of it.
 func (s *Supervisor) admit(ctx context.Context, t run.Task) error {
 	var waiting []ledger.Ledger
-	for page, err := range s.state.Line(ctx) {
+	for page, err := range s.state.WaitingForSpark(ctx) {
 		if err != nil {
 			return err
 		}
@@ -76,13 +76,13 @@ func (s *Supervisor) admitBehind(ctx context.Context, t run.Task, waiting []ledg
 	err = s.state.Update(ctx, func(tx *state.Tx) error {
 		admitted, full = false, false
 		open := openOf(tx, t)
-		if len(open) == 0 || !open[0].Open.InLine() {
+		if len(open) == 0 || !open[0].Open.AwaitsCapacity() {
 			return nil
 		}
 		me, lacks := open[0].Open, ""
 		promised := maps.Clone(tx.Capacity())
 		for _, l := range waiting {
-			if l.Open == nil || !l.Open.InLine() || l.Holds(t) || state.Place(l.Open) >= state.Place(me) {
+			if l.Open == nil || !l.Open.AwaitsCapacity() || l.LockedBy(t) || state.QueuePosition(l.Open) >= state.QueuePosition(me) {
 				continue
 			}
 			if lacks, full = s.fits(promised, l.Open.Run); full {
@@ -114,13 +114,13 @@ func (s *Supervisor) admitBehind(ctx context.Context, t run.Task, waiting []ledg
 func (s *Supervisor) admitWaiting(ctx context.Context, ageing bool) error {
 	var errs []error
 	full := false
-	for page, err := range s.state.Line(ctx) {
+	for page, err := range s.state.WaitingForSpark(ctx) {
 		now, unknown := s.state.Now(ctx)
 		if errs = append(errs, err, unknown); unknown != nil || full && !ageing {
 			break
 		}
 		for _, l := range page {
-			if l.Open == nil || !l.Open.InLine() {
+			if l.Open == nil || !l.Open.AwaitsCapacity() {
 				continue
 			}
 			admitted, err := false, error(nil)
@@ -142,7 +142,7 @@ func (s *Supervisor) age(ctx context.Context, seen *ledger.Open, now time.Time) 
 	t, waited := seen.Run.Task, now.Sub(seen.Since)
 	switch {
 	case waited > waitTimeout:
-		return s.Fail(ctx, t, outcome.Because(outcome.CodeWaitTimeout, "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).InLine)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeWaitTimeout, "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).AwaitsCapacity)
 	case waited < overdueAfter || seen.Overdue:
 		return nil
 	}

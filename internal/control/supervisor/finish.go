@@ -67,7 +67,7 @@ func closeRun(tx *state.Tx, l *ledger.Ledger, end Closing) run.Run {
 	admitted := l.Open.Admitted
 	l.Open.Run.Cost = l.Open.Run.Cost.Plus(end.Cost)
 	r := l.Finish(end.As, end.Why, tx.Now())
-	tx.File(r)
+	tx.SaveRun(r)
 
 	health := tx.Health(r.Table)
 	health.LastRun, health.Parked = state.LastRun{ID: r.ID, State: r.State, FinishedAt: r.FinishedAt}, ""
@@ -98,7 +98,7 @@ func closeRun(tx *state.Tx, l *ledger.Ledger, end Closing) run.Run {
 // openOf are the ledgers in which the task's run is still open.
 func openOf(tx *state.Tx, t run.Task) (open []*ledger.Ledger) {
 	for _, table := range t.Tables {
-		if l := tx.Ledger(table); l.Holds(t) {
+		if l := tx.Ledger(table); l.LockedBy(t) {
 			open = append(open, l)
 		}
 	}
@@ -128,7 +128,7 @@ func (s *Supervisor) announce(ctx context.Context, r run.Run, count int64) {
 // Fail closes those of a task's open runs that still meet a condition.
 func (s *Supervisor) Fail(ctx context.Context, t run.Task, why outcome.Reason, still func(*ledger.Open) bool) error {
 	return s.Finish(ctx, t.Tables, func(_ *state.Tx, l *ledger.Ledger) *Closing {
-		if !l.Holds(t) || !still(l.Open) {
+		if !l.LockedBy(t) || !still(l.Open) {
 			return nil
 		}
 		return &Closing{As: run.Failed, Why: why}

@@ -74,7 +74,7 @@ func (s *Supervisor) recoverRun(ctx context.Context, seen *ledger.Open, now time
 func (s *Supervisor) Abandon(ctx context.Context, table name.Table) error {
 	return s.Finish(ctx, []name.Table{table}, func(tx *state.Tx, l *ledger.Ledger) *Closing {
 		o := l.Open
-		if r := o.Run; r.Request != nil && (r.JobID != "" || r.Task.Path != run.Manual) {
+		if r := o.Run; r.Request != nil && (r.JobID != "" || r.Task.Trigger != run.Manual) {
 			return nil
 		}
 		o.Check = tx.Now()

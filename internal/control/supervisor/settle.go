@@ -63,7 +63,7 @@ func (s *Supervisor) settle(ctx context.Context, r run.Run, jobID string) error 
 	if status.Ended {
 		share := run.Cost{USD: status.Cost.USD / float64(len(t.Tables)), Estimated: status.Cost.Estimated}
 		return s.Finish(ctx, t.Tables, func(_ *state.Tx, l *ledger.Ledger) *Closing {
-			if !l.Holds(t) || !ours(l.Open) {
+			if !l.LockedBy(t) || !ours(l.Open) {
 				return nil
 			}
 			l.Open.Run.JobID, l.Open.Run.Logs = jobID, status.Logs

@@ -29,7 +29,7 @@ func (s *Supervisor) HandOver(ctx context.Context, r run.Run, files, bytes int64
 	if err != nil {
 		as, why := Verdict(ctx, fmt.Errorf("preparing the Spark job: %w", err))
 		return s.Finish(context.WithoutCancel(ctx), t.Tables, func(_ *state.Tx, l *ledger.Ledger) *Closing {
-			if !l.Holds(t) || l.Open.Run.Attempt != attempt {
+			if !l.LockedBy(t) || l.Open.Run.Attempt != attempt {
 				return nil
 			}
 			return &Closing{As: as, Why: why, Cost: spent}
@@ -97,7 +97,7 @@ func (s *Supervisor) Submit(ctx context.Context, t run.Task) error {
 	})
 	if stop != nil && err == nil {
 		return s.Finish(ctx, t.Tables, func(_ *state.Tx, l *ledger.Ledger) *Closing {
-			if !l.Holds(t) || l.Open.Run.State != run.Waiting {
+			if !l.LockedBy(t) || l.Open.Run.State != run.Waiting {
 				return nil
 			}
 			return stop
@@ -121,7 +121,7 @@ func stopBeforeSubmit(g state.Gate, open []*ledger.Ledger, now time.Time) (stop 
 			return &Closing{As: run.Cancelled, Why: Cancelled}
 		}
 		for i, step := range r.Task.Steps {
-			if r.Task.Path == run.Manual {
+			if r.Task.Trigger == run.Manual {
 				step.Group.Window, step.Group.DailyBudgetUSD = "", 0
 			}
 			until, why := g.Blocks(l.Table, step.Policy, step.Group, now)

@@ -35,7 +35,7 @@ func (w *Worker) start(ctx context.Context, t run.Task, table name.Table, jobID 
 	attempt := 0
 	err = w.state.Update(ctx, func(tx *state.Tx) error {
 		l := tx.Ledger(table)
-		if j = nil; !l.Holds(t) {
+		if j = nil; !l.LockedBy(t) {
 			return nil
 		}
 		o := l.Open
@@ -64,7 +64,7 @@ func (w *Worker) checkAfter(o *ledger.Open) time.Duration {
 
 // execute runs the chain with a heartbeat beside it, which stops it once the run is cancelled or taken over.
 func (j *journal) execute(ctx context.Context, engines runner.Engines, yield func() bool) error {
-	j.log.InfoContext(ctx, "run started", "table", j.run.Table.String(), "run", j.run.ID, "attempt", j.run.Attempt, "trigger", j.run.Task.Path)
+	j.log.InfoContext(ctx, "run started", "table", j.run.Table.String(), "run", j.run.ID, "attempt", j.run.Attempt, "trigger", j.run.Task.Trigger)
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline.Add(-min(deadlineReserve, time.Until(deadline)/10)), run.ErrYield)
@@ -131,10 +131,10 @@ func stopIfCancelled(l *ledger.Ledger) error {
 	return nil
 }
 
-func (j *journal) Begin(ctx context.Context, step int) (turn runner.Turn, err error) {
+func (j *journal) Begin(ctx context.Context, step int) (turn runner.StepStart, err error) {
 	err = j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
 		// Marked stays set across tries, since a try that reports a conflict may have taken the mark.
-		turn.Marked = l.Take(step) || turn.Marked
+		turn.Marked = l.TakeMark(step) || turn.Marked
 		turn.Now, turn.FileSizes = tx.Now(), l.FileSizes()
 		if h := l.Policies[j.run.Steps[step].Policy]; h != nil {
 			turn.Memory = h.Memory
@@ -157,7 +157,7 @@ func (j *journal) Fence(ctx context.Context, step int) error {
 // stopIfPaused lets a dry run by, since it changes nothing and shows what a resume would do.
 func (j *journal) stopIfPaused(ctx context.Context, step int) error {
 	planned := j.run.Task.Steps[step]
-	if planned.DryRun && j.run.Task.Path == run.Manual {
+	if planned.DryRun && j.run.Task.Trigger == run.Manual {
 		return nil
 	}
 	pauses, err := j.state.Pauses(ctx)
@@ -189,7 +189,7 @@ func (j *journal) End(ctx context.Context, step int, entry runner.Entry) error {
 // keep stores what a step has learned of the table.
 func (j *journal) keep(l *ledger.Ledger, entry runner.Entry) {
 	if entry.Sample != nil {
-		l.Pin(entry.Sample.UUID)
+		l.SetUUID(entry.Sample.UUID)
 		l.Open.Run.UUID = entry.Sample.UUID
 		j.sample = entry.Sample
 	}

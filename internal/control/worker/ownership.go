@@ -10,7 +10,7 @@ import (
 
 // otherCatalogs are those of the configuration that a manual run was ordered under, or else of the one in force.
 func (j *journal) otherCatalogs(ctx context.Context) ([]policy.Access, error) {
-	if t := j.run.Task; t.Path == run.Manual && !t.PassBegan.IsZero() {
+	if t := j.run.Task; t.Trigger == run.Manual && !t.PassBegan.IsZero() {
 		return t.Others, nil
 	}
 	cfg, err := j.configs.Config(ctx)

@@ -20,8 +20,8 @@ const (
 	// mergeBytes of small row groups become one. A row group of copyBytes is worth keeping as it is.
 	mergeBytes = 12 << 20
 	copyBytes  = 4 << 20
-	// lineBytes is the input that one group has between reading and writing: enough to keep six cores busy.
-	lineBytes = 3 * mergeBytes
+	// pipelineBytes is the input that one group has between reading and writing: enough to keep six cores busy.
+	pipelineBytes = 3 * mergeBytes
 	// A row group that is well over rowGroupBytes is cut, as is one that has deletes and over maskRows rows.
 	rowGroupBytes = 128 << 20
 	maskRows      = 32 << 20
@@ -66,7 +66,7 @@ func footprint(group Group) int64 {
 			positions += 2*input.Records + input.Size
 		}
 	}
-	line := max(lineBytes*3/2, min(largest, rowGroupBytes)*5/4+mergeBytes)
+	line := max(pipelineBytes*3/2, min(largest, rowGroupBytes)*5/4+mergeBytes)
 	data := min(2*total, windowBytes+line+uploadBytes)
 	deletes := min(keys, keyBytes+windowBytes) + min(positions, rows/8+windowBytes)
 	return min(processBytes, 1<<20+data+deletes)

@@ -146,7 +146,7 @@ func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error
 		if err := j.loadDeletes(ctx); err != nil {
 			return err
 		}
-		line := newLine(j, tasks)
+		line := newPipeline(j, tasks)
 		tasks.Go(func() error { return j.write(ctx, line, done) })
 		return line.feed(ctx)
 	})

@@ -22,7 +22,7 @@ type output struct {
 }
 
 // write appends the pieces as they finish, and starts a new file whenever one is full.
-func (j *job) write(ctx context.Context, l *line, done func(files, bytes int64)) (err error) {
+func (j *job) write(ctx context.Context, l *pipeline, done func(files, bytes int64)) (err error) {
 	var out *output
 	defer func() {
 		if out != nil {
@@ -74,7 +74,7 @@ func (j *job) write(ctx context.Context, l *line, done func(files, bytes int64))
 }
 
 // next waits for the oldest piece to be encoded. It returns nil after the last.
-func (l *line) next(ctx context.Context) (p *piece, err error) {
+func (l *pipeline) next(ctx context.Context) (p *piece, err error) {
 	select {
 	case p = <-l.pieces:
 	case <-ctx.Done():

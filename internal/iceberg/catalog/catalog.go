@@ -92,7 +92,7 @@ func Properties(ctx context.Context, access policy.Access, secrets *secret.Resol
 	maps.Copy(merged, access.Auth)
 	properties, err := secrets.ResolveAll(ctx, merged)
 	if err != nil {
-		return nil, (&Catalog{name: access.Catalog.Name, secrets: secrets}).word(ctx, "", failure{outcome.CodeSecretUnresolved, err})
+		return nil, (&Catalog{name: access.Catalog.Name, secrets: secrets}).explain(ctx, "", failure{outcome.CodeSecretUnresolved, err})
 	}
 	for key, value := range properties {
 		if secretKey.MatchString(key) {
@@ -110,11 +110,11 @@ func open(ctx context.Context, config policy.Catalog, properties map[string]stri
 	c := &Catalog{name: config.Name, secrets: secrets}
 	openKind, known := openers[config.Kind]
 	if !known {
-		return nil, c.word(ctx, "", fmt.Errorf("its type is %q: write one of %s", config.Kind, strings.Join(policy.KindNames(), ", ")))
+		return nil, c.explain(ctx, "", fmt.Errorf("its type is %q: write one of %s", config.Kind, strings.Join(policy.KindNames(), ", ")))
 	}
 	var err error
 	if c.backend, err = openKind(ctx, s); err != nil {
-		return nil, c.word(ctx, "", err)
+		return nil, c.explain(ctx, "", err)
 	}
 	return c, nil
 }
@@ -125,7 +125,7 @@ func (c *Catalog) Close() error { return c.backend.close() }
 // Locate is the table's current metadata location, in one call to the catalog.
 func (c *Catalog) Locate(ctx context.Context, t name.Table) (string, error) {
 	location, err := c.backend.locate(ctx, t)
-	return location, c.word(ctx, t.String(), err)
+	return location, c.explain(ctx, t.String(), err)
 }
 
 // Load reads the table's current metadata.
@@ -136,7 +136,7 @@ func (c *Catalog) Load(ctx context.Context, t name.Table) (Loaded, error) {
 // Refresh is Load, but spares reading the metadata file again if the table has not moved.
 func (c *Catalog) Refresh(ctx context.Context, known Loaded) (Loaded, error) {
 	loaded, err := c.backend.load(ctx, known.Name, known)
-	return loaded, c.word(ctx, known.Name.String(), err)
+	return loaded, c.explain(ctx, known.Name.String(), err)
 }
 
 // Commit applies an edit to the table, in one try.
@@ -148,7 +148,7 @@ func (c *Catalog) Refresh(ctx context.Context, known Loaded) (Loaded, error) {
 // Commit never deletes a file.
 func (c *Catalog) Commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error) {
 	loaded, err := c.backend.commit(ctx, base, requirements, edit)
-	return loaded, c.word(ctx, base.Name.String(), err)
+	return loaded, c.explain(ctx, base.Name.String(), err)
 }
 
 // Tables lists the Iceberg tables in a namespace and those below it, after a cursor that an earlier
@@ -164,7 +164,7 @@ func (c *Catalog) Tables(ctx context.Context, namespace []string, cursor string)
 			return yield(listed, nil)
 		})
 		if err != nil {
-			yield(name.Listed{}, c.word(ctx, "", err))
+			yield(name.Listed{}, c.explain(ctx, "", err))
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"icetender/internal/outcome"
 	"io/fs"
 	"net/url"
 	"os"
@@ -17,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite" // registers the driver
+
+	"icetender/internal/outcome"
 )
 
 // openDatabase reads a uri as SQLAlchemy, and so PyIceberg, spells it; or as JDBC does.

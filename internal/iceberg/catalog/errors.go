@@ -29,8 +29,8 @@ var errMissing = failf(outcome.CodeTableMissing, "check its name, or whether it 
 // maxCause keeps a server's error page from becoming the message.
 const maxCause = 500
 
-// word turns a backend's error into one line without secrets. The table is "" for the whole catalog.
-func (c *Catalog) word(ctx context.Context, table string, err error) error {
+// explain turns a backend's error into one line without secrets. The table is "" for the whole catalog.
+func (c *Catalog) explain(ctx context.Context, table string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -20,7 +20,7 @@ type Resident struct {
 // every table whose files the catalog knows of, one namespace at a time, so that one failure hides no more than it must.
 func (c *Catalog) Namespaces(ctx context.Context, parent []string) ([][]string, error) {
 	children, err := c.backend.namespaces(ctx, parent)
-	return children, c.word(ctx, "", err)
+	return children, c.explain(ctx, "", err)
 }
 
 // Residents are the tables of a namespace. A SQL catalog, which one query lists, has them all under nil.
@@ -29,5 +29,5 @@ func (c *Catalog) Residents(ctx context.Context, namespace []string) ([]Resident
 	for i := range residents {
 		residents[i].Name.Catalog = c.name
 	}
-	return residents, c.word(ctx, "", err)
+	return residents, c.explain(ctx, "", err)
 }

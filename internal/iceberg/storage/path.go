@@ -1,8 +1,6 @@
 package storage
 
-import (
-	"strings"
-)
+import "strings"
 
 // CutScheme gives the scheme in lower case and what follows its colon, or "" and the whole path.
 func CutScheme(path string) (scheme, rest string) {

@@ -22,28 +22,28 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 	}
 	// oldest are the least sequence numbers of the data files that stay.
 	oldest, oldestOfAll := map[scope]int64{}, int64(math.MaxInt64)
-	stays := func(e *Entry) {
+	noteKept := func(e *Entry) {
 		if n, known := oldest[scopeOf(&e.File)]; !known || e.Sequence < n {
 			oldest[scopeOf(&e.File)] = e.Sequence
 		}
 		oldestOfAll = min(oldestOfAll, e.Sequence)
 	}
 	for _, e := range added {
-		stays(e)
+		noteKept(e)
 	}
 	// A position delete is matched if metadata lets it apply to a file that stays, and likely if that file is
 	// no younger than it. It is shaken if it may have applied to one that goes.
-	matched, likely, shaken := map[*Entry]bool{}, map[*Entry]bool{}, map[*Entry]bool{}
+	mayApplyToKept, probablyApplies, appliedToRemoved := map[*Entry]bool{}, map[*Entry]bool{}, map[*Entry]bool{}
 	err = t.Scan(ctx, DataManifests, func(e *Entry) error {
 		goes := gone != nil && gone(e)
 		if !goes {
-			stays(e)
+			noteKept(e)
 		}
 		for _, p := range d.positionsFor(e) {
 			if goes {
-				shaken[p] = true
-			} else if matched[p] = true; p.FileSequence == manifest.Inherit || p.FileSequence >= e.FileSequence {
-				likely[p] = true
+				appliedToRemoved[p] = true
+			} else if mayApplyToKept[p] = true; p.FileSequence == manifest.Inherit || p.FileSequence >= e.FileSequence {
+				probablyApplies[p] = true
 			}
 		}
 		return nil
@@ -52,9 +52,9 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 		return nil, err
 	}
 	doubtful := slices.DeleteFunc(slices.Clone(d.all), func(p *Entry) bool {
-		return !matched[p] || !d.shared(p) || likely[p] && !shaken[p]
+		return !mayApplyToKept[p] || !d.shared(p) || probablyApplies[p] && !appliedToRemoved[p]
 	})
-	if err := t.confirm(ctx, d, doubtful, gone, matched, reader); err != nil {
+	if err := t.confirm(ctx, d, doubtful, gone, mayApplyToKept, reader); err != nil {
 		return nil, err
 	}
 	global := map[*Entry]bool{}
@@ -63,7 +63,7 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 	}
 	return slices.DeleteFunc(slices.Clone(d.all), func(e *Entry) bool {
 		if e.Content == manifest.PositionDeletes {
-			return matched[e]
+			return mayApplyToKept[e]
 		}
 		n, known := oldest[scopeOf(&e.File)]
 		return global[e] && oldestOfAll < e.Sequence || known && n < e.Sequence
@@ -71,7 +71,7 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 }
 
 // confirm reads the doubtful position deletes, and leaves matched only those that name a file that stays.
-func (t *Table) confirm(ctx context.Context, d *Deletes, doubtful []*Entry, gone func(*Entry) bool, matched map[*Entry]bool, reader *pathReader) error {
+func (t *Table) confirm(ctx context.Context, d *Deletes, doubtful []*Entry, gone func(*Entry) bool, mayApplyToKept map[*Entry]bool, reader *pathReader) error {
 	if len(doubtful) == 0 {
 		return nil
 	}
@@ -79,12 +79,12 @@ func (t *Table) confirm(ctx context.Context, d *Deletes, doubtful []*Entry, gone
 		return err
 	}
 	for _, p := range doubtful {
-		matched[p] = false
+		mayApplyToKept[p] = false
 	}
 	return t.Scan(ctx, DataManifests, func(e *Entry) error {
 		if gone == nil || !gone(e) {
 			for _, p := range d.positionsFor(e) {
-				matched[p] = matched[p] || reader.mayName(p, e.Path)
+				mayApplyToKept[p] = mayApplyToKept[p] || reader.mayName(p, e.Path)
 			}
 		}
 		return nil

@@ -30,14 +30,14 @@ type Writer struct {
 
 	table      *Table
 	snapshotID int64
-	open       map[shelf]*manifest.Writer
+	open       map[manifestKey]*manifest.Writer
 	written    []Manifest
 	// paths are those of every write that was begun.
 	paths []string
 }
 
-// shelf is the entries that may share a manifest. Deleted ones are kept apart, so that the next commit sheds them.
-type shelf struct {
+// manifestKey is the entries that may share a manifest. Deleted ones are kept apart, so that the next commit sheds them.
+type manifestKey struct {
 	kind    manifest.Kind
 	spec    int
 	deleted bool
@@ -47,13 +47,13 @@ type shelf struct {
 func (t *Table) NewWriter(snapshotID int64) *Writer {
 	return &Writer{
 		Target: t.size(table.ManifestTargetSizeBytesKey, DefaultManifestBytes),
-		table:  t, snapshotID: snapshotID, open: map[shelf]*manifest.Writer{},
+		table:  t, snapshotID: snapshotID, open: map[manifestKey]*manifest.Writer{},
 	}
 }
 
 // Add appends an entry.
 func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) error {
-	key := shelf{DataManifests, e.SpecID, status == manifest.Deleted}
+	key := manifestKey{DataManifests, e.SpecID, status == manifest.Deleted}
 	if e.Content != manifest.Data {
 		key.kind = DeleteManifests
 	}
@@ -79,7 +79,7 @@ func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) erro
 	return w.close(ctx, key)
 }
 
-func (w *Writer) close(ctx context.Context, key shelf) error {
+func (w *Writer) close(ctx context.Context, key manifestKey) error {
 	data, m := w.open[key].Finish(w.table.MetadataPath(fmt.Sprintf("%s-m%d.avro", uuid.New(), len(w.paths))))
 	delete(w.open, key)
 	w.paths = append(w.paths, m.Path)
@@ -92,7 +92,7 @@ func (w *Writer) close(ctx context.Context, key shelf) error {
 
 // Finish closes the open manifests, and returns all that have been written. More may be added afterwards.
 func (w *Writer) Finish(ctx context.Context) ([]Manifest, error) {
-	for _, key := range slices.SortedFunc(maps.Keys(w.open), func(a, b shelf) int {
+	for _, key := range slices.SortedFunc(maps.Keys(w.open), func(a, b manifestKey) int {
 		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.spec, b.spec))
 	}) {
 		if err := w.close(ctx, key); err != nil {

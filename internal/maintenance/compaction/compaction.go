@@ -52,13 +52,13 @@ func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
 	if err != nil {
 		return recommendation{}, err
 	}
-	s.tiered = in.Path == run.OnCommit
+	s.tiered = in.Trigger == run.OnCommit
 	r, err := recommend(ctx, in, s)
-	if err != nil || r.Plan == nil {
+	if err != nil || r.Action == nil {
 		return r, err
 	}
 	why, until := in.Table.Unpublished(in.Now)
-	if until.IsZero() && in.Path != run.Manual {
+	if until.IsZero() && in.Trigger != run.Manual {
 		why, until = mergesUnderWay(in.Table, s, in.Now)
 	}
 	if !until.IsZero() {
@@ -96,7 +96,7 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	}
 	p.groups, p.deferred = c.groups, c.deferred
 	if len(p.groups) > 0 {
-		r.Plan, r.Check, r.Reason = p, p.check, p.reason(c)
+		r.Action, r.Check, r.Reason = p, p.check, p.reason(c)
 		r.Files, r.Bytes = c.totals()
 		return r, p.checkSpecs()
 	}
@@ -105,11 +105,11 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 		return r, err
 	}
 	if len(dead) > 0 {
-		r.Plan, r.Files = p, int64(len(dead))
+		r.Action, r.Files = p, int64(len(dead))
 		r.Reason = outcome.Because(outcome.CodeDeadDeletes, "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
 		return r, nil
 	}
-	r.Reason, r.Holds = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
+	r.Reason, r.ValidUntil = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
 	return r, nil
 }
 

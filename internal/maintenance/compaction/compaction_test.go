@@ -82,7 +82,7 @@ func compact(t *testing.T, tb *tabletest.Table, options policy.Options) maintena
 	if after := tb.Read(); !slices.Equal(before, after) {
 		t.Fatalf("the rows changed from %d to %d:\n%.2000s\n%.2000s", len(before), len(after), fmt.Sprint(before), fmt.Sprint(after))
 	}
-	if again := must(tb.Plan(New(), options)); again.Plan != nil || result.Left != nil {
+	if again := must(tb.Plan(New(), options)); again.Action != nil || result.Left != nil {
 		t.Errorf("the run left %v, and a second one finds: %s", result.Left, again.Reason.Text)
 	}
 	return result
@@ -275,7 +275,7 @@ func TestAHotPartitionWaitsUntilItIsQuiet(t *testing.T) {
 		t.Errorf("while one partition was hot, it %s", result.Summary)
 	}
 	r := must(tb.Plan(New(), options, at(cold)))
-	if ready := time.UnixMilli(hot).Add(time.Hour); r.Plan != nil || r.Reason.Code != "hot-partitions" || !r.Revisit.Equal(ready) || !r.Holds.Equal(ready) {
+	if ready := time.UnixMilli(hot).Add(time.Hour); r.Action != nil || r.Reason.Code != "hot-partitions" || !r.Revisit.Equal(ready) || !r.ValidUntil.Equal(ready) {
 		t.Errorf("got %+v, want to wait until %v", r, ready)
 	}
 	tb.Run(New(), options, at(hot))
@@ -332,7 +332,7 @@ func TestCommitTriggeredRunsDoNotRewriteTheSameBytesAgainAndAgain(t *testing.T) 
 	for i := range 200 {
 		ingested += tb.Append(noisy("a", span(100*i, 100*i+100)...)...)[0].Size
 		if i%5 == 4 {
-			rewritten += tb.Run(New(), nil, func(in *tabletest.Input) { in.Path = run.OnCommit }).Figures["bytesRewritten"]
+			rewritten += tb.Run(New(), nil, func(in *tabletest.Input) { in.Trigger = run.OnCommit }).Figures["bytesRewritten"]
 		}
 	}
 	left := tb.Live(table.DataManifests)
@@ -416,7 +416,7 @@ func TestValidationFindsRecordsThatASnapshotLost(t *testing.T) {
 	files := fragment(tb, "a", 1, 2)
 	r := must(tb.Plan(New(), eager))
 	lossy := tb.Apply(tabletest.Change{Add: tb.Write(rows("a", 1)...), Remove: files})
-	if err := r.Plan.Validate(t.Context(), tb.Load(), maintenance.Result{Snapshots: []int64{lossy}}); outcome.CodeOf(err) != outcome.CodeRecordsMissing {
+	if err := r.Action.Validate(t.Context(), tb.Load(), maintenance.Result{Snapshots: []int64{lossy}}); outcome.CodeOf(err) != outcome.CodeRecordsMissing {
 		t.Errorf("got %v", err)
 	}
 }

@@ -29,11 +29,11 @@ func sixAppends(t *testing.T) *tabletest.Table {
 // answer is what a type says of the table at a later time: "planned", or the reason's code and how long it will wait.
 func answer(t *testing.T, table *tabletest.Table, kind maintenance.Type[*table.Table], path run.Trigger, now time.Time) string {
 	t.Helper()
-	r, err := table.Plan(kind, nil, func(in *tabletest.Input) { in.Path, in.Now = path, now })
+	r, err := table.Plan(kind, nil, func(in *tabletest.Input) { in.Trigger, in.Now = path, now })
 	if err != nil {
 		t.Fatal(err)
 	}
-	if r.Plan != nil {
+	if r.Action != nil {
 		return "planned"
 	}
 	return fmt.Sprint(r.Reason.Code, " ", r.Revisit.Sub(now).Round(time.Minute), " ", r.Postponed)

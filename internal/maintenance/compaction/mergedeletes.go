@@ -35,13 +35,13 @@ func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, erro
 			rewritten[f.Entry] = true
 		}
 	}
-	m := &merging{plan: p, first: r.Plan, piles: map[partitionKey]bool{}}
+	m := &merging{plan: p, first: r.Action, piles: map[partitionKey]bool{}}
 	var files int64
 	for _, partition := range p.partitions {
 		pile := p.pile(partition, p.settings, rewritten)
 		if cool := partition.written.Add(p.settings.quiet); len(pile) > 0 && p.settings.quiet > 0 && cool.After(in.Now) {
 			if r.Revisit.IsZero() || cool.Before(r.Revisit) {
-				r.Revisit, r.Holds = cool, cool
+				r.Revisit, r.ValidUntil = cool, cool
 			}
 		} else if len(pile) > 0 {
 			m.piles[partitionKey{partition.spec.ID, partition.tuple}] = true
@@ -52,10 +52,10 @@ func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, erro
 		return r, nil
 	}
 	why := outcome.Because(outcome.CodeSmallDeletes, "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
-	if r.Plan != nil {
+	if r.Action != nil {
 		why = outcome.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
 	}
-	r.Plan, r.Check, r.Reason, r.Files, r.Holds = m, m.check, why, r.Files+files, time.Time{}
+	r.Action, r.Check, r.Reason, r.Files, r.ValidUntil = m, m.check, why, r.Files+files, time.Time{}
 	return r, nil
 }
 
@@ -67,7 +67,7 @@ func (v *survey) pile(p *partition, s settings, except map[*table.Entry]bool) (p
 			continue
 		}
 		small := slices.DeleteFunc(slices.Clone(v.deletes.For(f.Entry)), func(d *table.Entry) bool {
-			return d.Content != manifest.PositionDeletes || d.Size >= smallDeletes || !bites(d, f.Entry) ||
+			return d.Content != manifest.PositionDeletes || d.Size >= smallDeletes || !mayApply(d, f.Entry) ||
 				d.SpecID != f.SpecID || d.Partition != f.Partition || native.Readable(d) != nil
 		})
 		for _, d := range small {
@@ -82,7 +82,7 @@ func (v *survey) pile(p *partition, s settings, except map[*table.Entry]bool) (p
 // merging is a plan that merges position deletes, after another plan if there is one.
 type merging struct {
 	plan  *plan
-	first maintenance.Plan[*table.Table]
+	first maintenance.Action[*table.Table]
 	piles map[partitionKey]bool
 	// firstResult is first's own, and snapshots are the merges'.
 	firstResult maintenance.Result
@@ -99,7 +99,7 @@ func (m *merging) check(executor engine.Executor) error {
 	return executor.Check(m.plan.table, engine.Plan{Base: m.plan.table.Location, Operation: engine.MergeDeletes})
 }
 
-// Work implements maintenance.Plan.
+// Work implements maintenance.Action.
 func (m *merging) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
 	if m.first != nil {
 		if m.firstResult, err = m.first.Work(ctx, job); err != nil || m.firstResult.Left != nil {
@@ -195,7 +195,7 @@ func (m *merging) commit(ctx context.Context, job maintenance.Job, t *table.Tabl
 	return conflict, err
 }
 
-// Validate implements maintenance.Plan. A merge's snapshot holds its parent's records.
+// Validate implements maintenance.Action. A merge's snapshot holds its parent's records.
 func (m *merging) Validate(ctx context.Context, after *table.Table, _ maintenance.Result) error {
 	if m.first != nil {
 		if err := m.first.Validate(ctx, after, m.firstResult); err != nil {

@@ -33,7 +33,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 		if c.hot > 0 || c.deferred > 0 || len(p.partitions) == 0 && p.dataFiles > 0 {
 			r.Reason = p.whyNot(c)
 		}
-		r.Holds = cmp.Or(c.revisit, maintenance.Forever)
+		r.ValidUntil = cmp.Or(c.revisit, maintenance.Forever)
 		return withDeleteMerges(in, p, r)
 	}
 	if err := p.checkSpecs(); err != nil {
@@ -51,7 +51,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	if c.deferred > 0 {
 		parts = append(parts, p.deferredText())
 	}
-	r.Plan, r.Reason, r.Check = p, outcome.Reason{Code: outcome.CodeUnsorted, Text: strings.Join(parts, "; ")}, p.check
+	r.Action, r.Reason, r.Check = p, outcome.Reason{Code: outcome.CodeUnsorted, Text: strings.Join(parts, "; ")}, p.check
 	r.Files, r.Bytes = c.totals()
 	return withDeleteMerges(in, p, r)
 }

@@ -135,13 +135,13 @@ func (l *sparkLab) maintain(t *testing.T, driver draft.Driver, kind maintenance.
 	if driver != nil {
 		executor = spark.NewExecutor(driver)
 	}
-	in := maintenance.Input[*table.Table]{Table: loaded, Path: run.Manual, Now: time.Now(), Executor: executor.Capabilities()}
+	in := maintenance.Input[*table.Table]{Table: loaded, Trigger: run.Manual, Now: time.Now(), Executor: executor.Capabilities()}
 	in.Sample, err = loaded.Sample(ctx, sample.FileSizes{})
 	noError(t, err)
 	in.Options, err = kind.Spec().Resolve(options, loaded.Properties())
 	noError(t, err)
 	r, err := kind.Recommend(ctx, in)
-	if err != nil || r.Plan == nil {
+	if err != nil || r.Action == nil {
 		return maintenance.Result{Summary: r.Reason.Code}, err
 	}
 	job := maintenance.Job{
@@ -151,11 +151,11 @@ func (l *sparkLab) maintain(t *testing.T, driver draft.Driver, kind maintenance.
 	if job.Executor = (native.Executor{}); r.Check != nil && r.Check(executor) == nil {
 		job.Executor = executor
 	}
-	result, failure := r.Plan.Work(ctx, job)
+	result, failure := r.Action.Work(ctx, job)
 	if failure == nil || len(result.Snapshots) > 0 {
 		after, err := loaded.Reload(ctx)
 		noError(t, err)
-		noError(t, r.Plan.Validate(ctx, after, result))
+		noError(t, r.Action.Validate(ctx, after, result))
 	}
 	return result, failure
 }

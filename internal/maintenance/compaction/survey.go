@@ -49,8 +49,8 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 	writes := writeTimes(t, s)
 	byKey := map[partitionKey]*partition{}
 	var all []*partition
-	// reach is how many rows each delete file may apply to.
-	reach := map[*table.Entry]int64{}
+	// rowsCovered is how many rows each delete file may apply to.
+	rowsCovered := map[*table.Entry]int64{}
 	err = t.Scan(ctx, table.DataManifests, func(e *table.Entry) error {
 		v.dataFiles++
 		key := partitionKey{e.SpecID, e.Partition}
@@ -67,9 +67,9 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 		f := file{Entry: e, sorted: isSorted(e.Path)}
 		deletes := v.deletes.For(e)
 		for _, d := range deletes {
-			if bites(d, e) {
+			if mayApply(d, e) {
 				f.deleteFiles++
-				reach[d] += e.Records
+				rowsCovered[d] += e.Records
 				p.saw(writes[d.SnapshotID])
 			}
 		}
@@ -87,7 +87,7 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 	})
 	for _, p := range all {
 		if len(p.files) > 0 {
-			v.estimateDeletes(p, reach)
+			v.estimateDeletes(p, rowsCovered)
 			v.partitions = append(v.partitions, p)
 		}
 	}
@@ -109,22 +109,22 @@ func (v *survey) keep(p *partition, f file, hasDeletes bool, s settings) {
 	}
 }
 
-// bites rules out a position delete that was committed before the data file was, and so cannot name it.
+// mayApply rules out a position delete that was committed before the data file was, and so cannot name it.
 // Counting those would have a rewrite's own output rewritten again.
-func bites(deletes, data *table.Entry) bool {
+func mayApply(deletes, data *table.Entry) bool {
 	return deletes.Content != manifest.PositionDeletes || deletes.FileSequence == manifest.Inherit || deletes.FileSequence >= data.FileSequence
 }
 
 // estimateDeletes spreads each delete file's rows evenly over the rows that it may apply to.
-func (v *survey) estimateDeletes(p *partition, reach map[*table.Entry]int64) {
+func (v *survey) estimateDeletes(p *partition, rowsCovered map[*table.Entry]int64) {
 	for i := range p.files {
 		f := &p.files[i]
 		if f.deleteFiles == 0 {
 			continue
 		}
 		for _, d := range v.deletes.For(f.Entry) {
-			if bites(d, f.Entry) {
-				f.deletedRows += float64(d.Records) * float64(f.Records) / float64(max(1, reach[d]))
+			if mayApply(d, f.Entry) {
+				f.deletedRows += float64(d.Records) * float64(f.Records) / float64(max(1, rowsCovered[d]))
 			}
 		}
 	}

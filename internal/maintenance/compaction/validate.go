@@ -9,7 +9,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Validate implements maintenance.Plan. It reads our snapshots back, and counts them against their parents.
+// Validate implements maintenance.Action. It reads our snapshots back, and counts them against their parents.
 func (p *plan) Validate(ctx context.Context, after *table.Table, result maintenance.Result) error {
 	var odd error
 	for _, id := range result.Snapshots {

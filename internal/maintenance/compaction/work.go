@@ -18,7 +18,7 @@ import (
 // out so much smaller than their inputs that the next run would merge them.
 const maxRounds = 4
 
-// Work implements maintenance.Plan. After bin-packing, it also does whatever a second run would find in the same partitions.
+// Work implements maintenance.Action. After bin-packing, it also does whatever a second run would find in the same partitions.
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
 	t := newTally(p, job)
 	if len(p.groups) == 0 {

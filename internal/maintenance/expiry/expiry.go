@@ -86,11 +86,11 @@ func (e expiry) Recommend(ctx context.Context, in maintenance.Input[*table.Table
 	default:
 		rec.Reason = outcome.Because(outcome.CodeNothingExpired, "%s", p.noted(fmt.Sprintf("0 of %s past retention (%s)", units.Count(v.total, "snapshot"), v.rule)))
 		if len(ours.Notes) == 0 {
-			rec.Holds = v.holds
+			rec.ValidUntil = v.holds
 		}
 		return rec, nil
 	}
-	rec.Plan, rec.Files, rec.Bytes = p, int64(files), p.Bytes()
+	rec.Action, rec.Files, rec.Bytes = p, int64(files), p.Bytes()
 	return rec, nil
 }
 

@@ -48,7 +48,7 @@ func (g *gathering) offer(file maintenance.File) {
 		return
 	}
 	g.seen[key] = struct{}{}
-	if match == gc.Unreached && (g.own == nil || g.own.Hold(id)) {
+	if match == gc.Unreached && (g.own == nil || g.own.Contain(id)) {
 		g.files = append(g.files, file)
 	} else if g.doubtful++; g.example == "" || file.Path < g.example {
 		g.example = file.Path

@@ -18,60 +18,51 @@ import (
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/expiry"
 	"icetender/internal/maintenance/orphans"
-	"icetender/internal/model/run"
+	"icetender/internal/model/policy"
+	"icetender/internal/testkit/gctest"
 )
 
-func (b *tab) avroReads() (files, most int) {
-	for path, reads := range b.watch.reads {
-		if strings.HasSuffix(path, ".avro") {
-			files, most = files+1, max(most, reads)
-		}
-	}
-	clear(b.watch.reads)
-	return files, most
-}
-
 func TestEachManifestIsReadOnce(t *testing.T) {
-	b := onS3(t).table("t")
+	b := gctest.OnS3(t).Table("t")
 	for i := range 40 {
-		b.commit(commit{add: []string{fmt.Sprint("data/a", i)}})
+		b.Commit(gctest.Commit{Add: []string{fmt.Sprint("data/a", i)}})
 	}
-	b.save().plant("data/lost")
-	b.s3.TakeCounts()
-	must(t, b.planCleanup(nil).work().err)
-	if files, most := b.avroReads(); files != 80 || most != 1 {
+	b.Save().Plant("data/lost")
+	b.S3.TakeCounts()
+	gctest.Must(t, b.PlanCleanup(nil).Work().Err)
+	if files, most := b.AvroReads(); files != 80 || most != 1 {
 		t.Errorf("cleanup read %d lists and manifests, one of them %d times", files, most)
 	}
-	if counts := b.s3.TakeCounts(); counts["ListObjects"] != 1 {
+	if counts := b.S3.TakeCounts(); counts["ListObjects"] != 1 {
 		t.Errorf("cleanup's requests: %v", counts)
 	}
-	must(t, b.planExpiry(options{"retain-last": "20"}).work().err)
-	if files, most := b.avroReads(); files != 40 || most != 1 {
+	gctest.Must(t, b.PlanExpiry(policy.Options{"retain-last": "20"}).Work().Err)
+	if files, most := b.AvroReads(); files != 40 || most != 1 {
 		t.Errorf("expiring appends needs only the 40 lists, but read %d files, one of them %d times", files, most)
 	}
 
-	b = onS3(t).table("replaced").replace(20).save()
-	must(t, b.planExpiry(nil).work().err)
-	if files, most := b.avroReads(); files != 59 || most != 1 {
+	b = gctest.OnS3(t).Table("replaced").Replace(20).Save()
+	gctest.Must(t, b.PlanExpiry(nil).Work().Err)
+	if files, most := b.AvroReads(); files != 59 || most != 1 {
 		t.Errorf("expiry read %d lists and manifests, one of them %d times", files, most)
 	}
 }
 
 func TestDeletesAreBatchedFencedAndYieldAtTheDeadline(t *testing.T) {
-	b := onDisk(t).table("t")
-	b.absent = true
-	old := numbered("data/%d", 4500)
-	b.commit(commit{add: old})
-	b.lists[1] = nil
-	b.commit(commit{add: []string{"data/new"}})
-	s, fences := b.save().planExpiry(nil), 0
-	s.job.Fence = func(context.Context) error { fences++; return nil }
-	s.job.Yield = func() bool { return len(b.watch.deletes) > 0 }
-	if s.work().ok(); s.result.Left == nil || !strings.Contains(s.result.Left.Text, "502 of 4502") || len(b.watch.deletes) != 4 || fences != 2 {
-		t.Fatalf("%+v, in %d requests and behind %d fences", s.result.Left, len(b.watch.deletes), fences)
+	b := gctest.OnDisk(t).Table("t")
+	b.Absent = true
+	old := gctest.Numbered("data/%d", 4500)
+	b.Commit(gctest.Commit{Add: old})
+	b.Lists[1] = nil
+	b.Commit(gctest.Commit{Add: []string{"data/new"}})
+	s, fences := b.Save().PlanExpiry(nil), 0
+	s.Job.Fence = func(context.Context) error { fences++; return nil }
+	s.Job.Yield = func() bool { return len(b.Watch.Deletes) > 0 }
+	if s.Work().OK(); s.Result.Left == nil || !strings.Contains(s.Result.Left.Text, "502 of 4502") || len(b.Watch.Deletes) != 4 || fences != 2 {
+		t.Fatalf("%+v, in %d requests and behind %d fences", s.Result.Left, len(b.Watch.Deletes), fences)
 	}
-	b.plan(expiry.New(b.index()), nil, now, s.planned).work().ok()
-	if b.exists(b.path("metadata/t-snap1.avro")) {
+	b.Plan(expiry.New(b.Index()), nil, gctest.Now, s.Planned).Work().OK()
+	if b.Exists(b.Path("metadata/t-snap1.avro")) {
 		t.Error("the next run did not finish the job")
 	}
 }
@@ -89,7 +80,7 @@ func (p phantom) List(ctx context.Context, folder string) iter.Seq2[storage.Obje
 		for path := range p.data {
 			if !strings.HasSuffix(folder, "/t/") {
 				break
-			} else if !yield(storage.Object{Path: folder + path, Size: 1 << 20, Modified: now.Add(-9 * day)}, nil) {
+			} else if !yield(storage.Object{Path: folder + path, Size: 1 << 20, Modified: gctest.Now.Add(-9 * gctest.Day)}, nil) {
 				return
 			}
 		}
@@ -129,49 +120,34 @@ func TestSoakAMillionFilesFitInMemory(t *testing.T) {
 	file := func(i int) string {
 		return fmt.Sprintf("data/event_day=2024-01-%02d/00000-%d-7c9e6679-7425-40de-944b-e07fc1f90ae7-00001.parquet", i/perManifest%28, i)
 	}
-	b := onS3(t).table("t")
-	b.absent = true
+	b := gctest.OnS3(t).Table("t")
+	b.Absent = true
 	for from := 0; from < 2*generation; from += perManifest {
 		var files []string
 		for i := range perManifest {
 			files = append(files, file(from+i))
 		}
 		if from == generation {
-			b.lists[b.Sequence] = nil
+			b.Lists[b.Sequence] = nil
 		}
-		b.commit(commit{add: files})
-		clear(b.holds)
+		b.Commit(gctest.Commit{Add: files})
+		clear(b.Holds)
 	}
-	b.save().watch.FS = phantom{b.files, func(yield func(string) bool) {
+	b.Save().Watch.FS = phantom{b.Files, func(yield func(string) bool) {
 		for i := 0; i < 3*generation && yield(file(i)); i++ {
 		}
 	}}
 	for _, c := range []struct {
 		kind   maintenance.Type[*table.Table]
 		figure string
-	}{{orphans.New(b.index()), "filesDeleted"}, {expiry.New(b.index()), "dataFilesDeleted"}} {
-		b.watch.deletes = nil
+	}{{orphans.New(b.Index()), "filesDeleted"}, {expiry.New(b.Index()), "dataFilesDeleted"}} {
+		b.Watch.Deletes = nil
 		start := time.Now()
 		var result maintenance.Result
-		peak := peakMemory(func() { result = b.runLean(c.kind) })
+		peak := peakMemory(func() { result = b.RunLean(c.kind) })
 		t.Logf("%s: %s in %s, in %d MiB on %d cores", c.kind.Spec().Name, result.Summary, time.Since(start).Round(time.Millisecond), peak>>20, runtime.GOMAXPROCS(0))
 		if result.Figures[c.figure] != int64(generation) || peak > limit {
 			t.Errorf("want %d files deleted within 1 GiB", generation)
 		}
 	}
-}
-
-// runLean keeps no copy of the plan, which would count against the memory.
-func (b *tab) runLean(kind maintenance.Type[*table.Table]) maintenance.Result {
-	t, err := table.NewCatalog(b.catalog).Load(b.Context(), b.tableName())
-	must(b, err)
-	set, err := kind.Spec().Resolve(nil, nil)
-	must(b, err)
-	rec, err := kind.Recommend(b.Context(), maintenance.Input[*table.Table]{Table: t, Options: set, Now: now})
-	must(b, err)
-	result, err := rec.Plan.Work(b.Context(), maintenance.Job{
-		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
-	})
-	must(b, err)
-	return result
 }

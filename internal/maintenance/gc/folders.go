@@ -20,8 +20,8 @@ func Folder(location string) string {
 // Folders are values of Folder.
 type Folders []string
 
-// Hold reports whether the file with this identity is in or below one of the folders.
-func (f Folders) Hold(id string) bool {
+// Contain reports whether the file with this identity is in or below one of the folders.
+func (f Folders) Contain(id string) bool {
 	return slices.ContainsFunc(f, func(folder string) bool { return strings.HasPrefix(id, folder) })
 }
 

@@ -33,9 +33,9 @@ type marks uint8
 const (
 	isFile marks = 1 << iota
 	isName
-	isTail
-	// isDue is on a file that a listing of the set's folders must show, until Tick has seen it.
-	isDue
+	isBare
+	// awaitsListing is on a file that a listing of the set's folders must show, until Tick has seen it.
+	awaitsListing
 )
 
 // Set is the files that must be kept. It holds a hash of each, some 20 bytes, so a collision can only keep a file.
@@ -47,9 +47,9 @@ type Set struct {
 	walker  Walker
 	unread  []table.Manifest
 
-	mu     sync.RWMutex
-	hashes map[uint64]marks
-	due    int
+	mu       sync.RWMutex
+	hashes   map[uint64]marks
+	unlisted int
 	// side is the metadata and statistics files. Commits let go of these, so Follow replaces them.
 	side map[uint64]marks
 	at   *table.Table
@@ -73,9 +73,9 @@ func odd(id string) bool {
 
 func (s *Set) mark(hashes map[uint64]marks, id string) {
 	hashes[s.hash(id)] |= isFile
-	inside := s.folders.Hold(id)
+	inside := s.folders.Contain(id)
 	if !inside {
-		hashes[s.hash(storage.Bare(id))] |= isTail
+		hashes[s.hash(storage.Bare(id))] |= isBare
 	}
 	if !inside || odd(id) {
 		hashes[s.hash(path.Base(id))] |= isName
@@ -96,9 +96,9 @@ func (s *Set) Need(path string) {
 	key := s.hash(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.hashes[key]&isFile == 0 && s.folders.Hold(id) {
-		s.hashes[key] |= isDue
-		s.due++
+	if s.hashes[key]&isFile == 0 && s.folders.Contain(id) {
+		s.hashes[key] |= awaitsListing
+		s.unlisted++
 	}
 	s.mark(s.hashes, id)
 }
@@ -114,7 +114,7 @@ func (s *Set) Match(id string) Match {
 	switch {
 	case has(id, isFile):
 		return Reached
-	case s.hashes[s.hash(storage.Bare(id))]&isTail != 0:
+	case s.hashes[s.hash(storage.Bare(id))]&isBare != 0:
 		return Elsewhere
 	case has(path.Base(id), isName), odd(id) && has(strings.TrimSuffix(id, storage.Bare(id))+path.Clean(storage.Bare(id)), isFile):
 		return Namesake
@@ -122,30 +122,30 @@ func (s *Set) Match(id string) Match {
 	return Unreached
 }
 
-// Tick notes that a listing showed the file with this identity.
-func (s *Set) Tick(id string) {
+// MarkListed notes that a listing showed the file with this identity.
+func (s *Set) MarkListed(id string) {
 	key := s.hash(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if held := s.hashes[key]; held&isDue != 0 {
-		s.hashes[key] = held &^ isDue
-		s.due--
+	if held := s.hashes[key]; held&awaitsListing != 0 {
+		s.hashes[key] = held &^ awaitsListing
+		s.unlisted--
 	}
 }
 
-// Unticked is how many needed files in the set's folders no listing has shown.
-func (s *Set) Unticked() int {
+// Unlisted is how many needed files in the set's folders no listing has shown.
+func (s *Set) Unlisted() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.due
+	return s.unlisted
 }
 
-// IsUnticked reports whether path is one of them.
-func (s *Set) IsUnticked(path string) bool {
+// IsUnlisted reports whether path is one of them.
+func (s *Set) IsUnlisted(path string) bool {
 	key := s.hash(s.Identity(path))
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.hashes[key]&isDue != 0
+	return s.hashes[key]&awaitsListing != 0
 }
 
 // AddSnapshots adds the snapshots' manifest lists and manifests, but not yet the files in those.

@@ -30,8 +30,8 @@ type choice struct {
 	reason outcome.Reason
 }
 
-// shelves splits manifests into those that may be merged: of one kind and one partition spec.
-func shelves(list []table.Manifest) (all [][]table.Manifest) {
+// byKindAndSpec splits manifests into those that may be merged: of one kind and one partition spec.
+func byKindAndSpec(list []table.Manifest) (all [][]table.Manifest) {
 	order := func(a, b table.Manifest) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.SpecID, b.SpecID))
 	}
@@ -49,13 +49,13 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 	var small, huge, scattered int
 	var unwritable error
 	// Any commit of ours sheds the manifests that list no live file.
-	for _, shelf := range shelves(slices.DeleteFunc(slices.Clone(list), func(m table.Manifest) bool { return m.Empty() })) {
-		spec, err := specOf(shelf[0].SpecID)
+	for _, alike := range byKindAndSpec(slices.DeleteFunc(slices.Clone(list), func(m table.Manifest) bool { return m.Empty() })) {
+		spec, err := specOf(alike[0].SpecID)
 		if err != nil {
 			return c, err
 		}
-		smalls := slices.DeleteFunc(slices.Clone(shelf), func(m table.Manifest) bool { return m.Length >= s.smallUnder() })
-		others := slices.DeleteFunc(shelf, func(m table.Manifest) bool { return m.Length < s.smallUnder() })
+		smalls := slices.DeleteFunc(slices.Clone(alike), func(m table.Manifest) bool { return m.Length >= s.smallUnder() })
+		others := slices.DeleteFunc(alike, func(m table.Manifest) bool { return m.Length < s.smallUnder() })
 		if err := spec.Writable(); err != nil {
 			if len(smalls) >= s.minManifests {
 				unwritable = outcome.Refuse(outcome.CodeUnwritableSpec, "%d small manifests cannot be merged: %v", len(smalls), err)

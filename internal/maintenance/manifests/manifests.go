@@ -17,8 +17,8 @@ import (
 const (
 	keyMinManifests = "min-manifests"
 	keyTarget       = "target-manifest-size-bytes"
-	// maxPasses bounds the plans of one run, when other writers keep replacing the same manifests.
-	maxPasses = 3
+	// maxRounds bounds the plans of one run, when other writers keep replacing the same manifests.
+	maxRounds = 3
 )
 
 // Type is manifest-rewrite, as the chain registers it.
@@ -47,13 +47,13 @@ func (Type) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (
 		return r, err
 	}
 	if r.Reason = p.reason; len(p.picked) == 0 {
-		r.Holds = maintenance.Forever
+		r.ValidUntil = maintenance.Forever
 		return r, nil
 	}
 	if why, until := in.Table.Unpublished(in.Now); !until.IsZero() {
 		return maintenance.Postpone[*table.Table](why, until), nil
 	}
-	r.Plan, r.Files, r.Check = p, int64(len(p.picked)), p.check
+	r.Action, r.Files, r.Check = p, int64(len(p.picked)), p.check
 	for _, m := range p.picked {
 		r.Bytes += m.Length
 	}
@@ -76,28 +76,28 @@ func newPlan(ctx context.Context, t *table.Table, s settings) (*plan, error) {
 	return &plan{t, s, c}, err
 }
 
-// Work implements maintenance.Plan.
+// Work implements maintenance.Action.
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
-	for pass, n := p, 1; ; n++ {
-		fresh, err := pass.write(ctx, job)
+	for round, n := p, 1; ; n++ {
+		fresh, err := round.write(ctx, job)
 		if err != nil {
 			return maintenance.Result{}, err
 		}
-		latest, id, err := pass.table.ReplaceManifests(ctx, job.CommitOptions(), pass.picked, fresh)
+		latest, id, err := round.table.ReplaceManifests(ctx, job.CommitOptions(), round.picked, fresh)
 		if id != 0 {
-			return pass.result(id, fresh), err
+			return round.result(id, fresh), err
 		}
 		if outcome.CodeOf(err) != outcome.CodeConflict {
 			return maintenance.Result{}, err
 		}
-		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(outcome.CodeConflict, "%v, so %d manifests were left as they are", err, len(pass.picked)))}
-		if n == maxPasses || job.Yield() {
+		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(outcome.CodeConflict, "%v, so %d manifests were left as they are", err, len(round.picked)))}
+		if n == maxRounds || job.Yield() {
 			return lost, nil
 		}
-		if pass, err = newPlan(ctx, latest, p.settings); err != nil {
+		if round, err = newPlan(ctx, latest, p.settings); err != nil {
 			return maintenance.Result{}, err
 		}
-		if len(pass.picked) == 0 {
+		if len(round.picked) == 0 {
 			return maintenance.Result{Summary: "rewrote 0 manifests, as another writer merged them first"}, nil
 		}
 	}
@@ -118,7 +118,7 @@ func (p *plan) result(snapshotID int64, fresh []table.Manifest) maintenance.Resu
 	}
 }
 
-// Validate implements maintenance.Plan: each of our snapshots lists exactly its parent's files.
+// Validate implements maintenance.Action: each of our snapshots lists exactly its parent's files.
 func (p *plan) Validate(ctx context.Context, after *table.Table, result maintenance.Result) error {
 	for _, id := range result.Snapshots {
 		was, is, err := after.Compare(ctx, id)

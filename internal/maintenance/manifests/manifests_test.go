@@ -60,7 +60,7 @@ func entries(tb *tabletest.Table) map[string]table.Entry {
 func wantQuiet(t *testing.T, tb *tabletest.Table, options policy.Options) {
 	t.Helper()
 	r, err := tb.Plan(New(), options)
-	if err != nil || r.Plan != nil || r.Holds != maintenance.Forever {
+	if err != nil || r.Action != nil || r.ValidUntil != maintenance.Forever {
 		t.Errorf("a second run finds work, or does not hold: %v %v", r.Reason, err)
 	}
 }
@@ -258,7 +258,7 @@ func TestValidationNoticesALostFile(t *testing.T) {
 	r, err := tb.Plan(New(), nil)
 	must(t, err)
 	id := tb.Apply(tabletest.Change{Remove: []manifest.File{tb.Live(table.DataManifests)[0].File}, Merge: true})
-	equal(t, "code", outcome.CodeOf(r.Plan.Validate(t.Context(), tb.Load(), maintenance.Result{Snapshots: []int64{id}})), outcome.CodeRecordsMissing)
+	equal(t, "code", outcome.CodeOf(r.Action.Validate(t.Context(), tb.Load(), maintenance.Result{Snapshots: []int64{id}})), outcome.CodeRecordsMissing)
 }
 
 func BenchmarkRewriteThousandManifests(b *testing.B) {

@@ -14,7 +14,7 @@ import (
 // rewrite is the plan as an executor takes it: one group for each kind of manifest and partition spec.
 func (p *plan) rewrite() engine.Plan {
 	rewrite := engine.Plan{Base: p.table.Location, Operation: engine.RewriteManifests, Sizes: engine.Sizes{Target: p.settings.target}}
-	for _, list := range shelves(p.picked) {
+	for _, list := range byKindAndSpec(p.picked) {
 		rewrite.Groups = append(rewrite.Groups, engine.Group{SpecID: list[0].SpecID, Manifests: list})
 	}
 	return rewrite

@@ -13,7 +13,7 @@ import (
 // checkComplete refuses if the listing lacks files that the table needs. Either the two spell paths differently,
 // and the live files look like orphans, or the table is damaged and an orphan may be the only good copy.
 func (s *survey) checkComplete(ctx context.Context) error {
-	missing := s.live.Unticked()
+	missing := s.live.Unlisted()
 	if missing == 0 {
 		return nil
 	}
@@ -29,7 +29,7 @@ func (s *survey) checkComplete(ctx context.Context) error {
 func (s *survey) firstUnlisted(ctx context.Context) (first string, err error) {
 	var mu sync.Mutex
 	look := func(path string) {
-		if s.live.IsUnticked(path) {
+		if s.live.IsUnlisted(path) {
 			mu.Lock()
 			defer mu.Unlock()
 			if first == "" || path < first {

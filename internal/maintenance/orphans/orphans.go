@@ -75,7 +75,7 @@ func (c cleanup) Recommend(ctx context.Context, in maintenance.Input[*table.Tabl
 		rec.Reason = outcome.Because(outcome.CodeNoOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
 		return rec, nil
 	}
-	rec.Plan, rec.Files, rec.Bytes = p, int64(len(p.Files)), p.Bytes()
+	rec.Action, rec.Files, rec.Bytes = p, int64(len(p.Files)), p.Bytes()
 	text += " (" + units.FormatSize(rec.Bytes) + ")"
 	rec.Reason = outcome.Because(outcome.CodeOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
 	return rec, nil

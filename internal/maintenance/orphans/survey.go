@@ -118,7 +118,7 @@ func (s *survey) list(ctx context.Context) error {
 		}
 		s.listed++
 		id := s.identity(object.Path)
-		if s.live.Tick(id); s.live.Match(id) == gc.Reached {
+		if s.live.MarkListed(id); s.live.Match(id) == gc.Reached {
 			continue
 		}
 		hidden := s.isHidden(object.Path[len(s.folder):])

@@ -9,9 +9,9 @@ import (
 	"icetender/internal/model/units"
 )
 
-// meetOtherFormats spares the files that a table which is not Iceberg may read. Such a table's files are not
+// spareOtherFormats spares the files that a table which is not Iceberg may read. Such a table's files are not
 // listed anywhere that is read here, so it may own any file in its folder.
-func (in *inquiry) meetOtherFormats() error {
+func (in *inquiry) spareOtherFormats() error {
 	if !slices.ContainsFunc(in.views, func(v *view) bool { return len(v.foreign) > 0 }) && len(in.Signs.formats) == 0 {
 		return nil
 	}

@@ -49,8 +49,8 @@ func (x *Index) open(ctx context.Context, n need) (table.Source, error) {
 	return x.catalogs.Open(ctx, n.access)
 }
 
-// shelf holds the index of one catalog, as one set of credentials sees it.
-type shelf struct {
+// catalogIndex holds the index of one catalog, as one set of credentials sees it.
+type catalogIndex struct {
 	key string
 	// lock guards stored. It is a channel, so that a step can stop waiting at its deadline.
 	lock   chan struct{}
@@ -78,7 +78,7 @@ func (n need) stale(checked time.Time, t *trouble) bool {
 
 // since is the oldest that the index may be for a step.
 func since(in maintenance.Input[*table.Table]) time.Time {
-	if in.Path == run.OnCommit {
+	if in.Trigger == run.OnCommit {
 		return in.Now.Add(-min(commitAge, in.Options.Duration(OlderThan)))
 	}
 	if in.Pass.Began.IsZero() {
@@ -149,11 +149,11 @@ func (x *Index) Problems(ctx context.Context, pass maintenance.Pass) (problems [
 	return problems, true, nil
 }
 
-func (x *Index) shelf(access policy.Access) *shelf {
+func (x *Index) shelf(access policy.Access) *catalogIndex {
 	c := access.Catalog
 	key := "ownership/" + run.Digest(26, fmt.Sprintf("%q %q %q %q", c.Name, c.Kind, c.Properties, access.Auth)) + ".json.gz"
-	held, _ := x.shelves.LoadOrStore(key, &shelf{key: key, lock: make(chan struct{}, 1), stored: newStored()})
-	return held.(*shelf)
+	held, _ := x.shelves.LoadOrStore(key, &catalogIndex{key: key, lock: make(chan struct{}, 1), stored: newStored()})
+	return held.(*catalogIndex)
 }
 
 // view refreshes a catalog's index if it must. One step of a process does that at a time, and one process of an installation.
@@ -192,7 +192,7 @@ func (x *Index) view(ctx context.Context, n need) (*view, error) {
 }
 
 // fresh is nil unless what was last published will do.
-func (s *shelf) fresh(n need) *view {
+func (s *catalogIndex) fresh(n need) *view {
 	if built := s.built.Load(); built != nil {
 		if v := newView(built, n); v.serves(n) {
 			return v
@@ -202,10 +202,10 @@ func (s *shelf) fresh(n need) *view {
 }
 
 // publish makes what is stored the shelf's lookup.
-func (s *shelf) publish(n need) { s.built.Store(newLookup(s.stored, n)) }
+func (s *catalogIndex) publish(n need) { s.built.Store(newLookup(s.stored, n)) }
 
 // refresh is not done if another process has the turn.
-func (x *Index) refresh(ctx context.Context, s *shelf, n need) (done bool, err error) {
+func (x *Index) refresh(ctx context.Context, s *catalogIndex, n need) (done bool, err error) {
 	if n.pass.Turn != nil && !n.pass.Advice {
 		release, err := n.pass.Turn(ctx, s.key)
 		if release == nil {
@@ -215,7 +215,7 @@ func (x *Index) refresh(ctx context.Context, s *shelf, n need) (done bool, err e
 		// The run that had the turn before may have done it all.
 		x.load(ctx, s)
 	}
-	r := &refresher{index: x, need: n, shelf: s, saved: time.Now()}
+	r := &refresher{index: x, need: n, target: s, saved: time.Now()}
 	err = r.run(ctx)
 	if err == nil {
 		s.publish(n)

@@ -70,23 +70,23 @@ func (x *Index) Ask(ctx context.Context, q Question) (_ Answer, err error) {
 		return Answer{}, err
 	}
 	if !in.orphans {
-		if err := in.lookAround(ctx); err != nil {
+		if err := in.findSigns(ctx); err != nil {
 			return Answer{}, err
 		}
 	}
-	in.meetNested()
-	gone, err := in.meetRelatives(ctx)
+	in.findNested()
+	gone, err := in.spareRelatives(ctx)
 	if err == nil && gone {
 		// It may have been renamed.
 		if in.views, err = x.views(ctx, in, q.Now); err == nil {
-			_, err = in.meetRelatives(ctx)
+			_, err = in.spareRelatives(ctx)
 		}
 	}
 	if err == nil {
-		err = in.meetOtherFormats()
+		err = in.spareOtherFormats()
 	}
 	if err == nil {
-		err = in.meetStrays(ctx)
+		err = in.checkStrays(ctx)
 	}
 	if err != nil {
 		return Answer{}, err
@@ -97,9 +97,9 @@ func (x *Index) Ask(ctx context.Context, q Question) (_ Answer, err error) {
 }
 
 // spare takes away the files for which stays is true, and counts them.
-func (in *inquiry) spare(stays func(file maintenance.File, id string) bool) int {
+func (in *inquiry) spare(keep func(file maintenance.File, id string) bool) int {
 	before := len(in.Answer.Files)
-	in.Answer.Files = slices.DeleteFunc(in.Answer.Files, func(file maintenance.File) bool { return stays(file, in.Signs.identity(file.Path)) })
+	in.Answer.Files = slices.DeleteFunc(in.Answer.Files, func(file maintenance.File) bool { return keep(file, in.Signs.identity(file.Path)) })
 	return before - len(in.Answer.Files)
 }
 

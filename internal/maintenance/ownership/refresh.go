@@ -36,8 +36,8 @@ const (
 // refresher checks again whatever in one catalog's index is stale. It can stop anywhere, and another go on.
 type refresher struct {
 	need
-	index *Index
-	shelf *shelf
+	index  *Index
+	target *catalogIndex
 	// unopened is why there is no source.
 	unopened error
 	readers  chan struct{}
@@ -50,7 +50,7 @@ type refresher struct {
 func (r *refresher) run(ctx context.Context) error {
 	r.readers = make(chan struct{}, tablesRead)
 	r.source, r.unopened = r.index.open(ctx, r.need)
-	s := r.shelf.stored
+	s := r.target.stored
 	err := r.round(ctx, false)
 	if err == nil && r.vanished.Load() {
 		// A table that is renamed during the listings can be missed under both its names.
@@ -79,7 +79,7 @@ func (s *stored) hides(t name.Table) bool {
 func (r *refresher) round(ctx context.Context, again bool) error {
 	var stale []**entry
 	tables := 0
-	err := r.shelf.stored.walk(func(level []*namespace) error {
+	err := r.target.stored.walk(func(level []*namespace) error {
 		err := gc.Each(ctx, level, callsInFlight, func(ctx context.Context, ns **namespace) error {
 			if n := *ns; again || r.stale(n.Checked, n.TablesTrouble) || r.stale(n.Checked, n.ChildrenTrouble) {
 				return r.list(ctx, n)
@@ -133,7 +133,7 @@ func (r *refresher) save(ctx context.Context) error {
 	if r.saved = time.Now(); r.index.archive == nil || r.pass.Advice || !r.changed.Load() {
 		return nil
 	}
-	return r.index.save(ctx, r.shelf)
+	return r.index.save(ctx, r.target)
 }
 
 // list asks for a namespace's tables and children. One whose metadata file has not changed is thereby checked.

@@ -16,8 +16,8 @@ import (
 	"icetender/internal/outcome"
 )
 
-// meetNested notes the folders of the indexed tables that lie below this one.
-func (in *inquiry) meetNested() {
+// findNested notes the folders of the indexed tables that lie below this one.
+func (in *inquiry) findNested() {
 	for _, v := range in.views {
 		sharing := v.sharing(in.home)
 		for _, p := range v.from(in.home, false) {
@@ -29,9 +29,9 @@ func (in *inquiry) meetNested() {
 	in.spareNested()
 }
 
-// meetRelatives loads each table that the index has with this one's UUID, in its folder, or with files where the
+// spareRelatives loads each table that the index has with this one's UUID, in its folder, or with files where the
 // question's lie, and spares what that table reaches. It reports whether one of them was gone.
-func (in *inquiry) meetRelatives(ctx context.Context) (gone bool, err error) {
+func (in *inquiry) spareRelatives(ctx context.Context) (gone bool, err error) {
 	stems := map[string]bool{}
 	last := ""
 	for _, file := range in.Answer.Files {
@@ -54,7 +54,7 @@ func (in *inquiry) meetRelatives(ctx context.Context) (gone bool, err error) {
 			if v.isAsker(e) || slices.ContainsFunc(in.relatives, func(t *table.Table) bool { return t.Name.String() == other.String() }) {
 				continue
 			}
-			err := in.meetRelative(ctx, v, other, slices.Contains(sharing, e))
+			err := in.spareRelative(ctx, v, other, slices.Contains(sharing, e))
 			if outcome.Gone(outcome.CodeOf(err)) {
 				gone = true
 			} else if err != nil {
@@ -73,7 +73,7 @@ func (in *inquiry) unreadable(other name.Table, err error) error {
 	return outcome.Refuse(outcome.CodeSharedLocation, "%s may share files with %s, and what that table needs is not known, so 0 files were deleted: %v", in.Table.Name, other, err)
 }
 
-func (in *inquiry) meetRelative(ctx context.Context, v *view, other name.Table, sharesFolder bool) error {
+func (in *inquiry) spareRelative(ctx context.Context, v *view, other name.Table, sharesFolder bool) error {
 	source, err := in.index.open(ctx, v.need)
 	if err != nil {
 		return err

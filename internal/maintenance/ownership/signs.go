@@ -65,9 +65,9 @@ func (s *Signs) nestOf(id string) string {
 	return ""
 }
 
-// lookAround finds the signs without listing the table's data: it lists the metadata folder, and asks for the
+// findSigns finds the signs without listing the table's data: it lists the metadata folder, and asks for the
 // markers in each folder that may be the root of a table with one of the files.
-func (in *inquiry) lookAround(ctx context.Context) (err error) {
+func (in *inquiry) findSigns(ctx context.Context) (err error) {
 	t := in.Table
 	s := NewSigns(t, in.ids.Of)
 	in.Signs = s
@@ -131,7 +131,7 @@ func (s *Signs) roots(t *table.Table, files []maintenance.File) (levels [][]stri
 		id := s.identity(file.Path)
 		deepest := withoutPartitions(id)
 		for folder := range parents(id) {
-			if seen[folder] || !own.Hold(folder) && len(folder) < len(deepest) {
+			if seen[folder] || !own.Contain(folder) && len(folder) < len(deepest) {
 				break
 			}
 			declared := slices.Contains(own, folder)

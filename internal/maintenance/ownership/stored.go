@@ -114,7 +114,7 @@ func (s *stored) walk(visit func(level []*namespace) error) error {
 }
 
 // load takes up what another process has saved. An index that cannot be read is as good as none.
-func (x *Index) load(ctx context.Context, s *shelf) {
+func (x *Index) load(ctx context.Context, s *catalogIndex) {
 	if x.archive == nil {
 		return
 	}
@@ -141,7 +141,7 @@ func (x *Index) load(ctx context.Context, s *shelf) {
 	}
 }
 
-func (x *Index) save(ctx context.Context, s *shelf) error {
+func (x *Index) save(ctx context.Context, s *catalogIndex) error {
 	var body bytes.Buffer
 	zipped, err := gzip.NewWriterLevel(&body, gzip.BestSpeed)
 	if err != nil {

@@ -37,9 +37,9 @@ type stray struct {
 	whole, end bool
 }
 
-func (in *inquiry) meetStrays(ctx context.Context) error {
-	line := in.ownLine()
-	strays := line.choose(in.ration(in.nearStrays(line)), in.orphans)
+func (in *inquiry) checkStrays(ctx context.Context) error {
+	line := in.knownVersions()
+	strays := line.choose(in.limitStrays(in.nearStrays(line)), in.orphans)
 	wholes := make(chan struct{}, wholesInFlight)
 	err := gc.Each(ctx, strays, gc.InFlight, func(ctx context.Context, file *stray) (err error) {
 		if file.whole {
@@ -62,7 +62,7 @@ func (in *inquiry) meetStrays(ctx context.Context) error {
 		case file.UUID == in.Table.Metadata.TableUUID():
 			own = append(own, file)
 		case in.orphans:
-			if err := in.meetForeign(ctx, file); err != nil {
+			if err := in.checkForeign(ctx, file); err != nil {
 				return err
 			}
 		case !known || file.UpdatedMs > last.UpdatedMs:
@@ -77,11 +77,11 @@ func (in *inquiry) meetStrays(ctx context.Context) error {
 			}
 		}
 	}
-	return in.meetOwn(ctx, line, own)
+	return in.checkOwnVersions(ctx, line, own)
 }
 
 // nearStrays leaves out the strays in a metadata folder further down, which marks another table unread.
-func (in *inquiry) nearStrays(l line) (near []stray) {
+func (in *inquiry) nearStrays(l knownVersions) (near []stray) {
 	own := gc.Folder(table.MetadataFolder(in.current.Metadata))
 	for _, object := range in.Signs.strays {
 		id := in.Signs.identity(object.Path)
@@ -98,8 +98,8 @@ func (in *inquiry) nearStrays(l line) (near []stray) {
 	return near
 }
 
-// ration holds an orphan cleanup to maxStrays old strays. Until all have been read, nothing else is known to be an orphan.
-func (in *inquiry) ration(strays []stray) []stray {
+// limitStrays holds an orphan cleanup to maxStrays old strays. Until all have been read, nothing else is known to be an orphan.
+func (in *inquiry) limitStrays(strays []stray) []stray {
 	if !in.orphans || len(strays) <= maxStrays {
 		return strays
 	}
@@ -126,8 +126,8 @@ func numberOf(path string) int {
 	return -1
 }
 
-// meetForeign spares a table that lies wholly below this one, and refuses for any other.
-func (in *inquiry) meetForeign(ctx context.Context, file stray) error {
+// checkForeign spares a table that lies wholly below this one, and refuses for any other.
+func (in *inquiry) checkForeign(ctx context.Context, file stray) error {
 	if home := gc.HomeOf(file.id); home != in.home {
 		if in.Signs.nested[home] {
 			return nil

@@ -63,7 +63,7 @@ func (s *step[T]) choose(ctx context.Context, kind maintenance.Type[T], in maint
 func (s *step[T]) preferSpark(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
 	c, unsupported, err := s.runner.ask(ctx, kind, in, policy.Spark)
 	switch {
-	case err != nil || c.Plan == nil:
+	case err != nil || c.Action == nil:
 	case c.Check == nil || unsupported != nil:
 		c.engine, c.why = policy.Native, alwaysNative
 	case !s.Engines.InSparkJob && s.Engines.NoSpark != "":
@@ -78,23 +78,23 @@ func (s *step[T]) preferSpark(ctx context.Context, kind maintenance.Type[T], in 
 
 func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
 	c, unsupported, err := s.runner.ask(ctx, kind, in, policy.Native)
-	if err != nil || c.Plan == nil {
+	if err != nil || c.Action == nil {
 		return c, err
 	}
 	limit, limited := s.nativeLimit()
 	size := "the plan's " + units.FormatSize(c.Bytes)
 	switch large := limit > 0 && c.Bytes > limit && s.sparkCould(c); {
-	case unsupported != nil && s.barred() != "":
-		err = outcome.Refuse(unsupported.Code, "%s; that needs Spark, and %s", unsupported.Text, s.barred())
+	case unsupported != nil && s.whyNotSpark() != "":
+		err = outcome.Refuse(unsupported.Code, "%s; that needs Spark, and %s", unsupported.Text, s.whyNotSpark())
 	case unsupported != nil:
 		c.engine, c.why = policy.Spark, unsupported.Text
-	case large && s.barred() == "":
+	case large && s.whyNotSpark() == "":
 		c.engine, c.why = policy.Spark, size+" are past "+limited
 	case large:
 		c.Close()
 		in.MaxBytes = limit
 		c, _, err = s.runner.ask(ctx, kind, in, policy.Native)
-		c.why = "in slices: " + size + " are past " + limited + ", and " + s.barred()
+		c.why = "in slices: " + size + " are past " + limited + ", and " + s.whyNotSpark()
 	case s.planned.Engine == policy.Native:
 		c.why = "the policy asks for the native engine"
 	case !s.sparkCould(c):
@@ -111,8 +111,8 @@ func (s *step[T]) sparkCould(c chosen[T]) bool {
 	return c.Check != nil && c.Check(s.runner.Spark) == nil
 }
 
-// barred says why this step cannot be handed to Spark, or returns "".
-func (s *step[T]) barred() string {
+// whyNotSpark says why this step cannot be handed to Spark, or returns "".
+func (s *step[T]) whyNotSpark() string {
 	if s.planned.Engine == policy.Native {
 		return "the policy asks for the native engine"
 	}
@@ -122,7 +122,7 @@ func (s *step[T]) barred() string {
 // nativeLimit is the most that the native engine may take on, and how to name it.
 func (s *step[T]) nativeLimit() (int64, string) {
 	limit, smaller := s.Engines.NativeMaxBytes, s.Memory.MaxBytes
-	if smaller > 0 && s.Run.Task.Path != run.Manual && (limit == 0 || smaller < limit) {
+	if smaller > 0 && s.Run.Task.Trigger != run.Manual && (limit == 0 || smaller < limit) {
 		return smaller, units.FormatSize(smaller) + ", half of the plan on which the last worker died"
 	}
 	return limit, "the native limit of " + units.FormatSize(limit)

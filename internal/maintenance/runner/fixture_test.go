@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"icetender/internal/engine/native"
+	"icetender/internal/engine/spark"
 	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -36,6 +38,7 @@ type maintainer struct {
 func newMaintainer(t *testing.T, tbl *tabletest.Table) *maintainer {
 	return &maintainer{t: t, table: tbl, dead: func() bool { return false }, memories: map[int]run.Memory{}, runner: &runner.Runner[*table.Table]{
 		Types: runner.Types(ownership.NewIndex(nil, nil)), Archive: drivers.NewArchive(t.TempDir()),
+		Native: native.Executor{}, Spark: spark.NewExecutor(spark.NoDriver{}),
 		Open: func(context.Context, policy.Access) (maintenance.Catalog[*table.Table], error) {
 			return tbl.Open(), nil
 		},
@@ -44,7 +47,7 @@ func newMaintainer(t *testing.T, tbl *tabletest.Table) *maintainer {
 
 func (m *maintainer) run() ([]run.Step, error) {
 	m.runs++
-	r := run.Run{ID: fmt.Sprint("r-", m.runs), Attempt: 1, Table: m.table.Name, Task: run.Task{Path: run.Manual}}
+	r := run.Run{ID: fmt.Sprint("r-", m.runs), Attempt: 1, Table: m.table.Name, Task: run.Task{Trigger: run.Manual}}
 	m.steps = nil
 	for _, spec := range runner.Specs() {
 		r.Task.Steps = append(r.Task.Steps, run.TaskStep{Type: spec.Name, Engine: policy.Native, Options: m.options[spec.Name]})
@@ -70,8 +73,8 @@ func (m *maintainer) mustRun() run.Step {
 	return steps[len(steps)-1]
 }
 
-func (m *maintainer) Begin(ctx context.Context, step int) (runner.Turn, error) {
-	return runner.Turn{Memory: m.memories[step], Now: time.Now().Add(m.ahead)}, m.Fence(ctx, step)
+func (m *maintainer) Begin(ctx context.Context, step int) (runner.StepStart, error) {
+	return runner.StepStart{Memory: m.memories[step], Now: time.Now().Add(m.ahead)}, m.Fence(ctx, step)
 }
 
 func (m *maintainer) Record(ctx context.Context, step int, entry runner.Entry) error {

@@ -48,7 +48,7 @@ func (r *Runner[T]) Inspect(ctx context.Context, pass maintenance.Pass, table na
 	}
 	inspection := Inspection{Table: table, Sample: health}
 	pass.Advice = true
-	in := maintenance.Input[T]{Table: loaded, Sample: health, Path: run.Manual, Pass: pass, Now: pass.Began}
+	in := maintenance.Input[T]{Table: loaded, Sample: health, Trigger: run.Manual, Pass: pass, Now: pass.Began}
 	for _, kind := range r.Types {
 		before := len(inspection.Advice)
 		for _, step := range steps {
@@ -77,7 +77,7 @@ func (r *Runner[T]) advise(ctx context.Context, kind maintenance.Type[T], step r
 		advice.Outcome, advice.Reason = ending.Outcome, ending.Reason
 	} else if err != nil {
 		advice.Outcome, advice.Reason = outcome.Failed, outcome.Because(outcome.CodeError, "%v", err)
-	} else if rec.Plan == nil {
+	} else if rec.Action == nil {
 		advice.Outcome = outcome.NotNeeded
 	}
 	return advice

@@ -11,7 +11,7 @@ import (
 // Journal is a run's durable record, as its job sees it. Every write is refused once the job's fence is stale.
 type Journal interface {
 	// Begin takes the step's mark. It fails as Fence does.
-	Begin(ctx context.Context, step int) (Turn, error)
+	Begin(ctx context.Context, step int) (StepStart, error)
 	// Record stores a step that is about to work, and End one that has ended.
 	Record(ctx context.Context, step int, entry Entry) error
 	End(ctx context.Context, step int, entry Entry) error
@@ -21,8 +21,8 @@ type Journal interface {
 	Report(progress run.Progress)
 }
 
-// Turn is what a step starts from.
-type Turn struct {
+// StepStart is what a step starts from.
+type StepStart struct {
 	Memory run.Memory
 	// FileSizes are those that an earlier run measured the table against.
 	FileSizes sample.FileSizes

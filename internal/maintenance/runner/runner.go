@@ -48,7 +48,7 @@ func (*Handover) Error() string { return "the run goes on in a Spark job" }
 // Run executes the run's pending steps in order, and stops after one that fails. How each step ended is in the
 // journal; the error is a *Handover, run.ErrYield, or what kept the chain from going on, such as a cancel.
 func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
-	p := &pass[T]{runner: r, Assignment: a, uuid: a.Run.UUID}
+	p := &execution[T]{runner: r, Assignment: a, uuid: a.Run.UUID}
 	for i, recorded := range a.Run.Steps {
 		if recorded.Outcome != outcome.Pending {
 			continue
@@ -56,7 +56,7 @@ func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 		if a.Yield() {
 			return run.ErrYield
 		}
-		s := &step[T]{pass: p, index: i, planned: a.Run.Task.Steps[i], Entry: Entry{Step: recorded}}
+		s := &step[T]{execution: p, index: i, planned: a.Run.Task.Steps[i], Entry: Entry{Step: recorded}}
 		if err := s.run(ctx); err != nil || s.Step.Outcome == outcome.Failed {
 			return err
 		}
@@ -85,8 +85,8 @@ func (r *Runner[T]) fileSizes(t T, steps ...run.TaskStep) sample.FileSizes {
 	return sample.FileSizes{}
 }
 
-// pass is what one run's steps share.
-type pass[T maintenance.Table] struct {
+// execution is what one run's steps share.
+type execution[T maintenance.Table] struct {
 	runner *Runner[T]
 	Assignment
 	catalog maintenance.Catalog[T]
@@ -100,13 +100,13 @@ type pass[T maintenance.Table] struct {
 }
 
 // locate asks the catalog where the table's metadata is.
-func (p *pass[T]) locate(ctx context.Context) (err error) {
+func (p *execution[T]) locate(ctx context.Context) (err error) {
 	p.location, err = p.catalog.Locate(ctx, p.Run.Table)
 	return err
 }
 
 // current brings table up to date, reading its metadata again only if it has moved.
-func (p *pass[T]) current(ctx context.Context) error {
+func (p *execution[T]) current(ctx context.Context) error {
 	if p.loaded && p.location == "" {
 		if err := p.locate(ctx); err != nil {
 			return err
@@ -118,7 +118,7 @@ func (p *pass[T]) current(ctx context.Context) error {
 	return p.load(ctx)
 }
 
-func (p *pass[T]) load(ctx context.Context) error {
+func (p *execution[T]) load(ctx context.Context) error {
 	table, err := p.catalog.Load(ctx, p.Run.Table)
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func (p *pass[T]) load(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass[T]) connect(ctx context.Context) (err error) {
+func (p *execution[T]) connect(ctx context.Context) (err error) {
 	if p.catalog == nil {
 		if p.catalog, err = p.runner.Open(ctx, p.Run.Task.Access); err != nil {
 			return fmt.Errorf("opening catalog %s: %w", p.Run.Table.Catalog, err)

@@ -22,7 +22,7 @@ const maxReason = 2000
 
 // step is one policy's turn.
 type step[T maintenance.Table] struct {
-	*pass[T]
+	*execution[T]
 	Entry
 	index   int
 	planned run.TaskStep
@@ -98,7 +98,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 	if err := s.sample(ctx); err != nil {
 		return err
 	}
-	if settled := s.Memory.Settled; s.Run.Task.Path == run.OnCommit && settled != 0 && s.table.OnlyOursSince(settled) {
+	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && s.table.OnlyOursSince(settled) {
 		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "0 snapshots by other writers since %d, which this policy has seen", settled))
 		return nil
 	}
@@ -111,7 +111,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 // stillIdle ends the step, for one catalog call at most, if its last answer still stands.
 func (s *step[T]) stillIdle(ctx context.Context) (bool, error) {
 	idle := s.Memory.Idle
-	if !idle.Answers(s.Run.Task.Path, s.now) {
+	if !idle.Answers(s.Run.Task.Trigger, s.now) {
 		return false, nil
 	}
 	if s.location == "" {
@@ -163,12 +163,12 @@ func (s *step[T]) checkDrift(ctx context.Context) error {
 			}
 			return s.sample(ctx)
 		}
-		if s.Run.Task.Path != run.Manual && s.Memory.Drifts < maxDrifts {
+		if s.Run.Task.Trigger != run.Manual && s.Memory.Drifts < maxDrifts {
 			s.Memory.Drifts++
 			why := outcome.Because(outcome.CodeDrifted, "the table moved from snapshot %d to %d while it was sampled (%d of %d drifts allowed)", sampled, moved, s.Memory.Drifts, maxDrifts)
 			return &outcome.Ending{Outcome: outcome.Drifted, Reason: why}
 		}
-		if err := s.sample(ctx); err != nil || s.Run.Task.Path != run.Manual || resamples == maxDrifts {
+		if err := s.sample(ctx); err != nil || s.Run.Task.Trigger != run.Manual || resamples == maxDrifts {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	if err != nil {
 		return outcome.Refuse(outcome.CodeBadOption, "%v", err)
 	}
-	in := maintenance.Input[T]{Table: s.table, Sample: *s.Sample, Options: options, Path: s.Run.Task.Path, Now: s.now}
+	in := maintenance.Input[T]{Table: s.table, Sample: *s.Sample, Options: options, Trigger: s.Run.Task.Trigger, Now: s.now}
 	t := s.Run.Task
 	in.Pass = maintenance.Pass{Began: cmp.Or(t.PassBegan, t.TriggeredAt), Access: t.Access, Others: s.Others, Yield: s.Yield, Turn: s.Turn}
 	if s.Memory.Leftover != "" {
@@ -33,10 +33,10 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	if err != nil {
 		return err
 	}
-	if c.Postponed || s.Run.Task.Path == run.OnCommit {
+	if c.Postponed || s.Run.Task.Trigger == run.OnCommit {
 		s.Revisit = c.Revisit
 	}
-	if c.Plan == nil {
+	if c.Action == nil {
 		s.notNeeded(c.Recommendation)
 		return nil
 	}
@@ -50,7 +50,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 		return &Handover{Files: c.Files, Bytes: c.Bytes}
 	}
 	rewritten := c.Bytes
-	if deleter, ok := c.Plan.(maintenance.Deleter); ok {
+	if deleter, ok := c.Action.(maintenance.Deleter); ok {
 		rewritten = 0
 		key := fmt.Sprintf("plans/%s/%d-%d.jsonl.gz", s.Run.ID, s.index, s.Run.Attempt)
 		if s.Step.Deletions, err = storeDeletions(ctx, s.runner.Archive, key, deleter.Deletions(ctx)); err != nil {
@@ -75,8 +75,8 @@ func (s *step[T]) notNeeded(rec maintenance.Recommendation[T]) {
 		return
 	}
 	s.Memory.Settled = s.Sample.SnapshotID
-	if rec.Holds.After(s.now) {
-		s.Memory.Idle = &run.Idle{Version: s.Sample.Version, Counts: s.Sample.Counts, Reason: s.Step.Reason, Path: s.Run.Task.Path, Until: rec.Holds}
+	if rec.ValidUntil.After(s.now) {
+		s.Memory.Idle = &run.Idle{Version: s.Sample.Version, Counts: s.Sample.Counts, Reason: s.Step.Reason, Trigger: s.Run.Task.Trigger, Until: rec.ValidUntil}
 	}
 }
 
@@ -97,19 +97,19 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 
 	planned := s.Sample.SnapshotID
 	s.location = ""
-	result, err := c.Plan.Work(ctx, s.job(c.engine))
+	result, err := c.Action.Work(ctx, s.job(c.engine))
 	if err == nil || len(result.Snapshots) > 0 {
 		s.Step.Result, s.Step.Figures = result.Summary, result.Figures
 		// Lost records outrank whatever else went wrong.
-		if invalid := s.validate(ctx, c.Plan, result); err == nil || outcome.CodeOf(invalid) == outcome.CodeRecordsMissing {
+		if invalid := s.validate(ctx, c.Action, result); err == nil || outcome.CodeOf(invalid) == outcome.CodeRecordsMissing {
 			err = invalid
 		}
 	}
 	ending, _ := errors.AsType[*outcome.Ending](err)
 	switch {
 	case ending != nil && ending.Unsupported && c.engine == policy.Native:
-		if s.barred() != "" || s.Engines.InSparkJob {
-			return outcome.Refuse(ending.Code, "%s; that needs Spark, and %s", ending.Text, cmp.Or(s.barred(), "this step ran in Go"))
+		if s.whyNotSpark() != "" || s.Engines.InSparkJob {
+			return outcome.Refuse(ending.Code, "%s; that needs Spark, and %s", ending.Text, cmp.Or(s.whyNotSpark(), "this step ran in Go"))
 		}
 		s.Step.Engine, s.Step.EngineReason = policy.Spark, ending.Text
 		return &Handover{Files: c.Files, Bytes: c.Bytes}
@@ -143,7 +143,7 @@ func (s *step[T]) job(on policy.Engine) maintenance.Job {
 }
 
 // validate has the plan check its work on the reloaded table, whose sample is the state after the step.
-func (s *step[T]) validate(ctx context.Context, plan maintenance.Plan[T], result maintenance.Result) error {
+func (s *step[T]) validate(ctx context.Context, plan maintenance.Action[T], result maintenance.Result) error {
 	s.report("validating", run.Figure{}, run.Figure{})
 	if err := s.current(ctx); err != nil {
 		return fmt.Errorf("reloading the table to validate it: %w", err)

@@ -39,7 +39,7 @@ func (l *Ledger) count(r run.Run, now time.Time) bool {
 	case why.Code == outcome.CodeNeverStarted:
 	case r.State == run.Succeeded && r.Ended(outcome.Done, outcome.NotNeeded, outcome.Partial):
 		l.Unpark()
-	case r.State == run.Failed && r.Task.Path != run.Manual:
+	case r.State == run.Failed && r.Task.Trigger != run.Manual:
 		l.Failures++
 		if l.Failures < MaxFailures {
 			l.RetryAt = now.Add(FirstRetry << (l.Failures - 1))

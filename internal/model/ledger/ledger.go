@@ -46,8 +46,8 @@ type History struct {
 
 // Note says why a trigger did or did not lead to work.
 type Note struct {
-	At   time.Time   `json:"at"`
-	Path run.Trigger `json:"path"`
+	At      time.Time   `json:"at"`
+	Trigger run.Trigger `json:"path"`
 	outcome.Reason
 }
 
@@ -73,25 +73,25 @@ func (l *Ledger) FileSizes() sample.FileSizes {
 }
 
 // Triggered is where the cooldown of a policy, as it is now, counts from. It is zero if there is none.
-func (l *Ledger) Triggered(policy, fingerprint string, path run.Trigger) time.Time {
+func (l *Ledger) Triggered(policy, fingerprint string, trigger run.Trigger) time.Time {
 	if h := l.Policies[policy]; h != nil && h.Fingerprint == fingerprint {
-		return h.Triggered[path]
+		return h.Triggered[trigger]
 	}
 	return time.Time{}
 }
 
-// Cool starts a policy's cooldown on a path.
-func (l *Ledger) Cool(policy string, path run.Trigger, from time.Time) {
+// StartCooldown starts a policy's cooldown on a path.
+func (l *Ledger) StartCooldown(policy string, trigger run.Trigger, from time.Time) {
 	h := l.History(policy)
 	if h.Triggered == nil {
 		h.Triggered = map[run.Trigger]time.Time{}
 	}
-	h.Triggered[path] = from
+	h.Triggered[trigger] = from
 }
 
-// Adopt takes note of a policy as it is now. A changed one loses its cooldowns and holds, and gets a try
+// NotePolicy takes note of a policy as it is now. A changed one loses its cooldowns and holds, and gets a try
 // even if the table is backing off, since the change may be the cure.
-func (l *Ledger) Adopt(policy, fingerprint string) {
+func (l *Ledger) NotePolicy(policy, fingerprint string) {
 	h := l.History(policy)
 	if h.Fingerprint == fingerprint {
 		return
@@ -116,8 +116,8 @@ func (l *Ledger) Forget(exists func(policy string) bool) {
 	}
 }
 
-// Pin records which table has the name. Another one starts with no cooldowns and no failures.
-func (l *Ledger) Pin(uuid string) {
+// SetUUID records which table has the name. Another one starts with no cooldowns and no failures.
+func (l *Ledger) SetUUID(uuid string) {
 	if l.UUID != "" && l.UUID != uuid {
 		l.Unpark()
 		for _, h := range l.Policies {
@@ -127,8 +127,8 @@ func (l *Ledger) Pin(uuid string) {
 	l.UUID = uuid
 }
 
-// Wake is when the ledger next needs attention, or zero if it needs none.
-func (l *Ledger) Wake() time.Time {
+// DueAt is when the ledger next needs attention, or zero if it needs none.
+func (l *Ledger) DueAt() time.Time {
 	if l.Open != nil {
 		return l.Open.Check
 	}

@@ -14,9 +14,9 @@ const PendingTTL = 15 * time.Minute
 
 // Mark notes that a policy was triggered and has not had its turn yet.
 type Mark struct {
-	Policy string      `json:"policy"`
-	Path   run.Trigger `json:"path"`
-	Since  time.Time   `json:"since"`
+	Policy  string      `json:"policy"`
+	Trigger run.Trigger `json:"path"`
+	Since   time.Time   `json:"since"`
 	// NotBefore is the end of a cooldown, and HeldUntil that of a pause, a closed window or a spent budget.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
@@ -31,7 +31,7 @@ type Pending struct {
 }
 
 // Key is that of the task that would serve the mark.
-func (m Mark) Key() string { return run.PendingKey(m.Path, m.Policy) }
+func (m Mark) Key() string { return run.PendingKey(m.Trigger, m.Policy) }
 
 // ReadyAt is when the mark may have its turn.
 func (m Mark) ReadyAt() time.Time { return latest(m.NotBefore, m.HeldUntil) }
@@ -40,7 +40,7 @@ func (m Mark) ReadyAt() time.Time { return latest(m.NotBefore, m.HeldUntil) }
 func (l *Ledger) Mark(m Mark) { l.Marks = merge(l.Marks, m) }
 
 func merge(marks []Mark, m Mark) []Mark {
-	if i := index(marks, m.Policy, m.Path); i >= 0 {
+	if i := index(marks, m.Policy, m.Trigger); i >= 0 {
 		old := &marks[i]
 		old.Since, old.NotBefore = earlier(old.Since, m.Since), earlier(old.NotBefore, m.NotBefore)
 	} else {
@@ -50,13 +50,13 @@ func merge(marks []Mark, m Mark) []Mark {
 	return marks
 }
 
-func index(marks []Mark, policy string, path run.Trigger) int {
-	return slices.IndexFunc(marks, func(m Mark) bool { return m.Policy == policy && m.Path == path })
+func index(marks []Mark, policy string, trigger run.Trigger) int {
+	return slices.IndexFunc(marks, func(m Mark) bool { return m.Policy == policy && m.Trigger == trigger })
 }
 
 // take removes a mark from a list, and returns it if it was there.
-func take(marks *[]Mark, policy string, path run.Trigger) (Mark, bool) {
-	i := index(*marks, policy, path)
+func take(marks *[]Mark, policy string, trigger run.Trigger) (Mark, bool) {
+	i := index(*marks, policy, trigger)
 	if i < 0 {
 		return Mark{}, false
 	}
@@ -66,16 +66,16 @@ func take(marks *[]Mark, policy string, path run.Trigger) (Mark, bool) {
 }
 
 // Clear drops a mark that can no longer be served.
-func (l *Ledger) Clear(policy string, path run.Trigger, why outcome.Reason, now time.Time) {
-	take(&l.Marks, policy, path)
-	l.Note = Note{At: now, Path: path, Reason: why}
+func (l *Ledger) Clear(policy string, trigger run.Trigger, why outcome.Reason, now time.Time) {
+	take(&l.Marks, policy, trigger)
+	l.Note = Note{At: now, Trigger: trigger, Reason: why}
 }
 
-// Hold keeps a mark from its turn until a time.
-func (l *Ledger) Hold(policy string, path run.Trigger, until time.Time, why outcome.Reason, now time.Time) {
-	if i := index(l.Marks, policy, path); i >= 0 {
+// Defer keeps a mark from its turn until a time.
+func (l *Ledger) Defer(policy string, trigger run.Trigger, until time.Time, why outcome.Reason, now time.Time) {
+	if i := index(l.Marks, policy, trigger); i >= 0 {
 		l.Marks[i].HeldUntil = until
-		l.Note = Note{At: now, Path: path, Reason: why}
+		l.Note = Note{At: now, Trigger: trigger, Reason: why}
 	}
 }
 
@@ -132,10 +132,10 @@ func (l *Ledger) Enqueue(t run.Task, now time.Time) {
 	}
 	l.Pending[t.Key()] = Pending{Task: t.ID, Expires: now.Add(PendingTTL)}
 	l.Tasks++
-	l.Note = Note{At: now, Path: t.Path, Reason: outcome.Because(outcome.CodeEnqueued, "enqueued as run %s", run.ID(t, l.Table))}
-	if t.Path == run.OnCommit {
+	l.Note = Note{At: now, Trigger: t.Trigger, Reason: outcome.Because(outcome.CodeEnqueued, "enqueued as run %s", run.ID(t, l.Table))}
+	if t.Trigger == run.OnCommit {
 		for _, step := range t.Steps {
-			l.Cool(step.Policy, t.Path, t.TriggeredAt)
+			l.StartCooldown(step.Policy, t.Trigger, t.TriggeredAt)
 		}
 	}
 }
@@ -150,7 +150,7 @@ func (l *Ledger) Awaits(t run.Task, now time.Time) bool {
 func (l *Ledger) Drop(t run.Task, why outcome.Reason, now time.Time) {
 	if l.Pending[t.Key()].Task == t.ID {
 		delete(l.Pending, t.Key())
-		l.Note = Note{At: now, Path: t.Path, Reason: why}
+		l.Note = Note{At: now, Trigger: t.Trigger, Reason: why}
 	}
 }
 

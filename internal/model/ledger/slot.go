@@ -27,13 +27,13 @@ type Open struct {
 	Admitted bool `json:"admitted,omitempty"`
 }
 
-// Holds reports whether the open run is this task's.
-func (l *Ledger) Holds(t run.Task) bool { return l.Open != nil && l.Open.Run.Task.ID == t.ID }
+// LockedBy reports whether the open run is this task's.
+func (l *Ledger) LockedBy(t run.Task) bool { return l.Open != nil && l.Open.Run.Task.ID == t.ID }
 
 // Refuses says why the task cannot claim the table. It is nil if it can.
 func (l *Ledger) Refuses(t run.Task, now time.Time) *outcome.Reason {
 	switch {
-	case t.Path == run.Manual:
+	case t.Trigger == run.Manual:
 		return l.Unavailable()
 	case !l.Awaits(t, now):
 		return new(outcome.Because(outcome.CodeExpired, "task %s took over %s to reach dispatch", t.ID, PendingTTL))
@@ -67,7 +67,7 @@ func (l *Ledger) Start(jobID string, now time.Time, lease time.Duration) (run.Fe
 	o.Run.JobID = jobID
 	for i, step := range o.Run.Steps {
 		if step.Outcome == outcome.Pending {
-			l.Take(i)
+			l.TakeMark(i)
 		}
 	}
 	return o.Run.Fence(), nil
@@ -81,10 +81,10 @@ func (l *Ledger) Fenced(fence run.Fence) (*Open, error) {
 	return l.Open, nil
 }
 
-// Take moves a step's mark into the run, and reports whether there was one.
-func (l *Ledger) Take(step int) bool {
+// TakeMark moves a step's mark into the run, and reports whether there was one.
+func (l *Ledger) TakeMark(step int) bool {
 	o := l.Open
-	m, marked := take(&l.Marks, o.Run.Steps[step].Policy, o.Run.Task.Path)
+	m, marked := take(&l.Marks, o.Run.Steps[step].Policy, o.Run.Task.Trigger)
 	if marked {
 		o.Taken = merge(o.Taken, m)
 	}
@@ -93,16 +93,16 @@ func (l *Ledger) Take(step int) bool {
 
 // End records how a step ended. A mark that was served is gone; Finish puts the others back.
 func (l *Ledger) End(step int, ended run.Step, revisit, now time.Time) {
-	o, path := l.Open, l.Open.Run.Task.Path
+	o, trigger := l.Open, l.Open.Run.Task.Trigger
 	o.Run.Steps[step] = ended
 	switch ended.Outcome {
 	case outcome.Done, outcome.NotNeeded, outcome.Refused, outcome.Planned:
-		take(&o.Taken, ended.Policy, path)
-		if !revisit.IsZero() && path != run.Manual {
-			l.Mark(Mark{Policy: ended.Policy, Path: path, Since: now, NotBefore: revisit})
+		take(&o.Taken, ended.Policy, trigger)
+		if !revisit.IsZero() && trigger != run.Manual {
+			l.Mark(Mark{Policy: ended.Policy, Trigger: trigger, Since: now, NotBefore: revisit})
 		}
 	case outcome.Drifted:
-		delete(l.History(ended.Policy).Triggered, path)
+		delete(l.History(ended.Policy).Triggered, trigger)
 	}
 }
 
@@ -123,13 +123,13 @@ func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run
 		// A run that no job started has not taken its marks, and they would start it again at once.
 		l.Marks = slices.DeleteFunc(l.Marks, func(m Mark) bool {
 			ours := slices.ContainsFunc(r.Steps, func(s run.Step) bool { return s.Policy == m.Policy })
-			return ours && m.Path == r.Task.Path && !m.Since.After(r.StartedAt)
+			return ours && m.Trigger == r.Task.Trigger && !m.Since.After(r.StartedAt)
 		})
 	case gone:
 	default:
 		for _, m := range o.Taken {
 			// It has had a turn, so it goes to the back of the line.
-			l.Mark(Mark{Policy: m.Policy, Path: m.Path, Since: now})
+			l.Mark(Mark{Policy: m.Policy, Trigger: m.Trigger, Since: now})
 		}
 	}
 	if !gone {
@@ -138,5 +138,5 @@ func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run
 	return r
 }
 
-// InLine reports whether the run waits for Spark capacity.
-func (o *Open) InLine() bool { return o.Run.State == run.Waiting && !o.Admitted }
+// AwaitsCapacity reports whether the run waits for Spark capacity.
+func (o *Open) AwaitsCapacity() bool { return o.Run.State == run.Waiting && !o.Admitted }

@@ -14,7 +14,7 @@ const (
 	EMRStorageGBHour = 0.000111
 )
 
-// What a dry run assumes. docs/cost.md says where each figure comes from.
+// What a dry run assumes. docs/contributing.md says where each figure comes from.
 const (
 	workerGB             = 3008.0 / 1024
 	nativeBytesPerSecond = 20e6

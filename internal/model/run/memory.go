@@ -29,8 +29,8 @@ type Idle struct {
 	sample.Version
 	Counts sample.Counts `json:"counts"`
 	outcome.Reason
-	Path  Trigger   `json:"path"`
-	Until time.Time `json:"until"`
+	Trigger Trigger   `json:"path"`
+	Until   time.Time `json:"until"`
 }
 
 // Under is what still holds of m for a policy as it is now: a changed policy starts afresh.
@@ -50,6 +50,6 @@ func (m Memory) On(uuid string) Memory {
 }
 
 // Answers reports whether i can stand in for a step on path. A commit asks less of a table than a cron does.
-func (i *Idle) Answers(path Trigger, now time.Time) bool {
-	return i != nil && now.Before(i.Until) && (i.Path != OnCommit || path == OnCommit)
+func (i *Idle) Answers(trigger Trigger, now time.Time) bool {
+	return i != nil && now.Before(i.Until) && (i.Trigger != OnCommit || trigger == OnCommit)
 }

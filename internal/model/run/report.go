@@ -50,7 +50,7 @@ type StepReport struct {
 // Report is the run for programs.
 func (r Run) Report() Report {
 	report := Report{
-		ID: r.ID, Table: r.Table.String(), Trigger: r.Task.Path, State: r.State, JobID: known(r.JobID),
+		ID: r.ID, Table: r.Table.String(), Trigger: r.Task.Trigger, State: r.State, JobID: known(r.JobID),
 		StartedAt: second(r.StartedAt), FinishedAt: known(second(r.FinishedAt)), Error: known(r.Error),
 		Steps: make([]StepReport, len(r.Steps)), Attempt: r.Attempt, Waits: known(r.Waits), Logs: known(r.Logs),
 		Progress: r.Progress, Parked: r.Parked,

@@ -24,7 +24,7 @@ const (
 // Task is all that a job needs. Nothing after enqueue reads a policy again.
 type Task struct {
 	ID          string        `json:"id"`
-	Path        Trigger       `json:"path"`
+	Trigger     Trigger       `json:"path"`
 	TriggeredAt time.Time     `json:"triggeredAt"`
 	Tables      []name.Table  `json:"tables"`
 	Steps       []TaskStep    `json:"steps"`
@@ -62,22 +62,22 @@ func (t Task) Groups() []policy.Group {
 }
 
 // PendingKey is what a ledger's pending task is filed under: one for commits, and one for each cron policy.
-func PendingKey(path Trigger, policyName string) string {
-	if path == OnCron {
-		return string(path) + ":" + policyName
+func PendingKey(trigger Trigger, policyName string) string {
+	if trigger == OnCron {
+		return string(trigger) + ":" + policyName
 	}
-	return string(path)
+	return string(trigger)
 }
 
 // Key is the task's own Key.
-func (t Task) Key() string { return PendingKey(t.Path, t.Steps[0].Policy) }
+func (t Task) Key() string { return PendingKey(t.Trigger, t.Steps[0].Policy) }
 
 // MessageGroup orders the task behind others on the same table, or batch, and no others.
 func (t Task) MessageGroup() string {
 	switch {
 	case len(t.Tables) > 1:
 		return "batch:" + t.ID + ":" + Digest(8, t.Steps[0].Policy)
-	case t.Path == OnCron:
+	case t.Trigger == OnCron:
 		return "table:" + Digest(26, t.Tables[0].String()) + ":" + Digest(8, t.Steps[0].Policy)
 	}
 	return "table:" + Digest(26, t.Tables[0].String())

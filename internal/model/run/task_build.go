@@ -15,11 +15,11 @@ import (
 const DefaultCommitInterval = 10 * time.Minute
 
 // MinInterval is a policy's cooldown on a path.
-func MinInterval(p policy.Policy, path Trigger) time.Duration {
+func MinInterval(p policy.Policy, trigger Trigger) time.Duration {
 	switch {
 	case p.MinInterval != nil:
 		return *p.MinInterval
-	case path == OnCommit:
+	case trigger == OnCommit:
 		return DefaultCommitInterval
 	}
 	return 0
@@ -27,10 +27,10 @@ func MinInterval(p policy.Policy, path Trigger) time.Duration {
 
 // NewTask snapshots policies, given in chain order, for tables of one catalog. Serial tells apart
 // tasks that are built in the same instant. It fails if the policies disagree on their auth profile.
-func NewTask(cfg *policy.Config, path Trigger, tables []name.Table, policies []policy.Policy, at time.Time, serial int64) (Task, error) {
-	t := Task{Path: path, TriggeredAt: at, Tables: tables, Priority: policies[0].Priority}
+func NewTask(cfg *policy.Config, trigger Trigger, tables []name.Table, policies []policy.Policy, at time.Time, serial int64) (Task, error) {
+	t := Task{Trigger: trigger, TriggeredAt: at, Tables: tables, Priority: policies[0].Priority}
 	catalog := cfg.Catalogs[tables[0].Catalog]
-	identity := []string{string(path), at.String(), strconv.FormatInt(serial, 10), tables[0].String()}
+	identity := []string{string(trigger), at.String(), strconv.FormatInt(serial, 10), tables[0].String()}
 	var jobOptions []map[string]string
 	for _, p := range policies {
 		if first, this := profile(catalog, policies[0]), profile(catalog, p); first != this {
@@ -49,7 +49,7 @@ func NewTask(cfg *policy.Config, path Trigger, tables []name.Table, policies []p
 
 // RefusedTask stands for a manual task that Build refused, so that its run can be recorded. It has no access.
 func RefusedTask(cfg *policy.Config, table name.Table, policies []policy.Policy, at time.Time, serial int64) Task {
-	t := Task{Path: Manual, TriggeredAt: at, Tables: []name.Table{table}}
+	t := Task{Trigger: Manual, TriggeredAt: at, Tables: []name.Table{table}}
 	t.ID = "t-" + Digest(20, at.String(), strconv.FormatInt(serial, 10), table.String())
 	for _, p := range policies {
 		t.Steps = append(t.Steps, NewTaskStep(cfg, p))

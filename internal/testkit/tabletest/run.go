@@ -38,7 +38,7 @@ func (l *Site) Job() maintenance.Job {
 // The options are in canonical form: sizes in bytes, and durations as Go writes them.
 func (t *Table) Plan(kind maintenance.Type[*table.Table], options policy.Options, adjust ...func(*Input)) (Recommendation, error) {
 	ctx := t.t.Context()
-	in := Input{Path: run.Manual, Now: time.Now(), Executor: native.Executor{}.Capabilities()}
+	in := Input{Trigger: run.Manual, Now: time.Now(), Executor: native.Executor{}.Capabilities()}
 	var err error
 	if in.Table, err = t.Open().Load(ctx, t.Name); err != nil {
 		return Recommendation{}, err
@@ -63,21 +63,21 @@ func (t *Table) Plan(kind maintenance.Type[*table.Table], options policy.Options
 
 // Work carries out a recommendation and validates it, as the chain does. Without a plan it does nothing.
 func (t *Table) Work(r Recommendation, job maintenance.Job) (maintenance.Result, error) {
-	if r.Plan == nil {
+	if r.Action == nil {
 		return maintenance.Result{}, nil
 	}
-	if closer, ok := r.Plan.(io.Closer); ok {
+	if closer, ok := r.Action.(io.Closer); ok {
 		defer closer.Close()
 	}
 	ctx := t.t.Context()
-	if deleter, ok := r.Plan.(maintenance.Deleter); ok {
+	if deleter, ok := r.Action.(maintenance.Deleter); ok {
 		for _, err := range deleter.Deletions(ctx) {
 			if err != nil {
 				return maintenance.Result{}, err
 			}
 		}
 	}
-	result, err := r.Plan.Work(ctx, job)
+	result, err := r.Action.Work(ctx, job)
 	if err != nil {
 		return result, err
 	}
@@ -85,7 +85,7 @@ func (t *Table) Work(r Recommendation, job maintenance.Job) (maintenance.Result,
 	if err != nil {
 		return result, err
 	}
-	return result, r.Plan.Validate(ctx, after, result)
+	return result, r.Action.Validate(ctx, after, result)
 }
 
 // Run is Plan and then Work, and ends the test on an error. The result is zero if nothing was needed.

@@ -99,19 +99,19 @@ func (s *scratch) remove(ctx context.Context) { storage.Discard(ctx, s.Table.Fil
 
 // writeManifests keeps each file's sequence numbers and row ids, so that Spark reads the rows as the table has them.
 func (s *scratch) writeManifests(ctx context.Context, files []*table.Entry) (list []table.Manifest, err error) {
-	type shelf struct {
+	type manifestKey struct {
 		spec int
 		kind manifest.Kind
 	}
-	shelves := map[shelf][]*table.Entry{}
+	byManifest := map[manifestKey][]*table.Entry{}
 	for _, f := range files {
-		key := shelf{f.SpecID, manifest.DeleteManifests}
+		key := manifestKey{f.SpecID, manifest.DeleteManifests}
 		if f.Content == manifest.Data {
 			key.kind = manifest.DataManifests
 		}
-		shelves[key] = append(shelves[key], f)
+		byManifest[key] = append(byManifest[key], f)
 	}
-	for key, entries := range shelves {
+	for key, entries := range byManifest {
 		for chunk := range slices.Chunk(entries, manifestFiles) {
 			m, err := s.writeManifest(ctx, key.kind, chunk)
 			if err != nil {

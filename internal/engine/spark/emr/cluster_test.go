@@ -67,10 +67,10 @@ func spec(token string) run.JobSpec {
 	return run.JobSpec{
 		Ticket: run.Ticket{Run: "r-1", Attempt: 2}, Token: token, Files: 10, Bytes: 1 << 20, Timeout: time.Minute,
 		Task: run.Task{
-			Path:   run.OnCommit,
-			Tables: []name.Table{{Catalog: "lake", Namespace: []string{"a b"}, Name: `x'; --conf "y".é` + strings.Repeat("z", 300)}},
-			Steps:  []run.TaskStep{{Policy: "compact", Type: "compaction", Options: policy.Options{"where": "note = 'in the filter'"}}},
-			Access: policy.Access{Catalog: policy.Catalog{Name: "lake"}, Auth: policy.Auth{"credential": "${secretsmanager:hidden}"}},
+			Trigger: run.OnCommit,
+			Tables:  []name.Table{{Catalog: "lake", Namespace: []string{"a b"}, Name: `x'; --conf "y".é` + strings.Repeat("z", 300)}},
+			Steps:   []run.TaskStep{{Policy: "compact", Type: "compaction", Options: policy.Options{"where": "note = 'in the filter'"}}},
+			Access:  policy.Access{Catalog: policy.Catalog{Name: "lake"}, Auth: policy.Auth{"credential": "${secretsmanager:hidden}"}},
 		},
 	}
 }

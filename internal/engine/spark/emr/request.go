@@ -109,7 +109,7 @@ func (c *Cluster) tags(t run.Task) map[string]string {
 		"icetender:catalog": t.Access.Catalog.Name,
 		"icetender:policy":  strings.Join(policies, "+"),
 		"icetender:group":   strings.Join(groups, "+"),
-		"icetender:trigger": string(t.Path),
+		"icetender:trigger": string(t.Trigger),
 	}
 	if len(t.Tables) == 1 {
 		tags["icetender:table"] = t.Tables[0].String()

@@ -25,7 +25,7 @@ func (s *objectStore) ForTable(vended storage.Vended) storage.Store {
 	maps.Copy(store.properties, s.properties)
 	if len(vended.Grants) > 0 {
 		store.grants = &grants{renew: vended.Renew}
-		store.grants.hold(vended.Grants)
+		store.grants.set(vended.Grants)
 	}
 	return store
 }
@@ -44,7 +44,7 @@ type grants struct {
 	due, end time.Time
 }
 
-func (g *grants) hold(vended []storage.Grant) {
+func (g *grants) set(vended []storage.Grant) {
 	g.held, g.due, g.end = vended, time.Time{}, time.Time{}
 	for _, grant := range vended {
 		millis, err := strconv.ParseInt(grant.Properties["s3.session-token-expires-at-ms"], 10, 64)
@@ -64,7 +64,7 @@ func (g *grants) covering(ctx context.Context, at location) (*storage.Grant, err
 	if !g.due.IsZero() && !time.Now().Before(g.due) {
 		switch fresh, err := g.renew(ctx); {
 		case err == nil:
-			g.hold(fresh)
+			g.set(fresh)
 		case time.Now().Before(g.end):
 			g.due = time.Now().Add(time.Until(g.end) / 4)
 		default:

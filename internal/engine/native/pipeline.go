@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// line cuts a group's inputs into pieces, starts them, and hands them to the writer in order.
-type line struct {
+// pipeline cuts a group's inputs into pieces, starts them, and hands them to the writer in order.
+type pipeline struct {
 	job    *job
 	tasks  *errgroup.Group
 	pieces chan *piece
@@ -25,19 +25,19 @@ type line struct {
 // leastPiece keeps a tiny target size from making row groups that are all metadata.
 const leastPiece = 8 << 10
 
-func newLine(j *job, tasks *errgroup.Group) *line {
+func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
 	cut := max(leastPiece, min(j.writing.rowGroupBytes, rowGroupBytes, j.sizes.Target))
 	// A file can always be brought into the band by row groups that are no wider than it.
 	band := j.sizes.Max - j.sizes.Min
 	part := max(leastPiece, min(cut, j.sizes.Target/4, band/2))
-	return &line{
-		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(lineBytes),
+	return &pipeline{
+		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(pipelineBytes),
 		cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, mergeBytes),
 	}
 }
 
 // feed leaves pieces open after an error, so that the writer does not take the group for complete.
-func (l *line) feed(ctx context.Context) error {
+func (l *pipeline) feed(ctx context.Context) error {
 	for file, err := range prefetch(ctx, l.job.table.Files, l.job.group.Inputs) {
 		if err == nil {
 			err = l.addFile(ctx, file)
@@ -53,7 +53,7 @@ func (l *line) feed(ctx context.Context) error {
 	return nil
 }
 
-func (l *line) addFile(ctx context.Context, file *source) error {
+func (l *pipeline) addFile(ctx context.Context, file *source) error {
 	defer file.release()
 	j := l.job
 	if err := j.bindAll(file); err != nil {
@@ -76,7 +76,7 @@ func (l *line) addFile(ctx context.Context, file *source) error {
 	return nil
 }
 
-func (l *line) addRowGroup(ctx context.Context, s segment) error {
+func (l *pipeline) addRowGroup(ctx context.Context, s segment) error {
 	size, rows := l.sizeOf(s), s.rows()
 	deletes := l.job.positions[s.path()] != nil || s.entry.Sequence < l.job.equality.newest
 	parts := int64(1)
@@ -108,7 +108,7 @@ func (l *line) addRowGroup(ctx context.Context, s segment) error {
 }
 
 // sizeOf estimates what a row group takes once it is written in the table's codec.
-func (l *line) sizeOf(s segment) (size int64) {
+func (l *pipeline) sizeOf(s segment) (size int64) {
 	codec := l.job.writing.codec.ID
 	for i := range s.group.Chunks {
 		meta := &s.group.Chunks[i].Meta
@@ -124,9 +124,9 @@ func (l *line) sizeOf(s segment) (size int64) {
 	return max(size, 1)
 }
 
-func (l *line) addAlone(ctx context.Context, s segment, weight int64) error {
+func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error {
 	// However large, it leaves room for the piece that is being filled.
-	p := &piece{room: min(weight, lineBytes-mergeBytes), alone: true}
+	p := &piece{room: min(weight, pipelineBytes-mergeBytes), alone: true}
 	if err := l.room.Acquire(ctx, p.room); err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (l *line) addAlone(ctx context.Context, s segment, weight int64) error {
 	return l.start(ctx, p)
 }
 
-func (l *line) addSmall(ctx context.Context, s segment, size, weight int64) error {
+func (l *pipeline) addSmall(ctx context.Context, s segment, size, weight int64) error {
 	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.weight+weight > mergeBytes) {
 		if err := l.flush(ctx); err != nil {
 			return err
@@ -152,7 +152,7 @@ func (l *line) addSmall(ctx context.Context, s segment, size, weight int64) erro
 	return nil
 }
 
-func (l *line) flush(ctx context.Context) error {
+func (l *pipeline) flush(ctx context.Context) error {
 	p := l.filling
 	if p == nil {
 		return nil
@@ -165,7 +165,7 @@ func (l *line) flush(ctx context.Context) error {
 	return l.start(ctx, p)
 }
 
-func (l *line) start(ctx context.Context, p *piece) error {
+func (l *pipeline) start(ctx context.Context, p *piece) error {
 	p.done = make(chan struct{})
 	select {
 	case l.pieces <- p:

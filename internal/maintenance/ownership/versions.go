@@ -22,8 +22,8 @@ const (
 	landingTime = 2 * time.Second
 )
 
-// line is the versions that catalogs vouch for: those in the table's log, and in those of its indexed twins.
-type line struct {
+// knownVersions is the versions that catalogs vouch for: those in the table's log, and in those of its indexed twins.
+type knownVersions struct {
 	// at is keyed by identity.
 	at map[string]logged
 	// numbers counts them by the numbers in their names.
@@ -39,8 +39,8 @@ type logged struct {
 	own    bool
 }
 
-func (in *inquiry) ownLine() line {
-	l := line{at: map[string]logged{}, numbers: map[int]int{}, first: math.MaxInt}
+func (in *inquiry) knownVersions() knownVersions {
+	l := knownVersions{at: map[string]logged{}, numbers: map[int]int{}, first: math.MaxInt}
 	// The table itself comes last, so that its own times stand.
 	for _, t := range append(slices.Clone(in.relatives), in.current) {
 		if t.Metadata.TableUUID() != in.Table.Metadata.TableUUID() {
@@ -66,7 +66,7 @@ func (in *inquiry) ownLine() line {
 // choose marks the strays that may be the newest version of a table, and those that tell whether they are.
 // Of the versions before the log's first, that is where the numbers show that some chain ends. The others are
 // wanted only if all is set, for their UUIDs.
-func (l line) choose(strays []stray, all bool) []stray {
+func (l knownVersions) choose(strays []stray, all bool) []stray {
 	byNumber, last := map[int][]*stray{}, -1
 	for i := range strays {
 		file := &strays[i]
@@ -91,9 +91,9 @@ func (l line) choose(strays []stray, all bool) []stray {
 	return slices.DeleteFunc(strays, func(file stray) bool { return !file.whole && !all })
 }
 
-// meetOwn looks among the strays with the table's UUID for a future that no catalog knows. A commit that failed, or
+// checkOwnVersions looks among the strays with the table's UUID for a future that no catalog knows. A commit that failed, or
 // is in flight, is one step off the line. Two steps are a writer that commits elsewhere.
-func (in *inquiry) meetOwn(ctx context.Context, l line, strays []stray) error {
+func (in *inquiry) checkOwnVersions(ctx context.Context, l knownVersions, strays []stray) error {
 	// heirs has, for each version in a stray's log, the highest number of such a stray.
 	heirs := map[string]int{}
 	for _, file := range strays {
@@ -115,17 +115,17 @@ func (in *inquiry) meetOwn(ctx context.Context, l line, strays []stray) error {
 		if len(file.Log) > 0 {
 			parent = file.Log[len(file.Log)-1]
 		}
-		from, onLine := l.at[in.ids.Of(parent.MetadataFile)]
+		from, isKnown := l.at[in.ids.Of(parent.MetadataFile)]
 		// Since the log's first version the line is known whole, so a parent from that time that is not on it is a fork's.
-		if len(file.Log) > 0 && !onLine && !ours(parent) && (slices.ContainsFunc(file.Log, ours) || parent.TimestampMs > l.firstMs+clockSkew.Milliseconds()) {
+		if len(file.Log) > 0 && !isKnown && !ours(parent) && (slices.ContainsFunc(file.Log, ours) || parent.TimestampMs > l.firstMs+clockSkew.Milliseconds()) {
 			return outcome.Refuse(outcome.CodeAmbiguousState, "%s continues the history of %s, but the catalog is at %s, so the table may be written through another catalog too: 0 files were deleted. Add that catalog to the configuration or, if the copy was dropped, add %s to %s",
 				file.Path, t.Name, t.Location, file.UUID, IgnoreTables)
 		}
 		var err error
 		switch {
 		case file.UpdatedMs < l.firstMs && !from.own:
-		case onLine && from.nextMs == 0, file.number > numberOf(t.Location) && file.UpdatedMs > t.Metadata.LastUpdatedMillis():
-			err = in.meetPending(ctx, file, parent)
+		case isKnown && from.nextMs == 0, file.number > numberOf(t.Location) && file.UpdatedMs > t.Metadata.LastUpdatedMillis():
+			err = in.sparePending(ctx, file, parent)
 		case len(file.Log) > 0 && time.UnixMilli(file.UpdatedMs).Sub(time.UnixMilli(cmp.Or(from.nextMs, l.firstMs))).Abs() > raceTime:
 			if !in.isOurs(ctx, file, parent) {
 				err = in.spareVersion(ctx, file, "is a version that the catalog never had, perhaps of a copy in another", false)
@@ -138,9 +138,9 @@ func (in *inquiry) meetOwn(ctx context.Context, l line, strays []stray) error {
 	return nil
 }
 
-// meetPending keeps what a version ahead of the catalog reaches. For expiry that is every file, so it first gives a
+// sparePending keeps what a version ahead of the catalog reaches. For expiry that is every file, so it first gives a
 // commit in flight a moment to land, and passes over one of our own, which expiry's commit is about to make void.
-func (in *inquiry) meetPending(ctx context.Context, file stray, parent icetable.MetadataLogEntry) error {
+func (in *inquiry) sparePending(ctx context.Context, file stray, parent icetable.MetadataLogEntry) error {
 	if !in.orphans && in.isOurs(ctx, file, parent) {
 		return nil
 	}
