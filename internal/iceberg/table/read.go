@@ -34,7 +34,7 @@ func (t *Table) Manifests(ctx context.Context) ([]Manifest, error) {
 	return t.manifests.get(func() ([]Manifest, error) {
 		list, err := t.ManifestsOf(ctx, t.head)
 		if err == nil {
-			err = t.checkHead(ctx)
+			err = t.CheckLineage(ctx, t.head)
 		}
 		return list, err
 	})

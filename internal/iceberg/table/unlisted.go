@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,37 +18,78 @@ import (
 	"icetender/internal/iceberg/manifest"
 )
 
-// unlistedManifests finds, in the folder of a snapshot's list, the manifests that the list may have lost: those that
-// it does not name, that no later snapshot added, and that hold none of its files. It returns what each one holds.
+// unlistedManifests finds the manifests that a snapshot's list may have lost: those that it does not name, that no
+// later snapshot added, and that hold none of its files. It returns what each one holds.
 func (t *Table) unlistedManifests(ctx context.Context, s *table.Snapshot, kind manifest.Kind) (amounts []manifest.Amount, example string, err error) {
 	explained, live, err := t.explainedManifests(ctx, s)
 	if err != nil {
 		return nil, "", err
 	}
 	var mu sync.Mutex
+	err = t.eachStoredManifest(ctx, explained, func(file string, data []byte) {
+		amount := holdsOthers(data, kind, live)
+		mu.Lock()
+		defer mu.Unlock()
+		if amount.Files > 0 {
+			amounts, example = append(amounts, amount), max(example, file)
+		}
+	})
+	return amounts, example, err
+}
+
+// SalvagePaths yields the live files of every readable manifest in the table's metadata folders, whether or not a list
+// names it. It is for a table whose lists are damaged, and calls yield from several goroutines at once.
+func (t *Table) SalvagePaths(ctx context.Context, yield func(path string)) error {
+	return t.eachStoredManifest(ctx, map[string]bool{}, func(_ string, data []byte) {
+		// A damaged manifest gives what it can.
+		_ = manifest.WalkPaths(data, manifest.Unlisted(DataManifests), func(_ manifest.Content, path []byte, _ int64) { yield(string(path)) })
+	})
+}
+
+// eachStoredManifest reads the files that are named as manifests are, except those whose names are in skipped, to which it adds.
+func (t *Table) eachStoredManifest(ctx context.Context, skipped map[string]bool, visit func(file string, data []byte)) error {
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(readAhead)
-	folder, _ := path.Split(s.ManifestList)
-	for object, err := range t.Files.List(ctx, folder) {
-		if err != nil {
-			return nil, "", errors.Join(reads.Wait(), fmt.Errorf("listing %s: %w", folder, err))
-		}
-		name := path.Base(object.Path)
-		if !strings.HasSuffix(name, ".avro") || strings.HasPrefix(name, "snap-") || explained[name] {
-			continue
-		}
-		reads.Go(func() error {
-			amount, err := t.holdsOthers(ctx, object.Path, kind, live)
-			mu.Lock()
-			defer mu.Unlock()
-			if amount.Files > 0 {
-				amounts, example = append(amounts, amount), max(example, object.Path)
+	for _, folder := range t.manifestFolders() {
+		for object, err := range t.Files.List(ctx, folder) {
+			if err != nil {
+				return errors.Join(reads.Wait(), fmt.Errorf("listing %s: %w", folder, err))
 			}
-			return err
-		})
+			name := path.Base(object.Path)
+			if !strings.HasSuffix(name, ".avro") || strings.HasPrefix(name, "snap-") || skipped[name] {
+				continue
+			}
+			skipped[name] = true
+			reads.Go(func() error {
+				data, err := t.Files.Read(ctx, object.Path)
+				if err == nil {
+					visit(object.Path, data)
+				} else if !errors.Is(err, fs.ErrNotExist) {
+					return reading(object.Path, err)
+				}
+				return nil
+			})
+		}
 	}
-	err = reads.Wait()
-	return amounts, example, err
+	return reads.Wait()
+}
+
+// manifestFolders are all in which the table is known to have kept metadata. Manifests stay where they were written
+// when write.metadata.path changes.
+func (t *Table) manifestFolders() []string {
+	folders := map[string]bool{MetadataFolder(t.Metadata) + "/": true, strings.TrimRight(t.Metadata.Location(), "/") + "/metadata/": true}
+	add := func(file string) {
+		if folder, _ := path.Split(file); folder != "" {
+			folders[folder] = true
+		}
+	}
+	for _, s := range t.Metadata.Snapshots() {
+		add(s.ManifestList)
+	}
+	for version := range t.Metadata.PreviousFiles() {
+		add(version.MetadataFile)
+	}
+	return slices.Sorted(maps.Keys(folders))
 }
 
 // explainedManifests are the names of a snapshot's own manifests and of later ones. Live has a hash of each of its files.
@@ -79,13 +122,7 @@ func (t *Table) explainedManifests(ctx context.Context, s *table.Snapshot) (name
 }
 
 // holdsOthers is what a file lists as live, if it is a manifest of the kind and none of that is in live.
-func (t *Table) holdsOthers(ctx context.Context, file string, kind manifest.Kind, live map[uint64]bool) (amount manifest.Amount, err error) {
-	data, err := t.Files.Read(ctx, file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return amount, nil
-	} else if err != nil {
-		return amount, reading(file, err)
-	}
+func holdsOthers(data []byte, kind manifest.Kind, live map[uint64]bool) (amount manifest.Amount) {
 	superseded := false
 	unreadable := manifest.Read(data, manifest.Unlisted(kind), &manifest.Spec{}, func(e *Entry) {
 		if e.Status != manifest.Deleted {
@@ -96,7 +133,7 @@ func (t *Table) holdsOthers(ctx context.Context, file string, kind manifest.Kind
 	if superseded || unreadable != nil {
 		amount = manifest.Amount{}
 	}
-	return amount, nil
+	return amount
 }
 
 // maxSums bounds the search for manifests that add up to a shortfall. Past it, some are taken to.

@@ -18,7 +18,7 @@ import (
 )
 
 // Avro has no end marker, so a manifest list that is cut between two blocks reads as a whole one with fewer files.
-// It is held against three witnesses: the snapshot's totals, its parent's list, and the manifests in its folder.
+// It is held against three witnesses: the snapshot's totals, its parent's list, and the manifests in the metadata folders.
 // No one of them is enough, since some writers keep no totals or wrong ones, and parents expire.
 
 // acceptProperty holds the ids of snapshots whose lists the table's owner vouches for.
@@ -187,25 +187,25 @@ func (t *Table) evidenceOfCut(ctx context.Context, l listing, kind manifest.Kind
 	return "the rest are in manifests that it does not name, such as " + example, nil
 }
 
-// checkHead checks main's list, and the one in which its shortfall against the totals first appeared: a writer
+// CheckLineage checks a snapshot's list, and the one in which its shortfall against the totals first appeared: a writer
 // that appends to a cut list carries the loss on, and the totals too.
-func (t *Table) checkHead(ctx context.Context) error {
-	if err := t.CheckList(ctx, t.head); err != nil || t.head == nil || t.head.ManifestList == "" || t.accepts(t.head) {
+func (t *Table) CheckLineage(ctx context.Context, s *table.Snapshot) error {
+	if err := t.CheckList(ctx, s); err != nil || s == nil || s.ManifestList == "" || t.accepts(s) {
 		return err
 	}
-	head, err := t.listingOf(ctx, t.head)
+	own, err := t.listingOf(ctx, s)
 	for _, kind := range kinds {
-		if err != nil || head.shortfall(kind) == (manifest.Amount{}) {
+		if err != nil || own.shortfall(kind) == (manifest.Amount{}) {
 			continue
 		}
-		line := slices.Collect(t.Ancestry(t.head))
-		since := sort.Search(len(line), func(i int) bool {
-			ancestor, known, unread := t.witness(ctx, line[i])
+		ancestors := slices.Collect(t.Ancestry(s))
+		since := sort.Search(len(ancestors), func(i int) bool {
+			ancestor, known, unread := t.witness(ctx, ancestors[i])
 			err = errors.Join(err, unread)
-			return !known || ancestor.shortfall(kind) != head.shortfall(kind)
+			return !known || ancestor.shortfall(kind) != own.shortfall(kind)
 		})
 		if err == nil {
-			err = t.CheckList(ctx, line[since-1])
+			err = t.CheckList(ctx, ancestors[since-1])
 		}
 	}
 	return err

@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,12 +31,14 @@ const (
 func (e *entry) follow(ctx context.Context, t *table.Table, yield func() bool) error {
 	for moves := 0; ; moves++ {
 		err := e.read(ctx, t, yield)
-		if !errors.Is(err, fs.ErrNotExist) {
+		if outcome.CodeOf(err) == outcome.CodeManifestUnreadable && !errors.Is(err, fs.ErrNotExist) {
+			return cmp.Or(e.salvage(ctx, t), err)
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		moved, unloaded := t.Reload(ctx)
 		if moved == t {
-			return err
+			return cmp.Or(e.salvage(ctx, t), err)
 		} else if unloaded != nil || moves == maxMoves {
 			return fmt.Errorf("it changed while it was being read: %v", err) //nolint:errorlint // This is no lasting loss.
 		}
@@ -43,16 +46,41 @@ func (e *entry) follow(ctx context.Context, t *table.Table, yield func() bool) e
 	}
 }
 
+// salvage learns what a damaged table refers to from the manifests that it still has. Its owner may yet restore a
+// list or roll back, and will then need those files.
+func (e *entry) salvage(ctx context.Context, t *table.Table) error {
+	if e.Salvaged == t.Location && t.Location != "" {
+		return nil
+	}
+	found := newStems(t, e.Refers)
+	err := t.SalvagePaths(ctx, found.add)
+	if e.Refers = found.list(); err == nil {
+		e.Salvaged = t.Location
+	}
+	return err
+}
+
+// hasMoved reports whether a folder in the entry now leads somewhere else, as when a warehouse is moved to another disk
+// and a link is left in its place. The table has not changed, but what was stored of it no longer matches any file.
+func (e *entry) hasMoved() bool {
+	moved := func(folder string) bool {
+		folder = strings.TrimSuffix(folder, below)
+		return folder != relativeStem && gc.Folder(folder) != folder
+	}
+	return e.Version != "" && gc.HomeOf(drivers.Identity(e.Version)) != e.MetadataHome ||
+		slices.ContainsFunc(e.Homes, moved) || slices.ContainsFunc(e.Refers, moved)
+}
+
 func (e *entry) read(ctx context.Context, t *table.Table, yield func() bool) error {
 	h := historyOf(t.Metadata)
-	if id := t.Metadata.TableUUID(); id != e.UUID || e.Reading == nil && len(h.upTo(e.Tips)) == 0 {
-		e.UUID, e.Refers, e.Tips, e.Reading = id, nil, nil, nil
+	if id := t.Metadata.TableUUID(); id != e.UUID || e.Reading == nil && e.Salvaged != t.Location && len(h.upTo(e.Tips)) == 0 {
+		e.UUID, e.Refers, e.Tips, e.Reading, e.Salvaged = id, nil, nil, nil, ""
 	}
 	e.Version, e.Homes, e.MetadataHome = "", gc.FoldersOf(t.Metadata), ""
 	if t.Location != "" {
 		e.MetadataHome = gc.HomeOf(drivers.Identity(t.Location))
 	}
-	found := newStems(gc.Folder(table.MetadataFolder(t.Metadata)), e.Refers)
+	found := newStems(t, e.Refers)
 	defer func() { e.Refers = found.list() }()
 	for _, path := range gc.History(t) {
 		found.add(path)
@@ -112,6 +140,16 @@ func (e *entry) readUpTo(ctx context.Context, t *table.Table, h history, goal re
 		return err
 	}
 	lists, manifests, err := walker.Manifests(ctx, t, fresh)
+	if err != nil {
+		return err
+	}
+	// The snapshots that were passed over are only covered by an append whose list is whole.
+	err = gc.Each(ctx, fresh, gc.InFlight, func(ctx context.Context, s *icetable.Snapshot) error {
+		if err := t.CheckLineage(ctx, s); err != nil && !walker.Excuse(gc.ManifestList, err) {
+			return err
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ const (
 type Index struct {
 	catalogs *catalog.Pool
 	archive  maintenance.Archive
-	shelves  sync.Map
+	indexes  sync.Map
 }
 
 // NewIndex reaches catalogs other than a table's own through the pool. The archive, unless nil, keeps the index for other processes.
@@ -149,16 +149,16 @@ func (x *Index) Problems(ctx context.Context, pass maintenance.Pass) (problems [
 	return problems, true, nil
 }
 
-func (x *Index) shelf(access policy.Access) *catalogIndex {
+func (x *Index) indexOf(access policy.Access) *catalogIndex {
 	c := access.Catalog
 	key := "ownership/" + run.Digest(26, fmt.Sprintf("%q %q %q %q", c.Name, c.Kind, c.Properties, access.Auth)) + ".json.gz"
-	held, _ := x.shelves.LoadOrStore(key, &catalogIndex{key: key, lock: make(chan struct{}, 1), stored: newStored()})
+	held, _ := x.indexes.LoadOrStore(key, &catalogIndex{key: key, lock: make(chan struct{}, 1), stored: newStored()})
 	return held.(*catalogIndex)
 }
 
 // view refreshes a catalog's index if it must. One step of a process does that at a time, and one process of an installation.
 func (x *Index) view(ctx context.Context, n need) (*view, error) {
-	s := x.shelf(n.access)
+	s := x.indexOf(n.access)
 	if n.pass.Yield == nil {
 		n.pass.Yield = func() bool { return false }
 	}
@@ -201,7 +201,7 @@ func (s *catalogIndex) fresh(n need) *view {
 	return nil
 }
 
-// publish makes what is stored the shelf's lookup.
+// publish makes what is stored the catalog's lookup.
 func (s *catalogIndex) publish(n need) { s.built.Store(newLookup(s.stored, n)) }
 
 // refresh is not done if another process has the turn.
@@ -221,9 +221,9 @@ func (x *Index) refresh(ctx context.Context, s *catalogIndex, n need) (done bool
 		s.publish(n)
 	}
 	// What was learned is kept also when the run is being stopped.
-	calm, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	if unsaved := r.save(calm); unsaved != nil && errors.Is(err, errUnfinished) {
+	if unsaved := r.save(detached); unsaved != nil && errors.Is(err, errUnfinished) {
 		return false, fmt.Errorf("storing the index of catalog %s, which one run cannot finish: %w", n.access.Catalog.Name, unsaved)
 	} else if unsaved != nil {
 		slog.WarnContext(ctx, "storing the ownership index failed, so another process will build it again", "catalog", n.access.Catalog.Name, "error", unsaved)

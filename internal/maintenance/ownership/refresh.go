@@ -172,7 +172,7 @@ func (r *refresher) place(ns *namespace, residents []catalog.Resident) {
 	for i, resident := range residents {
 		e := entry{Parts: resident.Name.Parts()[1:]}
 		key := name.Join(e.Parts)
-		if old := known[key]; old != nil && resident.Iceberg && !old.Foreign {
+		if old := known[key]; old != nil && resident.Iceberg && !old.Foreign && !old.hasMoved() {
 			e = *old
 		}
 		delete(known, key)

@@ -7,7 +7,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
+	"icetender/internal/iceberg/storage/disk"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
@@ -42,7 +44,7 @@ func (in *inquiry) spareRelatives(ctx context.Context) (gone bool, err error) {
 	}
 	for _, v := range in.views {
 		sharing := v.sharing(in.home)
-		entries := slices.Concat(sharing, v.byUUID[in.Table.Metadata.TableUUID()])
+		entries := slices.Concat(sharing, v.byUUID[in.Table.Metadata.TableUUID()], v.byStem[relativeStem])
 		for stem := range stems {
 			for _, cover := range covers(stem) {
 				entries = append(entries, v.byStem[cover]...)
@@ -123,9 +125,15 @@ func (in *inquiry) isAtOurVersion(ctx context.Context, t *table.Table) (bool, er
 func (in *inquiry) spareReached(ctx context.Context, t *table.Table, excuse func(string, error) bool) (spared int, err error) {
 	// With every folder its own, a set knows a file only by its identity.
 	reached, walker := gc.NewSet(gc.Folders{""}), gc.Walker{Excuse: excuse}
+	var suffixes sync.Map
 	lists, manifests, err := walker.Manifests(ctx, t, t.Metadata.Snapshots())
 	if err == nil && slices.ContainsFunc(in.Answer.Files, holdsRows) {
-		err = walker.Contents(ctx, t, manifests, func(file maintenance.File) { reached.Keep(file.Path) })
+		err = walker.Contents(ctx, t, manifests, func(file maintenance.File) {
+			reached.Keep(file.Path)
+			if suffix, relative := disk.Relative(file.Path); relative {
+				suffixes.Store(suffix, true)
+			}
+		})
 	}
 	if err != nil {
 		return 0, err
@@ -143,5 +151,17 @@ func (in *inquiry) spareReached(ctx context.Context, t *table.Table, excuse func
 	for _, file := range append(lists, versions...) {
 		reached.Keep(file)
 	}
-	return in.spare(func(_ maintenance.File, id string) bool { return reached.Match(id) != gc.Unreached }), nil
+	return in.spare(func(_ maintenance.File, id string) bool {
+		return reached.Match(id) != gc.Unreached || endsInOneOf(id, &suffixes)
+	}), nil
+}
+
+// endsInOneOf reports whether a file could be the one that some relative path means.
+func endsInOneOf(id string, suffixes *sync.Map) bool {
+	for folder := range parents(id) {
+		if _, found := suffixes.Load(id[len(folder)-1:]); found {
+			return true
+		}
+	}
+	return false
 }

@@ -8,13 +8,21 @@ import (
 	"strings"
 	"sync"
 
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/disk"
 	"icetender/internal/iceberg/storage/drivers"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance/gc"
 )
 
 // A file's stem is its folder, less the parts that writers make up by the thousand: the partitions at its end, and
 // the hashes of Iceberg's object storage layout. So a table has few stems, and two tables that name one file have
 // its stem in common. A stem that ends in below stands for all that begin with it.
 const below = "*"
+
+// relativeStem stands for imported files with relative paths. Their folder depends on where the reader is started,
+// so it could be any.
+const relativeStem = "."
 
 // maxStems is the most that a table has. Past it they are made shorter, which only widens the search.
 const maxStems = 256
@@ -83,6 +91,8 @@ type stems struct {
 	ids drivers.Identities
 	// skipped is a folder whose own files are left out.
 	skipped string
+	// location is the table's, as the table spells it.
+	location string
 
 	mu  sync.Mutex
 	set map[string]bool
@@ -90,8 +100,8 @@ type stems struct {
 	last string
 }
 
-func newStems(skipped string, known []string) *stems {
-	s := &stems{skipped: skipped, set: map[string]bool{}}
+func newStems(t *table.Table, known []string) *stems {
+	s := &stems{skipped: gc.Folder(table.MetadataFolder(t.Metadata)), location: storage.AsFolder(t.Metadata.Location()), set: map[string]bool{}}
 	for _, stem := range known {
 		s.set[stem] = true
 	}
@@ -103,6 +113,9 @@ func (s *stems) add(file string) {
 	folder, _ := path.Split(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if _, relative := disk.Relative(file); relative && !strings.HasPrefix(file, s.location) {
+		s.set[relativeStem] = true
+	}
 	if folder == s.last || folder == s.skipped {
 		return
 	}

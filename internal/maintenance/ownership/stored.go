@@ -62,7 +62,9 @@ type entry struct {
 	Tips []string `json:"tips,omitempty"`
 	// Reading is set while more of the table is being read than one run had time for.
 	Reading *reading `json:"reading,omitempty"`
-	Trouble *trouble `json:"trouble,omitempty"`
+	// Salvaged is the damaged version, if any, for which Refers has what all the stored manifests name.
+	Salvaged string   `json:"salvaged,omitempty"`
+	Trouble  *trouble `json:"trouble,omitempty"`
 }
 
 // reading is how far the manifests on the way to some new tips have been read, in the order of their paths.

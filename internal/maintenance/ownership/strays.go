@@ -1,10 +1,12 @@
 package ownership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -71,13 +73,48 @@ func (in *inquiry) checkStrays(ctx context.Context) error {
 	}
 	for _, file := range slices.SortedFunc(maps.Values(newest), func(a, b stray) int { return strings.Compare(a.Path, b.Path) }) {
 		// Of a table that a catalog knows, the index has told already.
-		if !slices.ContainsFunc(in.views, func(v *view) bool { return len(v.byUUID[file.UUID]) > 0 }) {
+		if !in.isIndexed(file.UUID) {
 			if err := in.spareVersion(ctx, file, "is the metadata of another table", false); err != nil {
 				return err
 			}
 		}
 	}
+	if err := in.spareForNested(ctx); err != nil {
+		return err
+	}
 	return in.checkOwnVersions(ctx, line, own)
+}
+
+func (in *inquiry) isIndexed(id uuid.UUID) bool {
+	return slices.ContainsFunc(in.views, func(v *view) bool { return len(v.byUUID[id]) > 0 })
+}
+
+// spareForNested keeps what the tables below this one use outside their own folders, through write.data.path or by
+// importing. Where no catalog knows such a table, its newest metadata file speaks for it.
+func (in *inquiry) spareForNested(ctx context.Context) error {
+	newest := map[string]storage.Object{}
+	for _, object := range in.Signs.strays {
+		id := in.Signs.identity(object.Path)
+		folder, _ := path.Split(id)
+		last, known := newest[folder]
+		if in.Signs.nestOf(id) != "" && (!known || cmp.Or(cmp.Compare(numberOf(id), numberOf(last.Path)), object.Modified.Compare(last.Modified)) > 0) {
+			newest[folder] = object
+		}
+	}
+	in.spareNested()
+	for _, folder := range slices.Sorted(maps.Keys(newest)) {
+		if len(in.Answer.Files) == 0 {
+			break
+		}
+		head, err := gc.ReadHead(ctx, in.Table.Files, newest[folder].Path, false)
+		if err == nil && head.Valid && !in.ignores(head.UUID) && !in.isIndexed(head.UUID) {
+			err = in.spareVersion(ctx, stray{Object: newest[folder], Head: head}, "is the metadata of another table", false)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 // nearStrays leaves out the strays in a metadata folder further down, which marks another table unread.

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// raceTime is the most that may lie between a commit that lost a race and the one that won it.
-	raceTime = time.Hour
+	// raceTime is the most that may lie between a commit that lost a race and the one that won it. Writers load the
+	// table again just before they commit, so the two are moments apart, and the rest allows for their clocks.
+	raceTime = clockSkew
 	// clockSkew is how far writers' clocks may differ, as Iceberg's Java library has it.
 	clockSkew = time.Minute
 	// landingTime is how long a metadata file that has just been written is given to become the table's.
@@ -127,7 +128,7 @@ func (in *inquiry) checkOwnVersions(ctx context.Context, l knownVersions, strays
 		case isKnown && from.nextMs == 0, file.number > numberOf(t.Location) && file.UpdatedMs > t.Metadata.LastUpdatedMillis():
 			err = in.sparePending(ctx, file, parent)
 		case len(file.Log) > 0 && time.UnixMilli(file.UpdatedMs).Sub(time.UnixMilli(cmp.Or(from.nextMs, l.firstMs))).Abs() > raceTime:
-			if !in.isOurs(ctx, file, parent) {
+			if !in.isFailedCommit(ctx, file, parent) {
 				err = in.spareVersion(ctx, file, "is a version that the catalog never had, perhaps of a copy in another", false)
 			}
 		}
@@ -141,7 +142,7 @@ func (in *inquiry) checkOwnVersions(ctx context.Context, l knownVersions, strays
 // sparePending keeps what a version ahead of the catalog reaches. For expiry that is every file, so it first gives a
 // commit in flight a moment to land, and passes over one of our own, which expiry's commit is about to make void.
 func (in *inquiry) sparePending(ctx context.Context, file stray, parent icetable.MetadataLogEntry) error {
-	if !in.orphans && in.isOurs(ctx, file, parent) {
+	if !in.orphans && in.isFailedCommit(ctx, file, parent) {
 		return nil
 	}
 	if !in.orphans && in.Now.Sub(file.Modified) < clockSkew {
@@ -156,13 +157,20 @@ func (in *inquiry) sparePending(ctx context.Context, file stray, parent icetable
 	return in.spareVersion(ctx, file, "is newer than the catalog's version", true)
 }
 
-// isOurs reports whether a version is a rewrite that icetender failed to commit, and so no copy.
-func (in *inquiry) isOurs(ctx context.Context, file stray, parent icetable.MetadataLogEntry) bool {
+// isFailedCommit reports whether a version is known to be no copy. Either it is a rewrite that icetender failed to
+// commit, or its writer tried again and the table now has its snapshot.
+func (in *inquiry) isFailedCommit(ctx context.Context, file stray, parent icetable.MetadataLogEntry) bool {
 	version, err := in.Table.ReadVersion(ctx, file.Path)
 	if err != nil {
 		return false
 	}
 	head := version.Metadata.CurrentSnapshot()
-	return head != nil && head.TimestampMs >= parent.TimestampMs && in.current.Metadata.SnapshotByID(head.SnapshotID) == nil &&
-		head.Summary != nil && head.Summary.Properties[table.SummaryRun] != ""
+	if head == nil || head.TimestampMs < parent.TimestampMs {
+		return false
+	}
+	if landed := in.current.Metadata.SnapshotByID(head.SnapshotID); landed != nil {
+		// Each try writes a manifest list of its own, and keeps the snapshot's id.
+		return landed.ManifestList != head.ManifestList && landed.SequenceNumber > head.SequenceNumber
+	}
+	return head.Summary != nil && head.Summary.Properties[table.SummaryRun] != ""
 }

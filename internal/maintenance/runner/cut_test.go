@@ -120,6 +120,18 @@ func TestACutManifestListStopsEveryType(t *testing.T) {
 			stopsEveryType(t, table, 0)
 		}
 	})
+	t.Run("its parent has expired, and its metadata goes elsewhere now", func(t *testing.T) {
+		table := appended(t, 2)
+		table.Update(icetable.NewSetPropertiesUpdate(map[string]string{"write.metadata.path": table.Load().Metadata.Location() + "/moved"}))
+		table.Append(tabletest.Rows("x", 7)...)
+		keepOnlyTheHead(table)
+		head := table.Load().Metadata.CurrentSnapshot()
+		if !strings.Contains(head.ManifestList, "/moved/") {
+			t.Fatalf("the list is at %s", head.ManifestList)
+		}
+		cutList(t, table, head, manifest.DataManifests)
+		stopsEveryType(t, table, 0)
+	})
 	t.Run("a writer has appended to it since", func(t *testing.T) {
 		table := appended(t, 2)
 		head := table.Load().Metadata.CurrentSnapshot()

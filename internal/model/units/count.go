@@ -1,6 +1,8 @@
 package units
 
 import (
+	"fmt"
+
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 )
@@ -8,9 +10,15 @@ import (
 // Number groups thousands, as in "1,234,567".
 func Number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
-// Count writes a number with its noun, as in "1 table", "2 policies" and "1,200 files".
-func Count[N int | int64](n N, noun string) string {
-	return Number(n) + " " + Plural(n, noun, english.PluralWord(2, noun, ""))
+// Count writes a number with its noun, as in "1 table" and "2 policies". It does not group thousands, so that a
+// program can pick a figure out of a reason.
+func Count[N int | int64](n N, noun string) string { return fmt.Sprint(n, " ", nounFor(n, noun)) }
+
+// GroupedCount is Count for a terminal, as in "1,200 files".
+func GroupedCount[N int | int64](n N, noun string) string { return Number(n) + " " + nounFor(n, noun) }
+
+func nounFor[N int | int64](n N, noun string) string {
+	return Plural(n, noun, english.PluralWord(2, noun, ""))
 }
 
 // Plural picks the words that agree with a number, such as "is" or "are".

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -82,4 +83,17 @@ func resolve(name string) string {
 		return name
 	}
 	return filepath.Join(resolve(parent), filepath.Base(name))
+}
+
+// Relative reports whether a path is on disk and depends on the working directory. If so, it gives the part that does
+// not: every file that the path can mean ends in that suffix.
+func Relative(path string) (suffix string, ok bool) {
+	if scheme, _ := storage.CutScheme(path); !slices.Contains(Driver.Schemes, scheme) {
+		return "", false
+	}
+	name, err := nameOf(path)
+	if err != nil || filepath.IsAbs(name) {
+		return "", false
+	}
+	return filepath.Join("/", name), true
 }
