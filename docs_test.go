@@ -43,3 +43,20 @@ func TestEveryPromiseNamesATestThatExists(t *testing.T) {
 		}
 	}
 }
+
+func TestTheArchitecturePageNamesEveryPackage(t *testing.T) {
+	page := read(t, "docs/architecture.md")
+	for _, top := range []string{"internal", "test"} {
+		err := filepath.WalkDir(top, func(path string, _ fs.DirEntry, err error) error {
+			folder := strings.TrimPrefix(filepath.Dir(path), "internal/")
+			if strings.HasSuffix(path, ".go") && !strings.Contains(page, "`"+folder+"`") {
+				t.Errorf("docs/architecture.md does not name %s", folder)
+				return filepath.SkipDir
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
