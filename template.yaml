@@ -42,7 +42,7 @@ Parameters:
   LogsKmsKeyArn:
     Type: String
     Default: ""
-    Description: Your KMS key for the log group. Its policy must admit CloudWatch Logs.
+    Description: Your KMS key for the log group. Its key policy must allow CloudWatch Logs to use it.
     AllowedPattern: "(arn:[a-z-]+:kms:.+:key/.+)?"
   PermissionsBoundaryArn:
     Type: String
@@ -72,7 +72,7 @@ Parameters:
     Default: 3
     MinValue: 2
     MaxValue: 1000
-    Description: Native runs at once, for crons and again for commits. New accounts run 10 functions at once in all.
+    Description: How many native runs may go at once for crons, and as many again for commits. A new account can run only 10 functions at once in all.
   NativeMaxMiB:
     Type: Number
     Default: 8192
@@ -93,22 +93,22 @@ Parameters:
     Default: 4
     MinValue: 1
     MaxValue: 1000
-    Description: Spark jobs at once. Further runs wait.
+    Description: How many Spark jobs may run at once. Further runs wait.
   SparkMaxVcpus:
     Type: Number
     Default: 16
     MinValue: 4
-    Description: vCPUs of all Spark jobs together. Keep it within the account's quota, which starts at 16.
+    Description: How many vCPUs all Spark jobs may use together. Keep it within the account's quota, which starts at 16.
   Webhook:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
-    Description: Whether to take commit events over HTTPS. It is the stack's only public surface.
+    Description: Whether to take commit events over HTTPS. The webhook is the stack's only public endpoint.
   WebhookRate:
     Type: Number
     Default: 50
     MinValue: 1
-    Description: Webhook requests a second, and the burst allowed. The rest are answered 429.
+    Description: How many webhook requests are allowed each second, and in a burst. Further requests get status 429.
   GlueEvents:
     Type: String
     Default: "true"
@@ -117,7 +117,7 @@ Parameters:
   EventBusName:
     Type: String
     Default: default
-    Description: The event bus that is told of each finished run.
+    Description: The EventBridge bus that gets an event for each finished run.
     AllowedPattern: "[A-Za-z0-9._/-]+"
   AlarmTopicArn:
     Type: String
@@ -375,11 +375,11 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile, ContextPath: functions, WorkingDirectory: functions}
     Properties:
-      Description: Opens an expansion for each cron and poll that is due
+      Description: Fires each cron and poll that is due
       CodeUri: functions/tick
       Role: !GetAtt TickRole.Arn
       Timeout: 50
-      # The next minute's pass is the retry.
+      # The next minute's invocation is the retry.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         EveryMinute:
@@ -391,7 +391,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile, ContextPath: functions, WorkingDirectory: functions}
     Properties:
-      Description: Lists a policy's tables and enqueues their tasks
+      Description: Lists the tables of a cron or poll that has fired, and queues their work
       CodeUri: functions/expand
       Role: !GetAtt ExpandRole.Arn
       MemorySize: 512
@@ -426,7 +426,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile, ContextPath: functions, WorkingDirectory: functions}
     Properties:
-      Description: Claims a task's slots and creates its runs
+      Description: Locks the tables of queued work and creates their runs
       CodeUri: functions/dispatch
       Role: !GetAtt DispatchRole.Arn
       Events:
@@ -449,7 +449,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile, ContextPath: functions, WorkingDirectory: functions}
     Properties:
-      Description: Runs a task's chain, or hands it to Spark
+      Description: Carries out a run's steps, or hands them to Spark
       CodeUri: functions/worker
       Role: !GetAtt WorkerRole.Arn
       MemorySize: !Ref WorkerMemoryMB
@@ -478,11 +478,11 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile, ContextPath: functions, WorkingDirectory: functions}
     Properties:
-      Description: Recovers open runs, and enqueues triggers that were held back
+      Description: Recovers runs whose job has died, and queues work for pending triggers
       CodeUri: functions/reconcile
       Role: !GetAtt ReconcileRole.Arn
       Timeout: 50
-      # The next minute's pass is the retry.
+      # The next minute's invocation is the retry.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
       Events:
         EveryMinute:
@@ -1096,7 +1096,7 @@ Resources:
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A task could not be read, or failed eight times. Look at the dead-letter queue.
+      AlarmDescription: A queued message could not be read, or failed eight times. Look at the dead-letter queue.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
@@ -1128,7 +1128,7 @@ Resources:
   ParkedTablesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A table keeps failing, or failed validation, and is no longer maintained. Run icetender explain on it.
+      AlarmDescription: A table keeps failing, or a check found records missing, so its maintenance has stopped. Run icetender explain on it.
       Namespace: icetender
       MetricName: ParkedTables
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
@@ -1161,7 +1161,7 @@ Resources:
   SilentTickAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: No tick has succeeded for ten minutes, so crons and polls do not fire.
+      AlarmDescription: The tick function has not succeeded for ten minutes, so crons and polls do not fire.
       Namespace: icetender
       MetricName: Ticks
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
@@ -1177,7 +1177,7 @@ Resources:
   SilentReconcileAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: No reconcile pass has succeeded for ten minutes, so held-back work does not start.
+      AlarmDescription: The reconcile function has not succeeded for ten minutes, so pending triggers do not start runs.
       Namespace: icetender
       MetricName: Reconciles
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
@@ -1263,7 +1263,7 @@ Outputs:
     Value: !Sub ${WebhookApi.ApiEndpoint}/v1/commits/
   WebhookSecret:
     Condition: HasWebhook
-    Description: The secret that signs them
+    Description: The secret that signs the webhook's requests
     Value: !Ref WebhookSecret
   LogGroup:
     Value: !Ref Logs

@@ -1,4 +1,4 @@
-// Dispatch reads the cron and commit queues, claims each task's slots, and passes its runs to a worker.
+// Dispatch reads the cron and commit queues, locks each task's tables, and passes its runs to a worker.
 package main
 
 import "icetender/internal/app/aws/host"

@@ -1,4 +1,5 @@
-// Reconcile runs every minute. It recovers open runs, and enqueues the triggers that were held back.
+// Reconcile runs every minute. It recovers runs whose job has died, and queues tasks for the pending triggers that are
+// ready.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Tick runs every minute, and opens an expansion for each cron and poll that is due.
+// Tick runs every minute. It fires each cron and poll that is due, and asks the expand function to list its tables.
 package main
 
 import (

@@ -1,5 +1,5 @@
-// Worker runs a task's chain, or hands it to Spark. The same executable is the runner inside that
-// Spark job, so the job's gates and deletes are those of the release that submitted it.
+// Worker executes a task's steps, or hands them to Spark. The same executable runs inside that Spark job, so the job's
+// checks and deletes are those of the release that submitted it.
 package main
 
 import (
@@ -26,7 +26,8 @@ func main() {
 		memlimit.FollowHeap()
 		os.Exit(spark.Main(job))
 	}
-	// Lambda bills its memory used or not, so the collector may spare the CPU until it is nearly full.
+	// Lambda bills for all of its memory, used or not, so the collector saves CPU by running seldom until memory is
+	// nearly full.
 	if size := int64(lambdacontext.MemoryLimitInMB) << 20; size > 0 {
 		debug.SetGCPercent(300)
 		debug.SetMemoryLimit(size * 3 / 4)

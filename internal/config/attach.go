@@ -21,7 +21,7 @@ func (l *loader) patterns(v value) []string {
 		switch {
 		case !ok, len(l.catalogs) == 0:
 		case !slices.Contains(l.catalogs, pattern.Catalog()):
-			element.fault("%q starts with no catalog's name; expected one of %s%s", text, some(l.catalogs), v.suggest(pattern.Catalog(), l.catalogs))
+			element.fault("%q does not start with a catalog's name; expected one of %s%s", text, some(l.catalogs), v.suggest(pattern.Catalog(), l.catalogs))
 		case l.config.Catalogs[pattern.Catalog()].Traits().Flat && len(pattern.Parts) > 3:
 			element.fault("%q has too many parts for Glue; expected at most catalog.database.table", text)
 		default:
@@ -31,7 +31,7 @@ func (l *loader) patterns(v value) []string {
 	return written
 }
 
-// unrelated reads a catalog's unrelated, whose names may start with the catalog's or leave it out.
+// unrelated reads a catalog's unrelated list. Each name may start with the catalog's name or leave it out.
 func (l *loader) unrelated(c *policy.Catalog, v value) {
 	for _, element := range v.elements() {
 		text, ok := element.scalar()
@@ -42,7 +42,7 @@ func (l *loader) unrelated(c *policy.Catalog, v value) {
 		if parts, err := name.Split(text); err == nil && parts[0] == c.Name {
 			prefix = ""
 		} else if err == nil && slices.Contains(l.catalogs, parts[0]) {
-			element.warn("this is read as %s; a table of catalog %s belongs in that catalog's unrelated", prefix+text, parts[0])
+			element.warn("this is read as %s; a table of catalog %s belongs in that catalog's unrelated list", prefix+text, parts[0])
 		}
 		if pattern, ok := element.pattern(name.ParseSubtree, text, prefix); ok {
 			c.Unrelated = append(c.Unrelated, pattern.String())
@@ -50,7 +50,8 @@ func (l *loader) unrelated(c *policy.Catalog, v value) {
 	}
 }
 
-// pattern refuses what would match nothing, since in an exclude that leaves a table unprotected.
+// pattern parses a pattern, and refuses one that looks like a typo. It would match nothing, and in an exclude that
+// leaves a table unprotected.
 func (v value) pattern(parse func(string) (name.Pattern, error), text, prefix string) (name.Pattern, bool) {
 	pattern, err := parse(prefix + text)
 	bare := func(part string) bool { return !strings.Contains(text, "`"+strings.ReplaceAll(part, "`", "``")+"`") }
@@ -106,7 +107,8 @@ func mayOverlap(a, b string) bool {
 	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 }
 
-// judge compares two policies of one type that may share a level. If certain, they do, at pattern.
+// judge records whether two policies of one type conflict. If certain is set, both are attached at pattern, so it also
+// warns of a conflict.
 func (l *loader) judge(earlier, later int, certain bool, pattern string) {
 	a, b := &l.config.Policies[earlier], &l.config.Policies[later]
 	if spec, _ := l.spec(a.Type); spec.Conflict != nil {
@@ -124,12 +126,12 @@ func (l *loader) judge(earlier, later int, certain bool, pattern string) {
 	if a.Enabled != b.Enabled {
 		source.warn("%q and %q are both attached to %s, and enabled: false on one switches %s off for both", a.Name, b.Name, pattern, a.Type)
 	} else if err := policy.Conflict(*a, *b); err != nil && a.Enabled {
-		source.warn("tables that both reach through %s will be refused: %v", pattern, err)
+		source.warn("tables that match %s will be refused: %v", pattern, err)
 	}
 }
 
 func (l *loader) checkExcludes(p policy.Policy, attached []name.Pattern, source value) {
-	// An exclude can match only if it is within an attach, or holds one.
+	// An exclude can match only if it lies within an attach pattern, or contains one.
 	within, holds := map[string]bool{}, map[string]bool{}
 	for _, a := range attached {
 		parts := literalParts(a)

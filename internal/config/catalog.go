@@ -13,7 +13,7 @@ import (
 )
 
 var catalogFields = []field[policy.Catalog]{
-	{key: "type", doc: "The kind of catalog. Left out, it is told from uri.", schema: object{"enum": policy.KindNames()},
+	{key: "type", doc: "The kind of catalog. If it is left out, it is inferred from uri.", schema: object{"enum": policy.KindNames()},
 		read: func(_ *loader, c *policy.Catalog, v value) { c.Kind = v.oneOf(policy.KindNames()...) }},
 	{key: "auth", doc: "The auth profile that holds the catalog's credentials.", schema: object{"type": "string"}, optional: true,
 		read: func(l *loader, c *policy.Catalog, v value) { c.Auth = v.reference("auth", l.profiles) }},
@@ -56,7 +56,7 @@ func (l *loader) readCatalog(v value) policy.Catalog {
 		case policy.CredentialShaped(m.key) || strings.HasPrefix(m.key, "auth."):
 			m.fault("this looks like a credential, and %s; move it there, and name the profile here with auth", onlyInAuth)
 		case policy.HoldsPassword(m.text):
-			m.fault("this holds a password or a token, and %s; take it out, and give the profile a password or the whole %s", onlyInAuth, m.key)
+			m.fault("this holds a password or a token, and %s; take it out, and put either a password or the whole %s in the profile", onlyInAuth, m.key)
 		default:
 			if text, ok := m.property(slices.Concat(keysOf(catalogFields), settingKeys())); ok {
 				c.Properties[m.key] = text
@@ -87,8 +87,8 @@ func (l *loader) readCatalog(v value) policy.Catalog {
 	return c
 }
 
-// property reads a catalog's or a profile's property. PyIceberg has more keys than icetender uses, so an unknown
-// one is only a warning, unless it is so near a known one that it is a slip.
+// property reads a catalog's or a profile's property. PyIceberg has more keys than icetender uses, so an unknown key is
+// only a warning, unless it looks like a typo of a known one.
 func (v value) property(known []string) (string, bool) {
 	if !slices.Contains(known, v.key) && !strings.HasPrefix(v.key, "header.") && !slices.Contains(otherKeys, v.key) {
 		if best, distance := nearest(v.key, known); distance <= 1 || distance == 2 && len(v.key) > 3 {
@@ -125,7 +125,8 @@ func (l *loader) readProfiles(c *policy.Config, v value) {
 // placeKeys say which catalog is meant, and where its files are.
 var placeKeys = []string{"uri", "warehouse", "name", "prefix", "glue.id", "glue.endpoint", "glue.region", "client.region", "s3.endpoint"}
 
-// checkRedirect refuses a policy's own profile if it would take the policy to another catalog than the one it names.
+// checkRedirect refuses a policy's own profile if it would point the policy at a different catalog from the one that it
+// is attached to.
 func (l *loader) checkRedirect(p policy.Policy, v value) {
 	if p.Auth == "" {
 		return

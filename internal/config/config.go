@@ -26,7 +26,7 @@ func Load(path string, specs []policy.Spec) (*policy.Config, []string, error) {
 	return Parse(path, data, specs)
 }
 
-// readFile reads no more than shows that a file is too large.
+// readFile reads at most one byte more than MaxSize, which is enough to show that a file is too large.
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -59,7 +59,7 @@ type loader struct {
 	config *policy.Config
 	// policyKeys let an option's reader notice a policy's key that is indented too far.
 	policyKeys []string
-	// These names are in the file's order, and include those whose definitions are at fault.
+	// These names are in the file's order, and include those whose definitions have faults.
 	catalogs, profiles, groups []string
 	// sources are where each of config.Policies is in the file.
 	sources []value
@@ -73,10 +73,10 @@ var topFields = []field[policy.Config]{
 				v.fault("expected 1, the only version that this icetender reads")
 			}
 		}},
-	{key: "auth", doc: "Profiles of credentials, by name. They are the only place for one.", optional: true, read: (*loader).readProfiles},
-	{key: "catalogs", doc: "Catalogs, by the name that starts their tables' names.", read: (*loader).readCatalogs},
+	{key: "auth", doc: "Profiles of credentials, by name. Credentials are allowed nowhere else in the file.", optional: true, read: (*loader).readProfiles},
+	{key: "catalogs", doc: "Catalogs, by name. A catalog's name is the first part of its tables' names.", read: (*loader).readCatalogs},
 	{key: "groups", doc: "Resource groups, by name: limits that policies share.", optional: true, read: (*loader).readGroups},
-	{key: "policies", doc: "What tables need, and when. For each type, the policy nearest to a table wins.", optional: true, read: (*loader).readPolicies},
+	{key: "policies", doc: "The maintenance that tables get, and when. For each type, the policy nearest to a table wins.", optional: true, read: (*loader).readPolicies},
 }
 
 func (l *loader) readTop(top value) {

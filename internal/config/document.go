@@ -55,10 +55,10 @@ func readDocument(data []byte, r *report) *node {
 	if err == nil {
 		root = onlyDocument(file, r)
 	}
-	// A tab or a no-break space is invisible, and what YAML makes of one is no help in finding it.
+	// A tab or a no-break space is invisible, and the parser's error does not help to find it.
 	if at := oddSpace.FindStringIndex(text); at != nil && (root == nil || !strings.Contains(text[at[0]:at[1]], "\t")) {
 		r.faults = nil
-		r.faultAt(1+strings.Count(text[:at[0]], "\n"), "", "a tab or a no-break space stands where YAML needs plain spaces")
+		r.faultAt(1+strings.Count(text[:at[0]], "\n"), "", "this line has a tab or a no-break space where YAML needs plain spaces")
 		return nil
 	}
 	if err != nil {

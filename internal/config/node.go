@@ -26,7 +26,7 @@ type node struct {
 	pairs []pair
 	// aliased is set on a value that some alias refers to.
 	aliased bool
-	// entries, bytes and depth are what it would come to with every alias written out.
+	// entries, bytes and depth measure the value as if every alias were written out.
 	entries, bytes, depth int
 }
 
@@ -97,7 +97,7 @@ func (b *builder) setText(n *node, text string) {
 	case strings.ContainsRune(text, '\uFFFD'):
 		b.faultAt(n.line, "", "this line is not UTF-8; save the file as UTF-8")
 	case strings.IndexAny(text, "“”‘’„") == 0:
-		b.faultAt(n.line, "", `YAML does not take typographic quotes for quotes: write " or '`)
+		b.faultAt(n.line, "", `YAML does not accept typographic quotes: write " or '`)
 	}
 }
 

@@ -47,7 +47,7 @@ func optionValue(option policy.Option, v value) (string, bool) {
 		return "", false
 	}
 	if policy.Reference.MatchString(text) {
-		v.fault("a reference is not resolved here; write the value")
+		v.fault("a ${…} reference is not resolved here; write the value itself")
 		return "", false
 	}
 	canonical, err := option.Canonical(text)
@@ -61,7 +61,7 @@ func (l *loader) unknownOption(spec policy.Spec, v value) {
 	var keys []string
 	for _, o := range spec.Options {
 		if keys = append(keys, o.Key); o.Property == v.key {
-			v.fault("this is the table's property; the option that overrides it is %q", o.Key)
+			v.fault("this is a table property; the option that overrides it is %q", o.Key)
 			return
 		}
 	}

@@ -21,7 +21,7 @@ var engines = []string{string(policy.Auto), string(policy.Native), string(policy
 
 // policyFields are read in this order, so type comes before all that depends on it.
 var policyFields = []field[policy.Policy]{
-	{key: "name", doc: "The policy's name in runs and messages. No two are alike.", schema: object{"type": []string{"string", "integer"}, "pattern": namePattern},
+	{key: "name", doc: "The policy's name in runs and messages. It must be unique.", schema: object{"type": []string{"string", "integer"}, "pattern": namePattern},
 		read: func(_ *loader, p *policy.Policy, v value) {
 			if text, ok := v.scalar(); ok {
 				v.checkName(text)
@@ -30,15 +30,15 @@ var policyFields = []field[policy.Policy]{
 		}},
 	{key: "type", doc: "The kind of maintenance.",
 		read: func(l *loader, p *policy.Policy, v value) { p.Type = v.oneOf(typeNames(l.specs)...) }},
-	{key: "attach", doc: "Catalogs, namespaces, tables, or globs on a table's name. Backticks quote a part with a dot.", schema: listSchema(1),
+	{key: "attach", doc: "The catalogs, namespaces, tables, or globs on a table's name, to which the policy applies. Put backticks around a part that contains a dot.", schema: listSchema(1),
 		read: func(l *loader, p *policy.Policy, v value) {
 			if p.Attach = l.patterns(v); v.kind == null || v.kind == list && len(v.items) == 0 {
 				v.fault("expected at least one catalog, namespace, table or glob")
 			}
 		}},
-	{key: "exclude", doc: "What attach leaves out. An excluded table does not fall through to a policy further out.", schema: listSchema(0), optional: true,
+	{key: "exclude", doc: "The tables to leave out of attach. An excluded table does not fall back to a policy that is attached further from it.", schema: listSchema(0), optional: true,
 		read: func(l *loader, p *policy.Policy, v value) { p.Exclude = l.patterns(v) }},
-	{key: "enabled", doc: "false switches the type off for what the policy is attached to.", schema: booleanSchema,
+	{key: "enabled", doc: "false switches this type of maintenance off for the tables that the policy is attached to.", schema: booleanSchema,
 		read: func(_ *loader, p *policy.Policy, v value) { p.Enabled = v.boolean() }},
 	{key: "commitTrigger", doc: "Run after commits to the table.", schema: booleanSchema,
 		read: func(l *loader, p *policy.Policy, v value) {
@@ -56,17 +56,17 @@ var policyFields = []field[policy.Policy]{
 		}},
 	{key: "timeZone", doc: "The IANA time zone of timeTrigger. The default is UTC.", schema: object{"type": "string"}, optional: true,
 		read: func(_ *loader, p *policy.Policy, v value) { p.TimeZone = v.zone() }},
-	{key: "minInterval", doc: "The least time between two triggers on a table, for each path. The default is 10m for commits and none for crons.",
+	{key: "minInterval", doc: "The least time between two triggered runs on a table, counted separately for commits and for crons. The default is 10m for commits and none for crons.",
 		schema: durationSchema, optional: true,
 		read: func(_ *loader, p *policy.Policy, v value) {
 			interval, _ := v.duration()
 			p.MinInterval = &interval
 		}},
-	{key: "engine", doc: "Where rewriting is done. auto takes Spark only for what is too large or unsupported natively.", schema: object{"enum": engines},
+	{key: "engine", doc: "Where rewriting is done. auto uses Spark only for work that is too large for the native engine, or that it does not support.", schema: object{"enum": engines},
 		read: func(_ *loader, p *policy.Policy, v value) { p.Engine = policy.Engine(v.oneOf(engines...)) }},
 	{key: "dryRun", doc: "Record the plans and change nothing.", schema: booleanSchema,
 		read: func(_ *loader, p *policy.Policy, v value) { p.DryRun = v.boolean() }},
-	{key: "batchSize", doc: "How many tables of one catalog share a job, for a type that batches.", schema: integerSchema(1, MaxBatchSize),
+	{key: "batchSize", doc: "How many tables of one catalog share a job, for a type that supports batches.", schema: integerSchema(1, MaxBatchSize),
 		read: func(l *loader, p *policy.Policy, v value) {
 			p.BatchSize = v.integer(1, MaxBatchSize)
 			if spec, ok := l.spec(p.Type); ok && p.BatchSize > 1 && !spec.Batches {

@@ -11,7 +11,7 @@ var settings = withAWS(map[string]string{
 	"uri":                         "A REST catalog's address, or a SQL catalog's database.",
 	"warehouse":                   "A REST catalog's warehouse name, or the folder or bucket that holds the tables.",
 	"name":                        "The catalog name in a SQL catalog's rows. The default is this catalog's key.",
-	"prefix":                      "A REST catalog's path prefix, if its server does not say.",
+	"prefix":                      "A REST catalog's path prefix, if its server does not supply one.",
 	"scope":                       "The OAuth2 scope.",
 	"audience":                    "The OAuth2 audience.",
 	"resource":                    "The OAuth2 resource.",
@@ -26,7 +26,7 @@ var settings = withAWS(map[string]string{
 	"glue.id":                     "The account id of the Glue catalog, if not the caller's.",
 	"glue.endpoint":               "Another address for Glue.",
 	"glue.skip-archive":           "Do not keep Glue's old table versions.",
-	"glue.max-retries":            "How often a call to Glue is tried.",
+	"glue.max-retries":            "How many times a call to Glue is tried.",
 	"s3.endpoint":                 "Another address for S3.",
 	"s3.anonymous":                "Reach S3 without credentials.",
 	"s3.force-virtual-addressing": "Put the bucket in the host name even with s3.endpoint.",
@@ -55,10 +55,10 @@ var credentials = withAWS(map[string]string{
 	"session-token":     "An AWS session token.",
 })
 
-// harmlessKeys are PyIceberg's own business. They are common in its files, and mean nothing here.
+// harmlessKeys matter only to PyIceberg. They are common in its files, and are ignored here.
 var harmlessKeys = []string{"py-io-impl", "init_catalog_tables", "echo", "pool_pre_ping", "s3.resolve-region", "glue.retry-mode"}
 
-// otherKeys are taken without comment: those, and older or Java's spellings that the catalogs read.
+// otherKeys are accepted without a warning: the harmless keys, and older or Java spellings that the catalogs read.
 var otherKeys = slices.Concat(harmlessKeys, []string{"rest.authorization-url", "jdbc.user", "jdbc.password"})
 
 // withAWS adds the keys that can be set for Glue, for S3, or with client for both.

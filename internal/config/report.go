@@ -11,6 +11,7 @@ import (
 	"github.com/agext/levenshtein"
 
 	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
 )
 
 // maxFaults is how many faults are reported before the rest are only counted.
@@ -69,7 +70,7 @@ func (r *report) err() error {
 	}
 	faults := byLine(r.faults)
 	if r.unreported > 0 {
-		faults = append(faults, Fault{File: r.file, Message: fmt.Sprintf("and %d more faults", r.unreported)})
+		faults = append(faults, Fault{File: r.file, Message: fmt.Sprintf("and %d more %s", r.unreported, units.Plural(r.unreported, "fault", "faults"))})
 	}
 	return faults
 }
@@ -89,8 +90,8 @@ func (r *report) suggest(typed string, valid []string) string {
 	return ""
 }
 
-// nearest ignores case and punctuation. A spelling that holds all of the other, as min-interval-ms does
-// minInterval, is never far from it.
+// nearest finds the valid spelling that is closest to what was typed, ignoring case and punctuation. If one contains
+// the other, as min-interval-ms contains minInterval, they count as close.
 func nearest(typed string, valid []string) (best string, distance int) {
 	a, distance := letters(typed), 1<<30
 	for _, candidate := range valid {
@@ -115,7 +116,8 @@ func letters(text string) string {
 	}, text[:min(len(text), MaxKeyLength)])
 }
 
-// shown is a key as a message may repeat it. With the space or the colon left out of "token: abc", the key holds the secret.
+// shown returns the part of a key that a message may repeat. If the space or the colon is left out of "token: abc", the
+// secret becomes part of the key.
 func shown(key string) string {
 	if word, _, more := strings.Cut(key, " "); more && policy.CredentialShaped(word) {
 		key = word + ":"

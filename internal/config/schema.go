@@ -10,8 +10,8 @@ import (
 
 type object = map[string]any
 
-// The schema describes each value's plain spelling. The loader takes more, such as yes for true,
-// and judges what a schema cannot, such as whether a cron parses.
+// The schema describes each value's usual spelling. The loader accepts more, such as yes for true, and checks what a
+// schema cannot, such as whether a cron parses.
 var (
 	booleanSchema  = object{"type": "boolean"}
 	durationSchema = object{"anyOf": []any{
@@ -145,7 +145,7 @@ func optionSchema(o policy.Option) object {
 	}
 	doc := o.Doc
 	if o.Property != "" {
-		doc += " Unset, it is the table's " + o.Property + "."
+		doc += " If it is not set, the table property " + o.Property + " is used."
 	}
 	if o.Default != "" {
 		doc += " Default: " + o.Display(o.Default) + "."

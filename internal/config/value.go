@@ -11,8 +11,8 @@ import (
 	"icetender/internal/model/units"
 )
 
-// value is a node at a place in the file. Its readers report what is wrong and return a zero value,
-// so that one pass finds every fault.
+// value is a node at a place in the file. Its readers report what is wrong and return a zero value, so that one reading
+// of the file finds every fault.
 type value struct {
 	*node
 	*report
@@ -162,7 +162,7 @@ func (v value) reference(section string, defined []string) string {
 	case !ok || slices.Contains(defined, text):
 		return text
 	case len(defined) == 0:
-		v.fault("expected a name from the top-level %s section, and there is none", section)
+		v.fault("expected a name from the top-level %s section, but that section defines none", section)
 	default:
 		v.fault("expected a name from the top-level %s section (%s)%s", section, some(defined), v.suggest(text, defined))
 	}
@@ -238,7 +238,8 @@ func (v value) unknown(valid []string) {
 	}
 }
 
-// require reports a missing key, unless one of the unknown keys is its misspelling, which is reported already.
+// require reports a missing key, unless one of the unknown keys is a misspelling of it, which has been reported
+// already.
 func (v value) require(key, expected string, unknown []value) {
 	present := slices.ContainsFunc(v.pairs, func(p pair) bool { return p.key == key })
 	if !present && !slices.ContainsFunc(unknown, func(u value) bool { return v.suggest(u.key, []string{key}) != "" }) {

@@ -1,7 +1,9 @@
-// Package control holds what the parts of the control plane share. Those parts are the packages below it: the
-// scheduler turns triggers into runs, a worker executes them, the supervisor closes them and looks after their Spark
-// jobs, and ops has the operator's commands. Every exported operation can be repeated safely, and the entrances
-// supply the loops.
+// Package control holds the settings and helpers that the parts of the control plane share. The parts are the packages
+// below it. The scheduler turns triggers into runs, a worker executes them, the supervisor closes them and looks after
+// their Spark jobs, and ops has the operator's commands.
+//
+// Their operations can be repeated safely. None of them loops: `icetender serve` and the Lambda functions call them
+// again and again.
 package control
 
 import (
@@ -14,12 +16,13 @@ import (
 
 // Settings are an installation's limits.
 type Settings struct {
-	// Lease is how long a native job keeps its table after its last heartbeat.
+	// Lease is how long a native job keeps its table locked after its last heartbeat.
 	Lease time.Duration
 	// Heartbeat is how often a job stores its progress and sees whether its lease needs renewing. With 0, only the
 	// job's own writes and fence checks renew the lease.
 	Heartbeat time.Duration
-	// NativeMaxBytes is the size past which engine auto hands a plan to Spark, or slices it. 0 sets no limit.
+	// NativeMaxBytes is the size past which engine auto hands a plan to Spark or, without Spark, does only part of it
+	// in one run. 0 sets no limit.
 	NativeMaxBytes int64
 	// MaxSparkJobs and MaxSparkVCPUs cap what runs at once.
 	MaxSparkJobs, MaxSparkVCPUs int
@@ -59,8 +62,8 @@ func Each[T any](limit int, items []T, do func(i int, item T) error) error {
 	return errors.Join(append(errs, group.Wait())...)
 }
 
-// NearDeadline returns a test for whether it is time to stop taking on work. That is when the margin is left,
-// or a fifth of the whole time if that is less.
+// NearDeadline returns a function that reports whether it is time to stop taking on work. That is when only the margin
+// is left before ctx's deadline, or a fifth of the whole time if that is less.
 func NearDeadline(ctx context.Context, margin time.Duration) func() bool {
 	deadline, ok := ctx.Deadline()
 	if !ok {

@@ -19,11 +19,11 @@ const (
 	Drifted   Outcome = "drifted"
 	Partial   Outcome = "partial"
 	Skipped   Outcome = "skipped"
-	// Failed is the outcome "failed". Failed is the run's state.
+	// Failed is a step's outcome. The run's state of the same name is run.Failed.
 	Failed Outcome = "failed"
 )
 
-// Reason says why: a code for programs, and a line with figures in it for people.
+// Reason says why something happened, as a code for programs and a line of text for people.
 type Reason struct {
 	Code string `json:"reasonCode"`
 	Text string `json:"reason"`
@@ -38,7 +38,7 @@ func Because(code, format string, args ...any) Reason {
 type Ending struct {
 	Outcome Outcome
 	Reason
-	// Unsupported marks a refusal of the native engine only: Spark may take the work.
+	// Unsupported is set if only the native engine refuses, so Spark may take the work.
 	Unsupported bool
 }
 
@@ -67,7 +67,8 @@ func CodeOf(err error) string {
 	return ""
 }
 
-// Gone reports whether a reason code means that the name is no Iceberg table's own.
+// Gone reports whether a reason code means that there is no Iceberg table to maintain under the name: it is missing, is
+// not an Iceberg table, or is only a link to one.
 func Gone(code string) bool {
 	return code == CodeTableMissing || code == CodeNotIceberg || code == CodeResourceLink
 }

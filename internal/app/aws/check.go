@@ -15,7 +15,7 @@ import (
 
 var secretReference = regexp.MustCompile(`\$\{secretsmanager:([^}#]*)`)
 
-// Check reports what no stack could resolve, and the secrets and roles that this stack's roles may not use.
+// Check reports whatever in cfg no stack could use, and the secrets and roles to which this stack has no access.
 func (s *Stack) Check(cfg *policy.Config) error {
 	faults := []error{cfg.CheckForStack()}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Catalogs)) {
@@ -28,7 +28,7 @@ func (s *Stack) Check(cfg *policy.Config) error {
 }
 
 func (s *Stack) check(where string, properties map[string]string) (faults []error) {
-	// A policy of the user's own may allow anything.
+	// The user's own IAM policy may allow anything, so nothing can be ruled out.
 	if s.CatalogPolicy != "" {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	"icetender/internal/engine/spark/emr"
 )
 
-// Limits are the stack's parameters as the control plane takes them.
+// Limits converts the stack's parameters to the control plane's settings.
 func (s Settings) Limits() control.Settings {
 	limits := control.DefaultSettings()
 	limits.NativeMaxBytes = s.NativeMaxBytes
@@ -29,7 +29,7 @@ func (s *Stack) Cluster() supervisor.Cluster {
 	})
 }
 
-// DataAccount owns the Glue catalogs that name no account: the data role's, or else the stack's.
+// DataAccount is the account of the Glue catalogs that name none. It is the data role's account, or else the stack's.
 func (s Settings) DataAccount() string {
 	if role, err := arn.Parse(s.DataRole); err == nil {
 		return role.AccountID

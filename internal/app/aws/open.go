@@ -38,7 +38,7 @@ func open(ctx context.Context, name string) (*Stack, error) {
 	refusal, refused := errors.AsType[smithy.APIError](err)
 	switch {
 	case refused && strings.Contains(refusal.ErrorMessage(), "does not exist"), err == nil && len(out.Stacks) == 0:
-		return nil, fmt.Errorf("there is none of that name in %s: check the Region and the account, or run `sam deploy` first", cfg.Region)
+		return nil, fmt.Errorf("there is no stack of that name in %s: check the Region and the account, or run `sam deploy` first", cfg.Region)
 	case refused:
 		return nil, fmt.Errorf("reading its outputs: %s: %s", refusal.ErrorCode(), refusal.ErrorMessage())
 	case err != nil:

@@ -50,7 +50,7 @@ const (
 	envName   = "ICETENDER_STACK_NAME"
 	envTable  = "ICETENDER_TABLE"
 	envBucket = "ICETENDER_BUCKET"
-	// envDataRole is also read by package storage.
+	// envDataRole is also read by package s3, as DataRoleEnv.
 	envDataRole  = "ICETENDER_DATA_ROLE_ARN"
 	envNativeMax = "ICETENDER_NATIVE_MAX_MIB"
 )

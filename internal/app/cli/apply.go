@@ -15,7 +15,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Use:   "apply",
 		Short: "Publish the configuration to a stack, or to a running serve",
 		Long: `Show how the configuration differs from the one in force, and publish it as the next
-version, all at once. Tasks that are already queued keep the policies they were built with.`,
+version, all at once. Work that is already queued keeps the policies that it was queued with.`,
 		Example: "  icetender apply --stack icetender --dry-run",
 		Args:    takes(0, 0),
 		RunE: does(func(ctx context.Context, _ []string) error {

@@ -38,7 +38,7 @@ func (l *liveLines) draw(lines []string) {
 	_, _ = io.WriteString(l.w, text+"\x1b[?7h")
 }
 
-// above lets print write lasting text where the live lines were. Calls take turns.
+// above erases the live lines and calls print, so that its text stays on the screen. Calls do not overlap.
 func (l *liveLines) above(print func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -46,7 +46,7 @@ func (l *liveLines) above(print func()) {
 	print()
 }
 
-// Write passes lasting text through, as a log's.
+// Write writes text that stays on the screen, such as a log's.
 func (l *liveLines) Write(text []byte) (n int, err error) {
 	l.above(func() { n, err = l.w.Write(text) })
 	return n, err
@@ -85,7 +85,7 @@ func activity(r run.Run) string {
 	}
 	text := r.Steps[progress.Step].Type + ": " + progress.Phase
 	if files := fraction(progress.Files, units.Number[int64]); files != "" {
-		text += " " + files + " files"
+		text += " " + files + " " + units.Plural(cmp.Or(progress.Files.Total, progress.Files.Done), "file", "files")
 	}
 	if bytes := fraction(progress.Bytes, units.FormatSize); bytes != "" {
 		text += ", " + bytes

@@ -10,8 +10,8 @@ func (a *app) cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "cancel RUN",
 		Short: "Stop a run",
-		Long: `Stop a run. One that has no job yet ends at once. A running one stops before its next
-commit or delete, and its Spark job is cancelled. What it has committed stays.`,
+		Long: `Stop a run. A run that has not started work ends at once. Otherwise it stops before its
+next commit or delete, and its Spark job is cancelled. What it has committed stays.`,
 		Args:              takes(1, 1),
 		ValidArgsFunction: a.completeRuns,
 		RunE: a.inPlace(func(ctx context.Context, at *place, args []string) error {

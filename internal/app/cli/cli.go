@@ -39,7 +39,7 @@ func exitWith(code int) error {
 	return exit{code: code}
 }
 
-// misuse marks wrong usage or configuration.
+// misuse makes an error for wrong usage or a wrong configuration.
 func misuse(format string, args ...any) error { return exit{exitUsage, fmt.Errorf(format, args...)} }
 
 // app is what every command shares: the global flags and the streams.
@@ -78,8 +78,8 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	return ending.code
 }
 
-// does makes a command's action. Its errors are failures unless they say otherwise, which sets them
-// apart from cobra's own: those are all wrong usage.
+// does makes a command's action. Unless an error carries its own exit code, it gets exitFailed. That sets it apart from
+// cobra's own errors, which all mean wrong usage.
 func does(action func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		err := action(command.Context(), args)
@@ -150,8 +150,8 @@ Try 'icetender demo', then 'icetender init'.`,
 	}
 	group("Set up", a.demoCommand(), a.initCommand(), a.importCommand(), a.validateCommand(), a.doctorCommand(), a.applyCommand())
 	group("Maintain", a.runCommand(), a.serveCommand())
-	group("Look", a.inspectCommand(), a.explainCommand(), a.runsCommand(), a.showCommand(), a.uiCommand())
-	group("Steer", a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.releaseCommand())
+	group("Inspect", a.inspectCommand(), a.explainCommand(), a.runsCommand(), a.showCommand(), a.uiCommand())
+	group("Control", a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.releaseCommand())
 	root.AddCommand(a.sparkJobCommand())
 	return root
 }

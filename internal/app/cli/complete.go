@@ -11,7 +11,8 @@ import (
 	"icetender/internal/maintenance/runner"
 )
 
-// addCompletion adds cobra's command, which left to itself takes a misspelt shell for a call for help.
+// addCompletion adds cobra's completion command, and makes a misspelt shell an error. By default cobra would print the
+// help and succeed.
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
@@ -70,7 +71,7 @@ func (a *app) completePolicies(*cobra.Command, []string, string) ([]string, cobr
 	return offer(names)
 }
 
-// peek reads a local state that is there already. A completion makes none, and has no way to tell of an error.
+// peek reads the local state if it already exists. Completion must not create one, and has no way to report an error.
 func (a *app) peek(command *cobra.Command, read func(*place) error) {
 	folder, _ := a.stateFolder()
 	if _, err := os.Stat(folder); err == nil && a.stackName == "" {
@@ -80,6 +81,6 @@ func (a *app) peek(command *cobra.Command, read func(*place) error) {
 
 func offer(words []string) ([]string, cobra.ShellCompDirective) {
 	slices.Sort(words)
-	words = slices.DeleteFunc(slices.Compact(words), func(word string) bool { return strings.ContainsFunc(word, steers) })
+	words = slices.DeleteFunc(slices.Compact(words), func(word string) bool { return strings.ContainsFunc(word, isControl) })
 	return words, cobra.ShellCompDirectiveNoFileComp
 }

@@ -37,7 +37,7 @@ func (a *app) demoCommand() *cobra.Command {
 			}
 			a.configPath = filepath.Join(dir, "icetender.yaml")
 			if keep {
-				defer a.err.line("The demo is kept. Try: cd %s && icetender runs", dir)
+				defer a.err.line("The demo's folder was kept. Try: cd %s && icetender runs", dir)
 			} else {
 				defer os.RemoveAll(dir)
 			}
@@ -49,7 +49,7 @@ func (a *app) demoCommand() *cobra.Command {
 }
 
 func (a *app) demo(ctx context.Context, dir string) error {
-	a.err.line("Writing a table as a streaming job would: %d commits, each with a small file for %d partitions.", demoCommits, len(demo.Regions))
+	a.err.line("Writing a table as a streaming job would: %d commits, each with one small file in each of %d partitions.", demoCommits, len(demo.Regions))
 	if err := errors.Join(demo.Build(ctx, dir, demoTable, demoCommits), create(a.configPath, []byte(demo.Config(dir)), false)); err != nil {
 		return fmt.Errorf("building the demo's table: %w", err)
 	}

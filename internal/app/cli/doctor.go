@@ -20,7 +20,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check access to each catalog, and look for what would get in the way",
 		Long: `Check that each catalog can be reached and its files read, written and deleted, and look
 for what would get in the way. It writes one small file to each bucket or disk, and deletes it.
-The checks use your credentials, also with --stack.`,
+The checks use your own credentials, even with --stack.`,
 		Args: takes(0, 0),
 		RunE: does(func(ctx context.Context, _ []string) error {
 			cfg, err := a.configInForce(ctx)

@@ -45,13 +45,13 @@ func (a *app) explainCommand() *cobra.Command {
 
 func (p *printer) printStanding(x ops.Explanation) {
 	p.line("%s", x.Table)
-	slots, lastRun, lastTrigger := "free", "none", "none"
+	lock, lastRun, lastTrigger := "none", "none", "none"
 	if x.Open != nil {
-		var holders []string
+		var policies []string
 		for _, step := range x.Open.Steps {
-			holders = append(holders, step.Policy)
+			policies = append(policies, step.Policy)
 		}
-		slots = fmt.Sprintf("held by run %s (%s) for %s", x.Open.ID, x.Open.State, strings.Join(holders, ", "))
+		lock = fmt.Sprintf("locked by run %s (%s) for %s", x.Open.ID, x.Open.State, strings.Join(policies, ", "))
 	}
 	if r := x.LastRun; r != nil {
 		if lastRun = fmt.Sprintf("%s %s, %s", r.ID, r.State, moment(r.StartedAt)); r.Error != nil {
@@ -61,7 +61,7 @@ func (p *printer) printStanding(x ops.Explanation) {
 	if note := x.LastTrigger; note != nil {
 		lastTrigger = fmt.Sprintf("%s, %s: %s", note.Trigger, moment(note.At), note.Text)
 	}
-	facts := []string{"slots", slots, "last trigger", lastTrigger, "last run", lastRun}
+	facts := []string{"lock", lock, "last trigger", lastTrigger, "last run", lastRun}
 	if x.Failures > 0 {
 		facts = append(facts, "failures", units.Number(x.Failures)+" in a row")
 	}
@@ -92,7 +92,7 @@ func (p *printer) printType(x ops.TypeExplained) {
 	}
 	passOver("  policy %s switches the type off on %s", x.Disabled)
 	passOver("  policy %s excludes %s", x.Excluded)
-	passOver("  policy %s, on %s, is shadowed", x.Shadowed)
+	passOver("  policy %s, on %s, is overridden by a policy nearer to the table", x.Shadowed)
 }
 
 func (p *printer) printPolicy(x ops.PolicyExplained) {
@@ -113,16 +113,16 @@ func (p *printer) printPolicy(x ops.PolicyExplained) {
 	if x.NextDue != nil {
 		facts = append(facts, "next due", moment(*x.NextDue))
 	}
-	for _, path := range []run.Trigger{run.OnCommit, run.OnCron} {
-		if until, cooling := x.Cooldowns[path]; cooling {
-			facts = append(facts, string(path)+" cooldown", "until "+moment(until))
+	for _, trigger := range []run.Trigger{run.OnCommit, run.OnCron} {
+		if until, cooling := x.Cooldowns[trigger]; cooling {
+			facts = append(facts, "minInterval", fmt.Sprintf("no %s-triggered run until %s", trigger, moment(until)))
 		}
 	}
 	for _, mark := range x.Marks {
-		facts = append(facts, "waiting", fmt.Sprintf("a %s trigger, since %s", mark.Trigger, moment(mark.Since)))
+		facts = append(facts, "pending trigger", fmt.Sprintf("%s, since %s", mark.Trigger, moment(mark.Since)))
 	}
 	if x.Held != nil {
-		facts = append(facts, "held", x.Held.Text)
+		facts = append(facts, "cannot start", x.Held.Text)
 	}
 	for _, option := range x.Options {
 		facts = append(facts, option.Key, fmt.Sprintf("%s (%s)", option.Value, strings.TrimSpace(string(option.Source)+" "+option.Property)))

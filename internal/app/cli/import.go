@@ -57,17 +57,17 @@ A FILE of - is stdin.`,
 		}),
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.From, "from", "", "the files' `format`: "+strings.Join(importer.Formats, ", ")+" (default: told from their content)")
+	flags.StringVar(&options.From, "from", "", "the files' `format`: "+strings.Join(importer.Formats, ", ")+" (default: detected from their content)")
 	flags.StringVar(&options.Catalog, "catalog", "", "the catalog's `name` in the new configuration")
 	flags.StringVar(&options.URI, "uri", "", "the REST catalog's `address`")
-	flags.StringArrayVar(&options.Attach, "attach", nil, "a `pattern` for the policies whose source names no target; may be repeated")
+	flags.StringArrayVar(&options.Attach, "attach", nil, "attach policies to this `pattern` if their source does not say where they apply; may be repeated")
 	flags.StringVarP(&output, "output", "o", "", "write to this `file`, not to stdout")
 	flags.BoolVar(&force, "force", false, "overwrite the output file if it is there")
 	_ = command.RegisterFlagCompletionFunc("from", cobra.FixedCompletions(importer.Formats, cobra.ShellCompDirectiveNoFileComp))
 	return command
 }
 
-// readInput reads just past the importer's limit, so that it can refuse.
+// readInput reads at most one byte more than the importer's limit, which is enough for it to refuse a larger file.
 func (a *app) readInput(path string) ([]byte, error) {
 	from := a.stdin
 	if path != "-" {

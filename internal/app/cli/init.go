@@ -52,8 +52,8 @@ folder or this one), its catalogs are carried over. Its secrets are not copied.`
 		}),
 	}
 	command.Flags().StringVar(&from, "from-pyiceberg", "", "start from this PyIceberg configuration `file`")
-	command.Flags().BoolVar(&blank, "blank", false, "start from the example, whatever PyIceberg configuration there is")
-	command.Flags().BoolVar(&force, "force", false, "overwrite a configuration that is there")
+	command.Flags().BoolVar(&blank, "blank", false, "start from the example, even if there is a PyIceberg configuration")
+	command.Flags().BoolVar(&force, "force", false, "overwrite an existing configuration")
 	command.MarkFlagsMutuallyExclusive("from-pyiceberg", "blank")
 	return command
 }

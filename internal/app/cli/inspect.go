@@ -23,9 +23,10 @@ const inspectParallel = 8
 func (a *app) inspectCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "inspect NAME...",
-		Short: "Print tables' health, and what each type would recommend",
-		Long: `Print the health of the named catalogs, namespaces or tables, and what each type would
-recommend. A type with no policy uses its defaults. Nothing is changed or stored.`,
+		Short: "Print tables' health, and the maintenance that they need",
+		Long: `Print the health of the named catalogs, namespaces or tables, and what each type of
+maintenance would do to them. A type that has no policy is judged with its default options.
+Nothing is changed or stored.`,
 		Args:              takes(1, many),
 		ValidArgsFunction: a.completeNames,
 		RunE:              does(a.inspect),

@@ -26,19 +26,20 @@ const (
 	lookEvery = time.Second
 )
 
-// fewTables is the most for which a round tells of each that needed nothing.
+// fewTables is the most tables for which a pass also prints the runs that needed nothing.
 const fewTables = 10
 
-// problem is a failure that no run holds: a catalog that could not be listed, a state that could not be written.
+// problem is a failure that belongs to no run, such as a catalog that could not be listed or a state that could not be
+// written.
 type problem struct {
 	Name  string `json:"name"`
 	Error string `json:"error"`
 }
 
-// maintenanceRound is one pass over tables, and what has come of it so far.
-type maintenanceRound struct {
+// pass is the runs of one `icetender run`, and what has come of them so far.
+type pass struct {
 	*app
-	// brief leaves the tables that needed nothing to the tally.
+	// brief leaves the tables that needed nothing out of the output, except for the tally.
 	brief     bool
 	mu        sync.Mutex
 	open      map[string]run.Run
@@ -47,10 +48,10 @@ type maintenanceRound struct {
 	unstarted int
 }
 
-// maintain carries out the orders, several at once, and prints each run as it ends. One's failure does
-// not stop the others. Once ctx ends, open runs are cancelled and no more are started.
-func (a *app) maintain(ctx context.Context, at *place, orders []ops.Order, workers local.Workers) *maintenanceRound {
-	m := &maintenanceRound{app: a, brief: len(orders) > fewTables && !a.verbose, open: map[string]run.Run{}}
+// maintain carries out the orders, several at once, and prints each run as it ends. One table's failure does not stop
+// the others. Once ctx ends, open runs are cancelled and no more are started.
+func (a *app) maintain(ctx context.Context, at *place, orders []ops.Order, workers local.Workers) *pass {
+	m := &pass{app: a, brief: len(orders) > fewTables && !a.verbose, open: map[string]run.Run{}}
 	if at.local != nil {
 		at.session = at.local.Start(ctx, workers, m.progressed)
 		defer at.session.Close()
@@ -76,8 +77,9 @@ func (a *app) maintain(ctx context.Context, at *place, orders []ops.Order, worke
 }
 
 // carryOut claims a table, and sees its run to the end.
-func (m *maintenanceRound) carryOut(ctx context.Context, at *place, order ops.Order) (*run.Run, error) {
-	// A claim is never abandoned halfway: it might have landed, and nothing would release it.
+func (m *pass) carryOut(ctx context.Context, at *place, order ops.Order) (*run.Run, error) {
+	// An interrupt must not cut a claim short, because it might have been written, and nothing would then unlock the
+	// table.
 	detached := context.WithoutCancel(ctx)
 	claimed, err := at.Claim(detached, at.config, order)
 	if err != nil || claimed == nil {
@@ -126,7 +128,7 @@ func follow(ctx context.Context, at *place, r run.Run, seen func(run.Run)) (run.
 	return r, nil
 }
 
-func (m *maintenanceRound) seen(r run.Run) {
+func (m *pass) seen(r run.Run) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// A worker in this process reports progress before the store has it.
@@ -136,7 +138,7 @@ func (m *maintenanceRound) seen(r run.Run) {
 	m.open[r.Table.String()] = r
 }
 
-func (m *maintenanceRound) progressed(table name.Table, progress run.Progress) {
+func (m *pass) progressed(table name.Table, progress run.Progress) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r, open := m.open[table.String()]; open {
@@ -145,14 +147,14 @@ func (m *maintenanceRound) progressed(table name.Table, progress run.Progress) {
 	}
 }
 
-// ended gets no run and no error for an order that came after the interrupt.
-func (m *maintenanceRound) ended(table name.Table, r *run.Run, err error) {
+// ended records and prints the result of one order. An order that came after the interrupt has no run and no error.
+func (m *pass) ended(table name.Table, r *run.Run, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.open, table.String())
 	if r != nil {
 		m.runs = append(m.runs, *r)
-		if !m.json && hasSteps(*r) && !m.passesOver(*r) {
+		if !m.json && hasSteps(*r) && !m.omits(*r) {
 			m.live.above(func() { m.out.printRun(*r) })
 		}
 	}
@@ -171,7 +173,7 @@ func (m *maintenanceRound) ended(table name.Table, r *run.Run, err error) {
 	}
 }
 
-func (m *maintenanceRound) passesOver(r run.Run) bool { return m.brief && verdict(r) == neededNothing }
+func (m *pass) omits(r run.Run) bool { return m.brief && verdict(r) == neededNothing }
 
 // hasSteps is false for a run that failed at its first step, whose error says all there is.
 func hasSteps(r run.Run) bool { return r.State != run.Failed || r.Steps[0].Outcome != outcome.Failed }
@@ -185,7 +187,7 @@ func about(table name.Table, message string) string {
 }
 
 // drawBars keeps the open runs drawn until the function that it returns is called.
-func (m *maintenanceRound) drawBars(total int) (stop func()) {
+func (m *pass) drawBars(total int) (stop func()) {
 	if !m.live.visible() {
 		return func() {}
 	}
@@ -208,7 +210,7 @@ func (m *maintenanceRound) drawBars(total int) (stop func()) {
 	}
 }
 
-func (m *maintenanceRound) bars(total int) (lines []string) {
+func (m *pass) bars(total int) (lines []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	tables := slices.Sorted(maps.Keys(m.open))

@@ -8,7 +8,7 @@ import (
 	"icetender/internal/control/state"
 )
 
-// maxNote keeps small the record of pauses, which every step reads.
+// maxNote keeps the record of pauses small, because every step reads it.
 const maxNote = 200
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -16,9 +16,9 @@ func (a *app) pauseCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "pause [TABLE]",
 		Short: "Stop work on a table, a policy or everything",
-		Long: `Stop work on a table, on a policy, on a policy for one table or, with neither, on everything.
-Queued tasks do not start, and running ones stop before their next commit or delete.
-Triggers are remembered, and have their turn after 'resume'.`,
+		Long: `Stop work on a table, on a policy, or on one policy for one table. With no arguments, stop all work.
+Queued work does not start, and running steps stop before their next commit or delete.
+Triggers stay pending, and start their runs after 'resume'.`,
 		Example: `  icetender pause lake.sales.orders --note "backfill until Friday"
   icetender pause --policy expire-nightly
   icetender pause`,
@@ -42,7 +42,7 @@ Triggers are remembered, and have their turn after 'resume'.`,
 				if named, _ := table(cfg, args[0]); cfg.Catalogs[named.Catalog].Kind == "" {
 					return misuse("no catalog is named %q", named.Catalog)
 				} else if health, err := at.State.Health(ctx, named); err == nil && health.LastRun.ID == "" {
-					a.warn("%s has finished no run here; check its spelling", named)
+					a.warn("no run has finished on %s yet; check its spelling", named)
 				}
 			}
 		}

@@ -40,8 +40,8 @@ type place struct {
 	catalogs *catalog.Pool
 	// session has the workers of a local `run`.
 	session *local.Session
-	// config is in force here: the file's for a local state, the applied one for a stack.
-	// It is set for commands made with configured.
+	// config is the configuration in force: the file for a local state, or the applied version for a stack. It is set
+	// only for commands that are made with configured.
 	config *policy.Config
 }
 
@@ -57,13 +57,13 @@ func (a *app) inPlace(do action) func(*cobra.Command, []string) error {
 	})
 }
 
-// closeAbandoned keeps the run of a killed process from showing as open. A stack's reconcile does that there.
+// closeAbandoned keeps the run of a killed process from showing as open. On a stack, reconcile does this.
 func (at *place) closeAbandoned(ctx context.Context) {
 	if at.local == nil {
 		return
 	}
 	if err := at.local.CloseAbandoned(ctx); err != nil {
-		at.Log.WarnContext(ctx, "runs of stopped processes may show as open", "error", err)
+		at.Log.WarnContext(ctx, "runs whose process has stopped may still show as in progress", "error", err)
 	}
 }
 
@@ -83,7 +83,7 @@ func (a *app) configure(ctx context.Context, args []string, do action) error {
 	})
 }
 
-// open lends the state to use, and closes it after use has returned.
+// open opens the state, calls use with it, and closes it.
 func (a *app) open(ctx context.Context, use func(*place) error) (err error) {
 	at := &place{catalogs: &catalog.Pool{}, Log: a.log()}
 	if a.stackName != "" {
@@ -114,7 +114,7 @@ func newInspector(catalogs *catalog.Pool, archive maintenance.Archive) *ops.Insp
 	return ops.NewInspector(catalogs, runner.New(catalogs, archive, spark.NoDriver{}))
 }
 
-// archiveIfAny is that of the state, for a command that only reads it and must not make one.
+// archiveIfAny returns the state's archive without opening the state, for a command that must not create one.
 func (a *app) archiveIfAny() maintenance.Archive {
 	if a.stack != nil {
 		return drivers.NewArchive(a.stack.Archive())
@@ -216,8 +216,8 @@ func (a *app) configInForce(ctx context.Context) (*policy.Config, error) {
 	return cfg, nil
 }
 
-// known is the configuration in force if one can be had, and otherwise an empty one. History and
-// control must work while the file is broken.
+// known returns the configuration in force if it can be read, and otherwise an empty one. Commands such as runs and
+// pause must work while the file is broken.
 func (a *app) known(ctx context.Context, at *place) *policy.Config {
 	if at.local != nil {
 		if cfg, _, err := a.readConfig(); err == nil {

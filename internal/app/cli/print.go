@@ -38,15 +38,15 @@ func terminalWidth(w io.Writer) int {
 	return max(width, 0)
 }
 
-// steers reports whether a terminal would act on r, or reorder the text around it.
-func steers(r rune) bool {
+// isControl reports whether a terminal would act on r, or reorder the text around it.
+func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 func plain(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if steers(r) {
+		if isControl(r) {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			out.WriteRune(r)
@@ -81,13 +81,13 @@ func (p *printer) json(value any) error {
 	return err
 }
 
-// jsonWriter escapes the control characters that JSON does not: it stops at the first 32.
+// jsonWriter escapes the control characters that package json leaves alone, since it escapes only the first 32.
 type jsonWriter struct{ w io.Writer }
 
 func (j jsonWriter) Write(text []byte) (int, error) {
 	var out bytes.Buffer
 	for _, r := range string(text) {
-		if r > '~' && steers(r) {
+		if r > '~' && isControl(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
@@ -97,7 +97,7 @@ func (j jsonWriter) Write(text []byte) (int, error) {
 	return len(text), err
 }
 
-// moment is a time in the user's zone, and how far off it is. The zero time is "".
+// moment formats a time in the user's zone, with how long ago or ahead it is. The zero time is "".
 func moment(t time.Time) string {
 	if t.IsZero() {
 		return ""

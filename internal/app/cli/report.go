@@ -25,7 +25,7 @@ func listOf(runs []run.Run) runList {
 	return list
 }
 
-// printRun is one finished run: a line for each step.
+// printRun prints a finished run, with a line for each step.
 func (p *printer) printRun(r run.Run) {
 	p.line("%s  (%s, %s)", r.Table, r.ID, took(r))
 	var rows [][]string
@@ -83,7 +83,7 @@ func (p *printer) printBeforeAndAfter(runs []run.Run) {
 	}
 }
 
-// changes are the data files, delete files, manifests, snapshots and size.
+// changes formats the change in data files, delete files, manifests, snapshots and size, in that order.
 func changes(before, after *sample.Counts) []string {
 	return []string{
 		change(before.DataFiles, after.DataFiles, units.Number[int64]), change(before.DeleteFiles, after.DeleteFiles, units.Number[int64]),
@@ -139,7 +139,7 @@ func took(r run.Run) string {
 	return units.FormatDuration(max(0, end.Sub(r.StartedAt)))
 }
 
-// gist is a run's news in a few words.
+// gist says in a few words what a run did or is doing.
 func gist(r run.Run) string {
 	if r.State.Open() {
 		return activity(r)

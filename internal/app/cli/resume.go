@@ -2,8 +2,11 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
+
+	"icetender/internal/control/state"
 )
 
 func (a *app) resumeCommand() *cobra.Command {
@@ -11,7 +14,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		Use:   "resume [TABLE]",
 		Short: "Lift a pause, or unpark a table",
 		Long: `Lift the pause that 'pause' set with the same arguments, and list those that remain.
-Resuming a table also unparks it.`,
+Resuming a table also unparks it: it restarts maintenance that stopped after failures.`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: a.completeNames,
 	}
@@ -28,7 +31,10 @@ Resuming a table also unparks it.`,
 			return a.out.json(resumed)
 		case resumed.Lifted:
 			a.out.line("Resumed %s.", target)
-		case !resumed.Unparked:
+		case resumed.Unparked:
+		case slices.ContainsFunc(resumed.Remaining, func(p state.Pause) bool { return overlap(p.Target, target) }):
+			a.out.line("Nothing was resumed. To lift a pause below, give 'resume' the same table and --policy that 'pause' was given.")
+		default:
 			a.out.line("There was no pause on %s.", target)
 		}
 		if resumed.Unparked {
@@ -45,4 +51,10 @@ Resuming a table also unparks it.`,
 	command.Flags().String("policy", "", "resume the policy of this `name`")
 	_ = command.RegisterFlagCompletionFunc("policy", a.completePolicies)
 	return command
+}
+
+// overlap reports whether two targets have some work in common.
+func overlap(a, b state.Target) bool {
+	meet := func(x, y string) bool { return x == "" || y == "" || x == y }
+	return meet(a.Table, b.Table) && meet(a.Policy, b.Policy)
 }

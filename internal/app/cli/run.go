@@ -33,7 +33,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run [NAME...]",
 		Short: "Maintain tables now",
 		Long: `Maintain the named catalogs, namespaces or tables now, whatever their triggers and
-cooldowns. With no name, maintain every table that a policy is attached to.
+minInterval. With no name, maintain every table that a policy is attached to.
 With --stack, the stack's workers do it, under the applied configuration.
 
 Exit code: 0 all is well, 1 a table failed, 2 wrong usage or configuration,
@@ -128,8 +128,8 @@ func (a *app) find(ctx context.Context, c *ops.Inspector, cfg *policy.Config, na
 	return found, nil
 }
 
-// unlisted tells of a catalog that could not be listed, unless a table's run has told of the same.
-func (m *maintenanceRound) unlisted(catalog string, err error) {
+// unlisted reports a catalog that could not be listed, unless a table's run has already reported the same error.
+func (m *pass) unlisted(catalog string, err error) {
 	m.problems = append(m.problems, problem{catalog, err.Error()})
 	if !slices.ContainsFunc(m.runs, func(r run.Run) bool {
 		return r.Table.Catalog == catalog && r.State == run.Failed && r.Failure().Code == outcome.CodeOf(err)
@@ -138,11 +138,11 @@ func (m *maintenanceRound) unlisted(catalog string, err error) {
 	}
 }
 
-// conclude prints the round's result, and gives its exit code.
-func (m *maintenanceRound) conclude(took time.Duration, dryRun bool) error {
+// conclude prints the result of the pass, and gives its exit code.
+func (m *pass) conclude(took time.Duration, dryRun bool) error {
 	code := run.ExitCode(m.runs...)
 	if m.unstarted > 0 {
-		m.complain("interrupted: %s not started", units.Count(m.unstarted, "table"))
+		m.complain("interrupted: %s %s not started", units.Count(m.unstarted, "table"), units.Plural(m.unstarted, "was", "were"))
 		if code == exitOK {
 			code = exitUndone
 		}
@@ -162,12 +162,12 @@ func (m *maintenanceRound) conclude(took time.Duration, dryRun bool) error {
 	case len(m.runs) == 0 && code == exitOK:
 		m.out.line("No table to maintain.")
 	case slices.ContainsFunc(m.runs, hasSteps):
-		m.out.printBeforeAndAfter(slices.DeleteFunc(slices.Clone(m.runs), m.passesOver))
+		m.out.printBeforeAndAfter(slices.DeleteFunc(slices.Clone(m.runs), m.omits))
 		m.out.line("%s, in %s.", tally(m.runs), units.FormatDuration(took))
 		if dryRun {
 			m.out.printDryRun(m.runs)
 		} else if slices.ContainsFunc(m.runs, func(r run.Run) bool { return r.Ended(outcome.Planned) }) {
-			m.out.line("What is only planned belongs to a policy with dryRun: true. 'icetender show RUN' has the plans.")
+			m.out.line("Steps that ended as planned changed nothing, because their policy has dryRun: true. 'icetender show RUN' has the plans.")
 		}
 	}
 	return exitWith(code)

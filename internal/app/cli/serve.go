@@ -26,11 +26,12 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: `Run crons, polls, the webhook and the dashboard in one process, on a local state.
 The configuration is applied at the start; 'icetender apply' changes it without a restart.
 
-The webhook's secret is ` + secretVariable + `. Off loopback, the dashboard needs ` + web.TokenVariable + `.`,
+Set ` + secretVariable + ` to the webhook's secret. To reach the dashboard from other
+machines, set ` + web.TokenVariable + `.`,
 		Args: takes(0, 0),
 		RunE: does(func(ctx context.Context, args []string) error {
 			if a.stackName != "" {
-				return misuse("a stack serves itself; 'icetender ui --stack %s' shows its dashboard", a.stackName)
+				return misuse("serve does not take --stack, because a stack is already running on AWS; 'icetender ui --stack %s' shows its dashboard", a.stackName)
 			}
 			a.verbose = true
 			return a.configure(ctx, args, func(ctx context.Context, at *place, _ []string) error {
@@ -39,7 +40,7 @@ The webhook's secret is ` + secretVariable + `. Off loopback, the dashboard need
 		}),
 	}
 	command.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "the `address` to listen on")
-	options.addFlags(command, 4, "the `number` of workers for commits, and as many for crons")
+	options.addFlags(command, 4, "the `number` of workers for commit triggers; cron triggers get the same number")
 	return command
 }
 
@@ -48,7 +49,7 @@ func (a *app) serve(ctx context.Context, at *place, address string, options work
 	if err != nil {
 		return err
 	}
-	// The port comes first: a second serve that cannot have it must not change the first one's configuration.
+	// The port is opened first, so that a second serve fails before it changes the first one's configuration.
 	listener, err := a.listen(ctx, address)
 	if err != nil {
 		return err

@@ -49,7 +49,8 @@ With --watch, follow the run to its end first, and exit with the code that 'run'
 	return command
 }
 
-// watch draws a bar on a terminal, and elsewhere writes a line whenever there is news.
+// watch follows a run. On a terminal it draws a bar, and elsewhere it writes a line whenever the run's activity
+// changes.
 func (a *app) watch(ctx context.Context, at *place, r run.Run) (run.Run, error) {
 	defer a.live.clear()
 	last := ""

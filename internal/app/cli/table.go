@@ -6,10 +6,10 @@ import (
 	"unicode/utf8"
 )
 
-// narrowest is the least room in which a column is wrapped. With less, the terminal's own wrapping reads better.
+// narrowest is the smallest width at which a column is wrapped. Below it, the terminal's own wrapping reads better.
 const narrowest = 30
 
-// colors are by word, so that no user's text can choose its own escape sequence.
+// colors are looked up by whole word, so that text from outside can never choose an escape sequence.
 var colors = map[string]string{
 	"done": "32", "succeeded": "32", "ok": "32", "planned": "36", "recommended": "36", "running": "36", "not-needed": "2",
 	"refused": "33", "drifted": "33", "partial": "33", "skipped": "33", "cancelled": "33", "warning": "33",

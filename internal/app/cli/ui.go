@@ -17,8 +17,8 @@ func (a *app) uiCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "ui",
 		Short: "Serve the read-only dashboard",
-		Long: `Serve the read-only dashboard over a local state or a stack. To listen anywhere
-but on loopback, set ` + web.TokenVariable + `.`,
+		Long: `Serve the read-only dashboard for a local state or a stack. To listen on any address
+other than localhost, set ` + web.TokenVariable + `.`,
 		Args: takes(0, 0),
 		RunE: a.inPlace(func(ctx context.Context, at *place, _ []string) error {
 			if err := web.CheckListen(address, os.Getenv(web.TokenVariable)); err != nil {
@@ -39,7 +39,7 @@ func dashboard(at *place) http.Handler {
 	return web.New(at.State, web.Options{Token: os.Getenv(web.TokenVariable), Source: at.name})
 }
 
-// listen prints where it listens, which a port of 0 leaves to the system.
+// listen opens the address and prints it, since with port 0 the system chooses the port.
 func (a *app) listen(ctx context.Context, address string) (net.Listener, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, misuse("--listen takes a host and a port, such as 127.0.0.1:8080: %w", err)

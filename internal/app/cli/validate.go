@@ -16,7 +16,7 @@ func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the configuration",
-		Long: `Check the configuration, without reaching any catalog. With --stack, also check that
+		Long: `Check the configuration, without connecting to any catalog. With --stack, also check that
 the stack could use it. 'icetender doctor' checks access.`,
 		Args: takes(0, 0),
 		RunE: does(func(ctx context.Context, _ []string) error {

@@ -12,11 +12,11 @@ import (
 	"icetender/internal/model/units"
 )
 
-// sparkThreshold is auto's default where there is a local Spark. On the same cores Spark is
-// no faster, so only a plan that would hold a worker for very long goes to it.
+// sparkThreshold is the default of --native-max-bytes where there is a local Spark. On the same cores Spark is no
+// faster, so it gets only the plans that would keep a worker busy for very long.
 const sparkThreshold = 64 << 30
 
-// workerOptions are the flags of the commands that work runs in this process.
+// workerOptions are the flags of the commands that execute runs in this process.
 type workerOptions struct {
 	parallel               int
 	sparkSubmit, nativeMax string
@@ -26,7 +26,7 @@ func (o *workerOptions) addFlags(command *cobra.Command, parallel int, usage str
 	flags := command.Flags()
 	flags.IntVar(&o.parallel, "parallel", parallel, usage)
 	flags.StringVar(&o.sparkSubmit, "spark-submit", "", "hand what needs Spark to the spark-submit at this `path` (default $"+submit.CommandVariable+")")
-	flags.StringVar(&o.nativeMax, "native-max-bytes", "", "the `size` past which engine auto hands a plan to Spark, or slices it (default "+
+	flags.StringVar(&o.nativeMax, "native-max-bytes", "", "the `size` past which engine auto hands a plan to Spark or, without Spark, splits it over several runs (default "+
 		units.FormatSize(sparkThreshold)+" with Spark, no limit without)")
 }
 

@@ -12,8 +12,8 @@ import (
 	"icetender/internal/model/name"
 )
 
-// Attend makes this process known as one that works runs, until Close or its death.
-// It first does as CloseAbandoned does.
+// Attend registers this process as one that executes runs, until Close or until it dies. It does so with a shared lock
+// on a file. First it cleans up as CloseAbandoned does.
 func (l *Local) Attend(ctx context.Context) (err error) {
 	if l.presence, err = l.openPresence(); err != nil {
 		return err
@@ -22,8 +22,9 @@ func (l *Local) Attend(ctx context.Context) (err error) {
 	return l.takeOver(ctx, l.presence)
 }
 
-// CloseAbandoned ends what is open or queued, if no process attends: it belonged to processes that are gone,
-// so nothing need wait for their leases. Fences keep tables safe even where the file system's locks mislead.
+// CloseAbandoned ends all open runs and queued tasks if no live process has called Attend. They belonged to processes
+// that are gone, so there is no need to wait for their leases. If the file system's locks are unreliable, fences still
+// keep the tables safe.
 func (l *Local) CloseAbandoned(ctx context.Context) error {
 	presence, err := l.openPresence()
 	if err != nil {
@@ -48,7 +49,7 @@ func (l *Local) takeOver(ctx context.Context, presence *os.File) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("taking over from stopped processes: %w", err)
+		return fmt.Errorf("ending the runs of processes that have stopped: %w", err)
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func Open(dir string, log *slog.Logger) (*Local, error) {
 	return &Local{State: st, Configs: state.NewConfigCache(st, time.Second), Archive: Archive(dir), dir: dir, log: log, store: store}, nil
 }
 
-// Archive is that of the state in dir.
+// Archive returns the archive of the state in dir, where deletion plans and the ownership index are kept.
 func Archive(dir string) *drivers.Archive { return drivers.NewArchive(filepath.Join(dir, "plans")) }
 
 // Close closes the store. Nothing may still be using it.

@@ -12,7 +12,7 @@ func lockAlone(file *os.File) bool {
 	return syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil
 }
 
-// lockShared does without the lock on a file system that has none: nobody gets lockAlone there either.
+// lockShared ignores a file system that has no locks. That is safe, because lockAlone never succeeds there either.
 func lockShared(file *os.File) {
 	for errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH), syscall.EINTR) {
 		continue

@@ -23,8 +23,8 @@ type Service struct {
 	Dashboard http.Handler
 }
 
-// Serve runs the whole service under the applied configuration until ctx ends. It returns only when
-// every request and worker has stopped and stored its end, so the store may then be closed.
+// Serve runs the whole service under the applied configuration until ctx ends. It returns only when every request has
+// finished and every worker has recorded how its run ended, so the store may then be closed.
 func (l *Local) Serve(ctx context.Context, w Workers, service Service) error {
 	queues := memory.New(l.log)
 	runs := l.newSupervisor(w, queues)

@@ -21,7 +21,8 @@ type Session struct {
 	loops     loops
 	stop      func()
 	supervise func()
-	// worked has a channel for each run's id, which is sent the result when a worker has done what it can.
+	// worked has a channel for each run's id. It receives the worker's result when the worker has finished with the
+	// run.
 	worked sync.Map
 }
 
@@ -61,8 +62,8 @@ func (s *Session) result(runID string) chan error {
 	return result.(chan error)
 }
 
-// Watch gives a channel that is sent the worker's result for an open run, once. Only a run that is in Spark's hands
-// needs the supervisor, so the first one starts it.
+// Watch returns a channel that receives the worker's result for an open run, once. Only a run that has been handed to
+// Spark needs the supervisor, so the first such run starts it.
 func (s *Session) Watch(r run.Run) <-chan error {
 	if r.Request != nil {
 		s.supervise()
@@ -70,7 +71,7 @@ func (s *Session) Watch(r run.Run) <-chan error {
 	return s.result(r.ID)
 }
 
-// Close returns when every worker has stopped and stored its end.
+// Close returns when every worker has stopped and recorded how its run ended.
 func (s *Session) Close() {
 	s.stop()
 	s.loops.Wait()

@@ -36,7 +36,8 @@ type Workers struct {
 	NativeMaxBytes int64
 }
 
-// settings rely on the store being near: a heartbeat is cheap, so a lease can be short, and Spark jobs can be polled.
+// settings suit a local store, where a write costs nothing. Heartbeats can be frequent, so a lease can be short, and
+// Spark jobs can be polled often.
 func (w Workers) settings() control.Settings {
 	s := control.DefaultSettings()
 	s.Lease, s.Heartbeat, s.SparkCheck = 30*time.Second, 500*time.Millisecond, time.Second
@@ -75,15 +76,15 @@ type loops struct {
 	log *slog.Logger
 }
 
-// consume hands a queue's messages to so many consumers, until ctx ends.
+// consume starts the given number of consumers on a queue. They stop when ctx ends.
 func (l *loops) consume(ctx context.Context, queues *memory.Queues, name queue.Name, consumers int, handle func(context.Context, string) error) {
 	for range consumers {
 		l.Go(func() { queues.Consume(ctx, name, handle) })
 	}
 }
 
-// repeat calls do now and then every second, until ctx ends. With nothing due, a call is a few local reads.
-// An error that persists is logged once.
+// repeat calls do at once and then every second, until ctx ends. With nothing due, a call is a few local reads. An
+// error that persists is logged once.
 func (l *loops) repeat(ctx context.Context, what string, do func(context.Context) error) {
 	l.Go(func() {
 		ticker := time.NewTicker(time.Second)

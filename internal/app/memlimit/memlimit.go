@@ -13,7 +13,7 @@ const (
 	leastLimit = 160 << 20
 	// overhead is for stacks, the collector's own structures and fragmentation.
 	overhead = 32 << 20
-	// gcPercent spares small heaps most collections. The limit reins in larger ones.
+	// gcPercent lets a small heap grow with few collections. The memory limit restrains a larger one.
 	gcPercent = 300
 )
 

@@ -33,7 +33,8 @@ func loopback(address string) bool {
 // admit reports whether the request may see the dashboard, and answers it if not.
 func admit(w http.ResponseWriter, r *http.Request, token string) bool {
 	if token == "" {
-		// The Host header gives away a foreign site whose name has been pointed at loopback.
+		// The Host header is checked too, to stop a foreign site whose name has been pointed at loopback (DNS
+		// rebinding).
 		if loopback(r.RemoteAddr) && loopback(r.Host) {
 			return true
 		}

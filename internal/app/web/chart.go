@@ -21,7 +21,7 @@ const (
 type bar struct {
 	X, Y, Height float64
 	Count        int64
-	// Edge is the bucket's upper bound, in short, and Range is both bounds.
+	// Edge is the label of the bucket's upper bound, and Range is the label of both bounds.
 	Edge, Range string
 	// Small is set when every file in the bucket is small.
 	Small bool
@@ -47,18 +47,18 @@ func histogram(s *sample.Sample) []bar {
 	return bars
 }
 
-// timeline is one figure over time, known from what each run found and what it left.
+// timeline is a chart of one figure over time, drawn from its value before and after each run.
 type timeline struct {
 	Title string
 	// Line and Area are SVG points.
 	Line, Area string
-	Marks      []mark
+	Dots       []dot
 	Levels     []tick
 	Times      []tick
 }
 
-// mark is a run on a timeline.
-type mark struct {
+// dot is a run on a timeline.
+type dot struct {
 	X, Y       float64
 	Run, Class string
 	Label      string
@@ -104,7 +104,7 @@ func plot(title string, runs []runView, figure func(*sample.Counts) int64) *time
 		return units.Number(figure(counts))
 	}
 	for _, r := range slices.Backward(runs) {
-		level = chartBottom // where a run that read nothing is marked
+		level = chartBottom // where a run that read nothing is drawn
 		label := stamp(r.StartedAt) + ", " + string(r.State)
 		if r.Before != nil {
 			label += ": " + add(r.StartedAt, r.Before)
@@ -112,7 +112,7 @@ func plot(title string, runs []runView, figure func(*sample.Counts) int64) *time
 		if r.After != nil {
 			label += " → " + add(r.ended(), r.After)
 		}
-		t.Marks = append(t.Marks, mark{X: x(r.ended()), Y: level, Run: r.ID, Class: r.Mark, Label: label})
+		t.Dots = append(t.Dots, dot{X: x(r.ended()), Y: level, Run: r.ID, Class: r.Class, Label: label})
 	}
 	t.Line = strings.Join(points, " ")
 	t.Area = fmt.Sprintf("%g,%g %s %g,%g", left, chartBottom, t.Line, right, chartBottom)

@@ -16,8 +16,9 @@ import (
 
 const fleetPageSize = 50
 
-// A reading of the fleet is kept for freshFactor times as long as it took, and at least minFresh. So a small
-// fleet is always current, and a large one costs its store little however many people search it.
+// The list of tables is kept for freshFactor (30) times as long as it took to read, and for at least minFresh, so that
+// searching and paging read nothing again. A short list is therefore always current, and a long one costs the store
+// little, however many people search it.
 const (
 	minFresh    = time.Second
 	freshFactor = 30
@@ -29,7 +30,7 @@ type fleetCache struct {
 	until  time.Time
 }
 
-// read gives the fleet, worst first. Callers share the slice, and must not change it.
+// read returns every table's health, worst first. Callers share the slice, and must not change it.
 func (c *fleetCache) read(ctx context.Context, st *state.State) ([]tableHealth, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -37,7 +38,8 @@ func (c *fleetCache) read(ctx context.Context, st *state.State) ([]tableHealth, 
 	if start.Before(c.until) {
 		return c.tables, nil
 	}
-	// Each keystroke cancels the search before it, which must not start the reading over.
+	// Each keystroke in the search box cancels the request before it. The read carries on, so that the next request can
+	// use its result.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	fleet, err := st.Fleet(ctx)
@@ -59,7 +61,7 @@ func (c *fleetCache) read(ctx context.Context, st *state.State) ([]tableHealth, 
 type fleetView struct {
 	Query string
 	Grade grade
-	// Grades counts the tables that match Query, and the totals are theirs too.
+	// Grades counts the tables that match Query, by grade. The totals below cover the same tables.
 	Grades                       []gradeCount
 	Tables, Files, Bytes, Excess int64
 	Rows                         []tableHealth

@@ -16,7 +16,8 @@ import (
 // formats are the templates' functions. Ages count back from now, which is the store's time.
 func formats(now time.Time) template.FuncMap {
 	return template.FuncMap{
-		"count": units.Number[int64], "short": short, "size": size, "stamp": stamp, "money": money, "changes": changes, "label": label, "amount": amount,
+		"count": units.Number[int64], "counted": units.Count[int64], "plural": units.Plural[int64],
+		"short": short, "size": size, "stamp": stamp, "money": money, "changes": changes, "label": label, "amount": amount,
 		"ago": func(t time.Time) string { return humanize.RelTime(t, now, "ago", "from now") },
 		"took": func(r runView) string {
 			if r.State.Open() {
@@ -61,7 +62,7 @@ func took(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
-// money marks an estimate with ≈, and shows a cost however small.
+// money puts ≈ before an estimate, and never rounds a small cost to $0.
 func money(c run.Cost) string {
 	about := ""
 	if c.Estimated {

@@ -23,12 +23,20 @@ const (
 // grades are in the fleet's order, worst first.
 var grades = []grade{parked, failing, refused, fragmented, unsampled, healthy}
 
-// A table is fragmented when its fragments are at least this many, and this share of all its files.
-// A fragment is a small file or a delete file that compaction could do away with.
+// A table is fragmented when it has at least fragmentedFiles fragments, and they are at least fragmentedShare of all
+// its files. A fragment is a small file or a delete file that compaction could remove.
 const (
 	fragmentedFiles = 10
 	fragmentedShare = 0.25
 )
+
+// Label is the grade as the pages write it. The grade itself is also a CSS class and a value in addresses.
+func (g grade) Label() string {
+	if g == unsampled {
+		return "not read yet"
+	}
+	return string(g)
+}
 
 // tableHealth is a table as the pages show it.
 type tableHealth struct {

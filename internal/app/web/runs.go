@@ -19,16 +19,16 @@ const recentRuns = 200
 // runView is a run with its steps summed up.
 type runView struct {
 	run.Run
-	// Before is of the first step that read the table, and After of the last.
+	// Before comes from the first step that read the table, and After from the last.
 	Before, After *sample.Counts
 	// Summary is the one line that says most about the run.
 	Summary string
-	// Mark is how the run is drawn: "failed", "done" if it changed the table, "open" or "idle".
-	Mark string
+	// Class is the CSS class with which the run is drawn: "failed", "done" if it changed the table, "open" or "idle".
+	Class string
 }
 
 func viewRun(r run.Run) runView {
-	v := runView{Run: r, Mark: "idle"}
+	v := runView{Run: r, Class: "idle"}
 	var undone, result, reason string
 	for _, step := range r.Steps {
 		v.Before, v.After = cmp.Or(v.Before, step.Before), cmp.Or(step.After, step.Before, v.After)
@@ -40,11 +40,11 @@ func viewRun(r run.Run) runView {
 	v.Summary = cmp.Or(r.Error, r.Waits, undone, result, reason)
 	switch {
 	case r.State.Open():
-		v.Mark, v.After = "open", nil
+		v.Class, v.After = "open", nil
 	case r.State == run.Failed:
-		v.Mark = "failed"
+		v.Class = "failed"
 	case r.Ended(outcome.Done, outcome.Partial):
-		v.Mark = "done"
+		v.Class = "done"
 	}
 	return v
 }
@@ -60,13 +60,13 @@ type runList struct {
 
 func listRuns(runs []run.Run) runList {
 	var list runList
-	marks := map[string]int64{}
+	classes := map[string]int64{}
 	for _, r := range runs {
 		v := viewRun(r)
 		list.Rows, list.Cost = append(list.Rows, v), list.Cost.Plus(r.Cost)
-		marks[v.Mark]++
+		classes[v.Class]++
 	}
-	list.Open, list.Done, list.Failed = marks["open"], marks["done"], marks["failed"]
+	list.Open, list.Done, list.Failed = classes["open"], classes["done"], classes["failed"]
 	return list
 }
 

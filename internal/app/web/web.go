@@ -102,7 +102,7 @@ func (d *dashboard) render(w http.ResponseWriter, r *http.Request, status int, f
 		err = templates.Funcs(formats(now)).ExecuteTemplate(&html, file, p)
 	}
 	if err != nil {
-		slog.ErrorContext(r.Context(), "rendering a page of the dashboard", "page", file, "error", err)
+		slog.ErrorContext(r.Context(), "a page of the dashboard could not be rendered", "page", file, "error", err)
 		http.Error(w, "The page could not be rendered: "+err.Error(), http.StatusInternalServerError)
 		return
 	}

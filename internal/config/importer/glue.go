@@ -79,7 +79,7 @@ func (im *importer) glueCatalog(o *object) {
 		r.disabled = set && !enabled
 		r.glueSettings(settings)
 		r.leftovers(settings)
-		r.hold("a catalog's settings do not say which tables Glue applies them to, and this policy reaches all")
+		r.dryRunBecause("a catalog's settings do not say which tables Glue applies them to, and this policy applies to all of them")
 	}
 }
 
@@ -101,7 +101,7 @@ func (r *rule) glueSettings(settings *object) {
 		r.age(settings, "snapshotRetentionPeriodInDays")
 		r.count("retain-last", settings, "numberOfSnapshotsToRetain")
 		if clean, _ := settings.boolean("cleanExpiredFiles"); !clean {
-			r.hold("cleanExpiredFiles is not true, and icetender deletes the files that only expired snapshots reach")
+			r.dryRunBecause("cleanExpiredFiles is not true, and icetender deletes the files that only expired snapshots use")
 		}
 		return
 	}
@@ -109,6 +109,6 @@ func (r *rule) glueSettings(settings *object) {
 		r.set("older-than", "3d")
 	}
 	if settings.text("location") != "" {
-		r.hold("location is not carried over: icetender cleans all of the table's own location")
+		r.dryRunBecause("location is not carried over: icetender cleans all of the table's own location")
 	}
 }

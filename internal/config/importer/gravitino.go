@@ -32,7 +32,7 @@ func (im *importer) gravitino(o *object) bool {
 	if !rewrite.has("delete-file-threshold") && r.count("delete-file-threshold", content, "minDeleteFileNumber") {
 		r.note("minDeleteFileNumber counted a partition's delete files, and delete-file-threshold counts one data file's")
 	}
-	r.note("Gravitino picks partitions by the error in their file sizes; icetender takes those with min-input-files small files")
+	r.note("Gravitino picks partitions by how far their file sizes are from the target; icetender takes those with at least min-input-files small files")
 	o.skip("comment", "audit", "inherited")
 	content.skip("supportedObjectTypes")
 	r.leftovers(o, content, rewrite)
@@ -55,7 +55,7 @@ func (im *importer) gravitinoJob(o *object) {
 	}
 	r.count("retain-last", conf, "retain_last")
 	if conf.text("older_than") != "" {
-		r.hold("older_than is a fixed time and older-than is an age, so choose one")
+		r.dryRunBecause("older_than is a fixed time and older-than is an age, so set older-than yourself")
 	}
 	conf.skip("catalog_name", "stream_results")
 	r.leftovers(conf)

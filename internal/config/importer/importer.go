@@ -1,7 +1,7 @@
 // Package importer turns Gravitino's and Polaris's policies and Glue's optimizer settings into icetender.yaml.
 //
-// It never makes a harsher rule than the source's. Where it cannot be sure of that, it writes the policy
-// with dryRun: true and says why.
+// It never writes a policy that would delete or rewrite more than its source did. Where it cannot be sure of that, it
+// writes the policy with dryRun: true and says why.
 package importer
 
 import (
@@ -33,7 +33,7 @@ type Input struct {
 
 // Options say what the sources do not.
 type Options struct {
-	// From, if set, is the only source accepted. Otherwise each is told by its shape.
+	// From, if set, is the only format accepted. Otherwise each input's format is detected from its keys.
 	From string
 	// Catalog is the catalog's name in the result. The default is the first part of Attach, or lake.
 	Catalog string
@@ -50,7 +50,7 @@ type Result struct {
 	Notes    []string
 }
 
-// rule is a policy in the making.
+// rule is a policy that is being converted.
 type rule struct {
 	name, kind, format string
 	// source names the original in notes.
@@ -71,18 +71,19 @@ func (r *rule) note(format string, args ...any) {
 	r.notes = append(r.notes, fmt.Sprintf(format, args...))
 }
 
-// hold makes the policy a dry run, because as it stands it might do more than its source did.
-func (r *rule) hold(format string, args ...any) {
+// dryRunBecause makes the policy a dry run, because as it stands it might do more than its source did.
+func (r *rule) dryRunBecause(format string, args ...any) {
 	r.dry = true
-	r.note(format+"; it has dryRun: true until you have checked", args...)
+	r.note(format+"; it has dryRun: true until you have checked this", args...)
 }
 
-// leftovers names the keys that no one read. In a policy that deletes, any of them might have protected something.
+// leftovers notes the keys that were not read. A policy that deletes becomes a dry run, because any of those keys might
+// have protected something.
 func (r *rule) leftovers(objects ...*object) {
 	for _, o := range objects {
 		for _, key := range o.unread() {
 			if r.kind == expiry || r.kind == orphans {
-				r.hold("%s is not carried over", key)
+				r.dryRunBecause("%s is not carried over", key)
 			} else {
 				r.note("%s is not carried over", key)
 			}
@@ -102,7 +103,7 @@ type importer struct {
 	file  string
 	rules []*rule
 	notes []string
-	// faults are values that could not be read. One is enough to produce nothing.
+	// faults are values that could not be read. If there is any, Convert produces no configuration.
 	faults []error
 }
 

@@ -10,7 +10,7 @@ import (
 
 // Each of these carries one value over, and reports whether the source had it.
 
-// count rounds up, and makes 0 into 1: every count here is a threshold or a floor, so more is milder.
+// count rounds up, and makes 0 into 1. Every count here is a threshold or a minimum to keep, so a larger one is safer.
 func (r *rule) count(option string, from *object, key string) bool {
 	n, ok := from.number(key, math.MaxInt32)
 	if ok {
@@ -46,7 +46,7 @@ func (r *rule) age(from *object, key string) bool {
 	case !ok:
 	case days > 100_000:
 		r.set("older-than", "100000d")
-		r.hold("%s is longer than icetender can write, so older-than is 100000d", key)
+		r.dryRunBecause("%s is longer than icetender supports, so older-than is 100000d", key)
 	case r.kind == orphans && hours < 24:
 		r.set("older-than", "3d")
 		r.note("%s is under a day, which would delete files that are still being written, so older-than is 3d", key)
@@ -65,9 +65,9 @@ func (r *rule) strategy(from *object, key string) bool {
 	case slices.Contains([]string{"binpack", "sort"}, strategy):
 		r.set("strategy", strategy)
 	case strategy == "zorder":
-		r.hold("z-order needs its columns: set strategy: zorder and sort-order, since bin-packing would not keep the order")
+		r.dryRunBecause("z-order needs its columns: set strategy: zorder and sort-order, since bin-packing would not keep the order")
 	default:
-		r.hold("%s %q is not carried over", key, text)
+		r.dryRunBecause("%s %q is not carried over", key, text)
 	}
 	return text != ""
 }

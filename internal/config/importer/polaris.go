@@ -67,10 +67,10 @@ func (r *rule) polarisSettings(content, settings *object) {
 			r.note("it sets no age, which Polaris reads as 0, so older-than is 3d")
 		}
 		if len(content.texts("locations")) > 0 {
-			r.hold("locations is not carried over: icetender cleans each table's own location, all of it and nothing else")
+			r.dryRunBecause("locations is not carried over: icetender cleans each table's own location, all of it and nothing else")
 		}
 		if settings.text("prefix_mismatch_mode") != "" {
-			r.note("prefix_mismatch_mode is not carried over: icetender refuses a table whose paths do not line up")
+			r.note("prefix_mismatch_mode is not carried over: icetender refuses a table whose listed files and metadata disagree on a path's prefix")
 		}
 	}
 }
@@ -88,6 +88,6 @@ func (r *rule) polarisTarget(o *object) {
 		o.fault("target", "expected the type catalog, namespace or table-like, and the path of one")
 	}
 	if inheritable, set := o.boolean("inheritable"); set && !inheritable && kind != "tablelike" {
-		r.hold("it is not inheritable, and an icetender policy reaches every table below where it is attached")
+		r.dryRunBecause("it is not inheritable, and an icetender policy applies to every table below where it is attached")
 	}
 }

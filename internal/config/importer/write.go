@@ -50,8 +50,8 @@ func (im *importer) write() (Result, error) {
 		}
 	}
 	if len(groups) > config.MaxPolicies || text.Len() > config.MaxSize {
-		return Result{}, fmt.Errorf("the result, %d policies in %s, is past a configuration's limits; import one table of each kind and attach its policy to namespaces",
-			len(groups), units.FormatSize(int64(text.Len())))
+		return Result{}, fmt.Errorf("the result, %s in %s, is past a configuration's limits; import one table of each kind and attach its policy to namespaces",
+			units.Count(len(groups), "policy"), units.FormatSize(int64(text.Len())))
 	}
 	for i, note := range im.notes {
 		im.notes[i] = oneLine(note)
@@ -112,9 +112,9 @@ func (im *importer) group(catalogs map[place]string) ([]*group, error) {
 			}
 		case len(attach) == 0:
 			attach = []string{catalog}
-			r.hold("the source does not say what it is attached to, so set attach")
+			r.dryRunBecause("the source does not say what it is attached to, so set attach")
 		case catalog != im.Catalog:
-			return nil, errors.New("attach cannot tell Glue's catalog from the other; import them separately")
+			return nil, errors.New("the files describe more than one catalog, and --attach can name only one; import them separately")
 		}
 		if r.trigger == "" && !r.commit {
 			r.note("the source has no schedule, so it runs only by `icetender run` until you add a timeTrigger")
@@ -140,7 +140,7 @@ func (im *importer) group(catalogs map[place]string) ([]*group, error) {
 	return groups, nil
 }
 
-// join is name.Join, with backticks also around what a configuration would take for a slip.
+// join is name.Join, but also puts backticks around a part that the configuration's loader would take for a typo.
 func join(parts []string) string {
 	quoted := make([]string, len(parts))
 	for i, part := range parts {
@@ -186,7 +186,8 @@ func (g *group) write(text *strings.Builder) {
 	}
 }
 
-// oneLine keeps a source's text inside its comment, and a terminal's controls out of a note.
+// oneLine removes line breaks and control characters, so that a source's text cannot break out of its YAML comment or
+// act on a terminal.
 func oneLine(text string) string {
 	return string(slices.DeleteFunc([]rune(strings.Join(strings.Fields(text), " ")), func(r rune) bool { return r < ' ' || r >= 0x7f && r < 0xa0 }))
 }

@@ -9,13 +9,13 @@ import (
 	"strings"
 )
 
-// Mask stands where a value was.
+// Mask replaces a secret's value in a message.
 const Mask = "[redacted]"
 
 const (
 	// shortest keeps a value such as "1" from blanking out parts of every message.
 	shortest = 4
-	// remembered bounds the spellings held by a process whose tokens keep changing.
+	// remembered limits how many spellings are kept, for a process whose tokens keep changing.
 	remembered = 4096
 )
 

@@ -48,7 +48,7 @@ func signingKeys(secret string) (keys []*standardwebhooks.Webhook) {
 	return keys
 }
 
-// equal compares digests, so that its time tells nothing of the secret, not even its length.
+// equal compares digests, so that its running time reveals nothing about the secret, not even its length.
 func equal(a, b string) bool {
 	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1

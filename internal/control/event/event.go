@@ -38,9 +38,9 @@ type Event struct {
 	Ignore string
 }
 
-// Parse reads one event, an array of them, or one on each line. The header, which may be nil,
-// holds the attributes of a binary CloudEvent. A batch is refused only if nothing in it names a
-// table; otherwise such a member comes back with Ignore set.
+// Parse reads one event, an array of them, or one on each line. The header, which may be nil, holds the attributes of a
+// binary CloudEvent. A batch is refused only if none of its events names a table. Otherwise, an event that names none
+// is returned with Ignore set.
 func Parse(header http.Header, body []byte) ([]Event, error) {
 	values, err := split(body)
 	if err != nil {

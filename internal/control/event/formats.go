@@ -10,7 +10,7 @@ import (
 
 const plainExample = `{"namespace": ["sales"], "table": "orders"}`
 
-// formats are tried in order: the first whose key is in the envelope reads it.
+// formats are tried in order. An event is read by the first format whose key it has at its top level.
 var formats = []struct {
 	key  string
 	read func(json.RawMessage) (Event, error)
@@ -45,7 +45,8 @@ func unreadable(why string) func(json.RawMessage) (Event, error) {
 	return func(json.RawMessage) (Event, error) { return Event{}, errors.New(why) }
 }
 
-// decode words a wrong type for the sender, who does not know ours.
+// decode is json.Unmarshal, but describes a value of the wrong type without naming Go's types, which mean nothing to
+// the sender.
 func decode(value json.RawMessage, into any) error {
 	err := json.Unmarshal(value, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -80,7 +81,7 @@ func splitLevels(text string) (levels, error) {
 	return strings.Split(text, "\x1f"), nil
 }
 
-// readPlain reads our own body, and the REST catalog's table identifier, bare or in a commit request.
+// readPlain reads icetender's own format, and the REST catalog's table identifier, alone or in a commit request.
 func readPlain(value json.RawMessage) (Event, error) {
 	var body struct {
 		Namespace   levels
@@ -147,8 +148,8 @@ func readGravitino(value json.RawMessage) (Event, error) {
 	return event, nil
 }
 
-// unlessOneOf is the reason to ignore an event whose kind is not one of a sender's commits.
-// Reads must be among the ignored: maintenance reads tables, and would trigger itself.
+// unlessOneOf returns a reason to ignore an event, unless its kind is one of those that the sender uses for commits.
+// Reads must be ignored, because maintenance reads tables and would trigger itself.
 func unlessOneOf(sender, kind string, commits ...string) string {
 	for _, commit := range commits {
 		if kind == commit {

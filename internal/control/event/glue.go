@@ -85,7 +85,7 @@ func (b eventBridge) cloudTrail() (Event, error) {
 
 var glueREST = regexp.MustCompile(`^https://glue\.([a-z0-9-]+)\.amazonaws\.com(\.cn)?/`)
 
-// originOf is where a catalog is, if it is in Glue. What it leaves unsaid is as at home.
+// originOf gives the account and Region of a catalog that is in Glue. Where the catalog names none, they are home's.
 func originOf(catalog policy.Catalog, home Origin) (origin Origin, inGlue bool) {
 	p := catalog.Properties
 	if catalog.Kind == policy.Glue {
@@ -101,18 +101,18 @@ func (e Event) name(catalog string) name.Table {
 	return name.Table{Catalog: catalog, Namespace: e.Namespace, Name: e.Table}
 }
 
-// In is the event's table in a catalog that the sender has named. It fails for an event from
-// another Glue catalog than that one. Home is where icetender itself runs.
+// In returns the event's table in the catalog that the sender has named. It fails if the event comes from a different
+// Glue catalog. Home is where icetender itself runs.
 func (e Event) In(catalog policy.Catalog, home Origin) (name.Table, error) {
 	if origin, inGlue := originOf(catalog, home); inGlue && !origin.matches(e.Origin) {
-		return name.Table{}, fmt.Errorf("the event is from account %.40q in %.40q, where catalog %s is not", e.Origin.Account, e.Origin.Region, catalog.Name)
+		return name.Table{}, fmt.Errorf("the event is from account %.40q in %.40q, but catalog %s is in another account or Region", e.Origin.Account, e.Origin.Region, catalog.Name)
 	}
 	table := e.name(catalog.Name)
 	return table, table.Check()
 }
 
-// FromEventBridge is the table that a Glue event commits to, once for each catalog with the
-// event's account and Region. An event that is no commit, or is from elsewhere, gives none.
+// FromEventBridge returns the table that a Glue event commits to, once for each configured catalog in the event's
+// account and Region. It returns none for an event that is not a commit, or that comes from elsewhere.
 func FromEventBridge(body []byte, config *policy.Config, home Origin) ([]name.Table, error) {
 	events, err := Parse(nil, body)
 	var tables []name.Table

@@ -18,7 +18,7 @@ import (
 // Route is the pattern under which a Receiver is served.
 const Route = "POST /v1/commits/{catalog}"
 
-// parallelCommits keeps a full batch within a sender's patience.
+// parallelCommits lets a full batch be recorded before its sender times out.
 const parallelCommits = 8
 
 // Receiver records the commits that authentic requests name.

@@ -8,8 +8,8 @@ import (
 	"icetender/internal/model/policy"
 )
 
-// Apply publishes cfg as the version after base, which is the one that the caller compared it with, or
-// the zero value when there is none. Queued tasks keep the snapshot that they were built with.
+// Apply publishes cfg as the version after base. Base is the version that the caller compared cfg with, or the zero
+// value if there is none. Tasks that are already queued keep the policies that they were built with.
 func (op *Operator) Apply(ctx context.Context, cfg *policy.Config, base state.Published) (state.Published, error) {
 	now, err := op.state.Now(ctx)
 	if err != nil {

@@ -55,7 +55,8 @@ func Diff(from, to *policy.Config) (all []Difference) {
 	return all
 }
 
-// order lists those of a configuration's policies that the other has too. Policies of one type run in it.
+// order lists, in cfg's order, the policies that both configurations have. Policies of one type run in that order, so a
+// change to it is a difference.
 func order(cfg, other *policy.Config) string {
 	var names []string
 	for _, p := range cfg.Policies {
@@ -99,7 +100,7 @@ func flatten(cfg *policy.Config) map[section]map[string]string {
 	return flat
 }
 
-// displayed are a policy's options as people write them, wherever that loses nothing.
+// displayed formats a policy's options as people write them, such as 7d or 256 MiB, where that loses no precision.
 func displayed(p policy.Policy) map[string]string {
 	options := maps.Clone(p.Options)
 	for _, spec := range runner.Specs() {

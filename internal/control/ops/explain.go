@@ -20,9 +20,9 @@ type Explanation struct {
 	Table name.Table      `json:"table"`
 	At    time.Time       `json:"at"`
 	Types []TypeExplained `json:"types"`
-	// Problems keep the table from being maintained, or this explanation from being whole.
+	// Problems are whatever stops the table from being maintained, or leaves this explanation incomplete.
 	Problems []string `json:"problems"`
-	// Open is the run that holds the table's slots, one for each of its steps.
+	// Open is the run that locks the table, if there is one.
 	Open        *run.Report    `json:"openRun"`
 	LastRun     *run.Report    `json:"lastRun"`
 	LastTrigger *ledger.Note   `json:"lastTrigger"`
@@ -31,7 +31,8 @@ type Explanation struct {
 	Parked      *ledger.Parked `json:"parked"`
 }
 
-// TypeExplained is how nearest-wins went for one type. Level is empty when no policy of the type is attached.
+// TypeExplained says which policies of one type apply, and which were passed over. Level is empty when no policy of the
+// type is attached.
 type TypeExplained struct {
 	Type     string              `json:"type"`
 	Level    policy.Level        `json:"level"`
@@ -52,9 +53,9 @@ type PolicyExplained struct {
 	TimeTrigger   string            `json:"timeTrigger"`
 	NextDue       *time.Time        `json:"nextDue"`
 	Options       []OptionExplained `json:"options"`
-	// Cooldowns are when each path's minInterval ends, for those that have not.
+	// Cooldowns say when minInterval ends, for each trigger whose interval is still running.
 	Cooldowns map[run.Trigger]time.Time `json:"cooldowns"`
-	// Marks are the triggers that have not had their turn.
+	// Marks are the policy's pending triggers.
 	Marks []ledger.Mark `json:"marks"`
 	// Held is the pause, closed window or spent budget that would keep it from starting now.
 	Held *outcome.Reason `json:"held"`
@@ -69,7 +70,8 @@ type OptionExplained struct {
 	Property string `json:"property,omitempty"`
 }
 
-// Explain says how a table stands under cfg. A catalog that cannot be reached is one of its Problems.
+// Explain describes a table's maintenance under cfg. A catalog that cannot be reached is reported in Problems, and is
+// not an error.
 func (in *Inspector) Explain(ctx context.Context, st *state.State, cfg *policy.Config, table name.Table) (Explanation, error) {
 	table = cfg.Fold(table)
 	x := Explanation{Table: table, Problems: []string{}}
@@ -92,9 +94,9 @@ func (in *Inspector) Explain(ctx context.Context, st *state.State, cfg *policy.C
 	if err := selection.Err(); err != nil {
 		e.problem("%v", err)
 	}
-	if chained := cfg.CommitPolicies(table); len(chained) > 0 {
-		if _, err := run.NewTask(cfg, run.OnCommit, []name.Table{table}, chained, x.At, 0); err != nil {
-			e.problem("commits enqueue nothing: %v", err)
+	if onCommit := cfg.CommitPolicies(table); len(onCommit) > 0 {
+		if _, err := run.NewTask(cfg, run.OnCommit, []name.Table{table}, onCommit, x.At, 0); err != nil {
+			e.problem("commits cannot start a run: %v", err)
 		}
 	}
 	for _, spec := range in.runner.Specs() {
@@ -114,7 +116,7 @@ func (in *Inspector) Explain(ctx context.Context, st *state.State, cfg *policy.C
 	return x, nil
 }
 
-// explainer is an Explanation with what it is made from.
+// explainer builds an Explanation from the records that it has read.
 type explainer struct {
 	*Explanation
 	cfg        *policy.Config
@@ -160,7 +162,7 @@ func (e *explainer) read(ctx context.Context, st *state.State, groups []policy.G
 	for _, timer := range e.timers {
 		concerns := timer.Kind == state.PollTimer && timer.Name == e.Table.Catalog || e.cfg.Nearest(e.Table).Applies(timer.Name)
 		if concerns && timer.Expansion != nil && timer.Expansion.Error != "" {
-			e.problem("the %s of %s at %s cannot list its tables: %s", timer.Kind, timer.Name, ledger.Stamp(timer.Fired), timer.Expansion.Error)
+			e.problem("%s fired at %s, but cannot list its tables: %s", timer.Describe(), ledger.Stamp(timer.Fired), timer.Expansion.Error)
 		}
 	}
 	return err
@@ -178,7 +180,7 @@ func (e *explainer) policy(spec policy.Spec, p policy.Policy) PolicyExplained {
 	}
 	resolved, err := spec.Resolve(p.Options, e.properties)
 	if err != nil {
-		e.problem("%s would refuse the table: %v", p.Name, err)
+		e.problem("policy %s would refuse the table: %v", p.Name, err)
 	}
 	for _, option := range spec.Options {
 		if resolved.Has(option.Key) {
@@ -200,7 +202,8 @@ func (e *explainer) policy(spec policy.Spec, p policy.Policy) PolicyExplained {
 	return x
 }
 
-// nextDue is a policy's next fire. Where the policy has not been applied, it is as if it were now.
+// nextDue is when a policy's cron next fires. If this schedule has not been applied yet, it assumes that it is applied
+// now.
 func (e *explainer) nextDue(p policy.Policy) *time.Time {
 	if p.TimeTrigger == "" {
 		return nil
@@ -215,7 +218,7 @@ func (e *explainer) nextDue(p policy.Policy) *time.Time {
 	}
 	at, _, err := scheduler.NextFire(published, timer)
 	if err != nil {
-		e.problem("%s never fires: %v", p.Name, err)
+		e.problem("the timeTrigger of policy %s never fires: %v", p.Name, err)
 	}
 	if at.IsZero() {
 		return nil

@@ -15,7 +15,7 @@ import (
 	"icetender/internal/model/run"
 )
 
-// inspectIndexing is how long an inspection may spend on learning of other tables.
+// inspectIndexing is how long an inspection may spend on the ownership index, which says what other tables use.
 const inspectIndexing = 10 * time.Second
 
 // Inspect reads a table's health and what each type would recommend.
@@ -38,8 +38,8 @@ func accessTo(cfg *policy.Config, table name.Table) policy.Access {
 
 // Found is what a search for tables turned up.
 type Found struct {
-	// Tables are sorted by name. One that was named outright is among them even if it could not be
-	// read, so that its run says why.
+	// Tables are sorted by name. A table that was named in full is included even if it could not be read, so that its
+	// run can report why.
 	Tables []name.Table
 	// Unmatched are the other patterns that matched no table.
 	Unmatched []string

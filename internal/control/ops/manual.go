@@ -18,26 +18,26 @@ import (
 // Order is a person's request to maintain one table now, whatever its triggers, cooldowns, windows and budgets.
 type Order struct {
 	Table name.Table
-	// Only, unless empty, names the types to run.
+	// Only names the types to run. If it is empty, all of them run.
 	Only   []string
 	DryRun bool
-	// PassBegan is shared by the orders of one command, and is by the store's clock. Zero is the time of the claim.
+	// PassBegan is when the command began, by the store's clock. All of its orders share it. If it is zero, the time of
+	// the claim is used.
 	PassBegan time.Time
-	// Salt is the command's own random number. Without one, two commands that order a table in the same instant
-	// would build the same task, and each would take the other's run for its own.
+	// Salt is a random number that the command chooses. Without it, two commands that order the same table in the same
+	// instant would build the same task, and each would mistake the other's run for its own.
 	Salt int64
 }
 
-// Policies are those that the order would run, in chain order.
+// Policies are those that the order would run, in the order in which they run.
 func (o Order) Policies(cfg *policy.Config) []policy.Policy {
 	return slices.DeleteFunc(cfg.Nearest(o.Table).Policies(), func(p policy.Policy) bool {
 		return len(o.Only) > 0 && !slices.Contains(o.Only, p.Type)
 	})
 }
 
-// Claim opens a manual run and sends it to a worker.
-// A table that is busy, parked or refused by its policies gets a run that has already ended and says why.
-// One to which no policy applies gets none.
+// Claim opens a manual run and sends it to a worker. If the table is locked or parked, or its policies conflict, the
+// run has already ended and says why. If no policy applies, there is no run.
 func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) (*run.Run, error) {
 	policies, refusal := order.Policies(cfg), outcome.Reason{}
 	for _, choice := range cfg.Nearest(order.Table) {
@@ -51,7 +51,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 	}
 	// The table may be locked by a run whose job has died, and on a laptop nothing else would notice.
 	if err := op.supervisor.Recover(ctx, order.Table); err != nil {
-		op.log.WarnContext(ctx, "the table's open run could not be checked", "table", order.Table.String(), "error", err)
+		op.log.WarnContext(ctx, "could not check whether the run that locks the table is still alive", "table", order.Table.String(), "error", err)
 	}
 	var r run.Run
 	err := op.state.Update(ctx, func(tx *state.Tx) error {

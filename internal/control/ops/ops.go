@@ -30,7 +30,7 @@ func NewOperator(st *state.State, configs *state.ConfigCache, sender queue.Sende
 	return &Operator{state: st, configs: configs, sender: sender, supervisor: runs, log: log}
 }
 
-// Adviser is the half of a runner.Runner that changes nothing.
+// Adviser is the part of runner.Runner that only reads.
 type Adviser interface {
 	Specs() []policy.Spec
 	Properties(ctx context.Context, access policy.Access, table name.Table) (map[string]string, error)

@@ -18,15 +18,15 @@ import (
 // ErrEnded means that there is no open run to act on.
 var ErrEnded = errors.New("nothing is running")
 
-// Cancel stops a run. One that has no job ends at once; a job stops before its next commit or delete, and
-// a Spark job is cancelled too, with the rest of its batch. It returns the run as it then stands.
+// Cancel stops a run. A run that has no job ends at once. Otherwise the job stops before its next commit or delete. A
+// Spark job is also cancelled, which ends the other runs of its batch. Cancel returns the run as it is afterwards.
 func (op *Operator) Cancel(ctx context.Context, id string) (run.Run, error) {
 	r, err := op.state.Run(ctx, id)
 	if err != nil {
 		return r, err
 	}
 	if !r.State.Open() {
-		return r, fmt.Errorf("%w: run %s has %s", ErrEnded, id, r.State)
+		return r, fmt.Errorf("%w: run %s has already ended as %s", ErrEnded, id, r.State)
 	}
 	tables := []name.Table{r.Table}
 	if r.Request != nil {
@@ -42,7 +42,8 @@ func (op *Operator) Cancel(ctx context.Context, id string) (run.Run, error) {
 			return &supervisor.Closing{As: run.Cancelled, Why: supervisor.Cancelled}
 		}
 		if o.Run.Request != nil {
-			// Where this process cannot reach the cluster, the next reconcile does.
+			// This makes the run due, so that the next reconcile cancels the job if this process cannot reach the
+			// cluster.
 			o.Check = tx.Now()
 		}
 		return nil
@@ -56,8 +57,8 @@ func (op *Operator) Cancel(ctx context.Context, id string) (run.Run, error) {
 	return r, err
 }
 
-// Release frees a table's slots by closing its open run, whatever its job is doing. The job's fence
-// is then stale, so it commits and deletes nothing more.
+// Release unlocks a table by closing its open run, whatever its job is doing. The job's fence is then stale, so it
+// commits and deletes nothing more.
 func (op *Operator) Release(ctx context.Context, table name.Table) (run.Run, error) {
 	var released run.Run
 	err := op.supervisor.Finish(ctx, []name.Table{table}, func(_ *state.Tx, l *ledger.Ledger) *supervisor.Closing {
@@ -65,7 +66,7 @@ func (op *Operator) Release(ctx context.Context, table name.Table) (run.Run, err
 			return nil
 		}
 		released = l.Open.Run
-		return &supervisor.Closing{As: run.Cancelled, Why: outcome.Because(outcome.CodeReleased, "the slots were released by force before the step ended")}
+		return &supervisor.Closing{As: run.Cancelled, Why: outcome.Because(outcome.CodeReleased, "the table was unlocked with `icetender release --force` before the step ended")}
 	})
 	if err != nil {
 		return released, err
@@ -75,14 +76,14 @@ func (op *Operator) Release(ctx context.Context, table name.Table) (run.Run, err
 	}
 	if released.Request != nil && released.JobID != "" && len(released.Task.Tables) == 1 {
 		if err := op.supervisor.Cluster().Cancel(ctx, released.JobID); err != nil {
-			op.log.WarnContext(ctx, "the released run's Spark job will stop at its next fence check", "run", released.ID, "error", err)
+			op.log.WarnContext(ctx, "the released run's Spark job could not be cancelled; it will stop before its next commit or delete", "run", released.ID, "error", err)
 		}
 	}
 	return op.state.Run(ctx, released.ID)
 }
 
-// Pause stops work on the target: queued tasks are dropped, running ones stop before their next commit or
-// delete, and triggers leave their marks for after the resume.
+// Pause stops work on the target. Queued tasks are dropped, and running ones stop before their next commit or delete.
+// Triggers still leave marks, which are served after the resume.
 func (op *Operator) Pause(ctx context.Context, target state.Target, note string) error {
 	return op.state.Update(ctx, func(tx *state.Tx) error {
 		pauses := tx.Pauses()
@@ -101,8 +102,8 @@ type Resumed struct {
 	Remaining state.Pauses `json:"remaining"`
 }
 
-// Resume lifts the pause on exactly this target. A table is also unparked, and its marks are due at once;
-// other marks are within five minutes.
+// Resume lifts the pause on exactly this target. If the target names a table, that table's marks are due at once, and
+// if it names no policy the table is also unparked. The marks of other tables are due within five minutes.
 func (op *Operator) Resume(ctx context.Context, target state.Target) (resumed Resumed, err error) {
 	err = op.state.Update(ctx, func(tx *state.Tx) error {
 		pauses := tx.Pauses()

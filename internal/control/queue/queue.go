@@ -26,7 +26,7 @@ const (
 // Message is one queue entry. Group and ID are at most 128 ASCII characters.
 type Message struct {
 	Group string
-	// ID deduplicates.
+	// ID identifies the message. The queue drops a message whose ID it has seen in the last five minutes.
 	ID   string
 	Body string
 }
@@ -36,7 +36,7 @@ type Sender interface {
 	Send(ctx context.Context, queue Name, messages ...Message) error
 }
 
-// ErrMalformed marks a message that no retry will make readable. It belongs in the dead-letter queue.
+// ErrMalformed means that no retry will make a message readable. It belongs in the dead-letter queue.
 var ErrMalformed = errors.New("malformed message")
 
 // NewMessage encodes a value with its format version.

@@ -13,12 +13,12 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Commit records that a table has had a commit, and enqueues its chain if it may run now. Once it returns
-// without an error the commit is durable. The reason says what came of it.
+// Commit records that a table has had a commit, and queues a task for its commit policies if they may run now. Once it
+// returns without an error, the trigger is durable. The reason says what came of it.
 func (s *Scheduler) Commit(ctx context.Context, table name.Table) (outcome.Reason, error) {
 	cfg, err := s.configs.Config(ctx)
 	if err == nil && len(cfg.CommitPolicies(cfg.Fold(table))) == 0 {
-		// Nothing will be stored, so a policy that was applied a moment ago must not be missed.
+		// With no policy the event is dropped for good, so make sure that none was applied since the cache was filled.
 		cfg, err = s.configs.Within(ctx, time.Second)
 	}
 	if err != nil {
@@ -38,7 +38,8 @@ func (s *Scheduler) Commit(ctx context.Context, table name.Table) (outcome.Reaso
 	return why, err
 }
 
-// markCommit marks policies on the commit path, if wanted is nil or agrees, and returns the task to send, if any.
+// markCommit sets a commit mark for each of the policies, unless wanted is given and returns false. It returns the task
+// to send, if there is one.
 func (s *Scheduler) markCommit(ctx context.Context, cfg *policy.Config, table name.Table, policies []policy.Policy, wanted func(*ledger.Ledger) bool) (why outcome.Reason, built []run.Task, err error) {
 	if len(policies) == 0 {
 		if err := cfg.Nearest(table).Err(); err != nil {
@@ -61,9 +62,9 @@ func (s *Scheduler) markCommit(ctx context.Context, cfg *policy.Config, table na
 			}
 			l.Mark(mark)
 		}
-		news := len(l.Marks) > marked
-		if built, why = enqueue(cfg, l, run.PendingKey(run.OnCommit, ""), now); news {
-			// A commit that changes nothing must cost no write, so only the first leaves a note.
+		added := len(l.Marks) > marked
+		if built, why = enqueue(cfg, l, run.PendingKey(run.OnCommit, ""), now); added {
+			// Only a commit that adds a mark leaves a note, so that the commits after it cost no write.
 			l.Note = ledger.Note{At: now, Trigger: run.OnCommit, Reason: why}
 		}
 		return nil

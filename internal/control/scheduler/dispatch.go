@@ -10,8 +10,8 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Dispatch claims a slot for every policy of a task on every one of its tables, or for none, and has a
-// worker start the job. It takes the task as it stands. A task that it drops leaves its marks.
+// Dispatch opens a task's run on all of its tables or on none, and asks a worker to start the job. It does not read the
+// policies again. If it drops the task, the marks stay, so the work is only delayed.
 func (s *Scheduler) Dispatch(ctx context.Context, body string) error {
 	t, err := queue.Decode(body, func(t run.Task) bool { return t.ID != "" && len(t.Tables) > 0 && len(t.Steps) > 0 })
 	if err != nil {
@@ -45,7 +45,7 @@ func (s *Scheduler) Dispatch(ctx context.Context, body string) error {
 	return queue.SendWork(ctx, s.sender, claimed, "claim")
 }
 
-// claim takes the task's slots, or drops the task and says why.
+// claim locks the task's tables, or drops the task and says why.
 func claim(tx *state.Tx, g state.Gate, t run.Task) (dropped *outcome.Reason) {
 	for _, table := range t.Tables {
 		l, now := tx.Ledger(table), tx.Now()
@@ -59,7 +59,7 @@ func claim(tx *state.Tx, g state.Gate, t run.Task) (dropped *outcome.Reason) {
 		if why != nil && dropped == nil {
 			dropped = why
 			if len(t.Tables) > 1 {
-				dropped = new(outcome.Because(why.Code, "the batch of %d tables was dropped because of %s: %s", len(t.Tables), table, why.Text))
+				dropped = new(outcome.Because(why.Code, "the batch of %d tables did not start because of %s: %s", len(t.Tables), table, why.Text))
 			}
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"icetender/internal/outcome"
 )
 
-// enqueue builds the task for a ledger's ready marks with one key, and makes it pending.
-// It returns that task, or none, and the reason either way.
+// enqueue builds the task for those of a ledger's ready marks that have this key, and records it as pending. It returns
+// that task or none, and a reason in either case.
 func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([]run.Task, outcome.Reason) {
 	if why := l.Blocked(key, now); why != nil {
 		return nil, *why
@@ -35,7 +35,7 @@ func enqueue(cfg *policy.Config, l *ledger.Ledger, key string, now time.Time) ([
 		}
 	}
 	for _, m := range marks {
-		why := outcome.Because(outcome.CodePolicyGone, "policy %s no longer applies to the table on the %s path", m.Policy, trigger)
+		why := outcome.Because(outcome.CodePolicyGone, "policy %s no longer applies to the table, or no longer has a %s trigger", m.Policy, trigger)
 		if err := cfg.Nearest(l.Table).Err(); err != nil {
 			why = outcome.Because(outcome.CodePolicyConflict, "%v", err)
 		}
@@ -66,7 +66,7 @@ func hasTrigger(p policy.Policy, trigger run.Trigger) bool {
 	return trigger == run.OnCommit && p.CommitTrigger || trigger == run.OnCron && p.TimeTrigger != ""
 }
 
-// waiting says when the first of the marks with a key will have its turn.
+// waiting says when the first of the marks with this key will be ready.
 func waiting(l *ledger.Ledger, key string) outcome.Reason {
 	var first ledger.Mark
 	for _, m := range l.Marks {
@@ -75,9 +75,9 @@ func waiting(l *ledger.Ledger, key string) outcome.Reason {
 		}
 	}
 	if first.HeldUntil.After(first.NotBefore) {
-		return outcome.Because(outcome.CodeHeld, "%s is marked, and held until %s", first.Policy, ledger.Stamp(first.HeldUntil))
+		return outcome.Because(outcome.CodeHeld, "the trigger of policy %s is pending because of a pause, a closed window or a spent budget, and is checked again at %s", first.Policy, ledger.Stamp(first.HeldUntil))
 	}
-	return outcome.Because(outcome.CodeCooldown, "%s is marked, and inside minInterval until %s", first.Policy, ledger.Stamp(first.NotBefore))
+	return outcome.Because(outcome.CodeCooldown, "the trigger of policy %s is pending until %s, because of its minInterval", first.Policy, ledger.Stamp(first.NotBefore))
 }
 
 // send queues pending tasks for dispatch. A failure only delays them, since their marks are stored.
@@ -88,7 +88,7 @@ func (s *Scheduler) send(ctx context.Context, tasks ...run.Task) {
 			continue
 		}
 		if err := s.sendTo(ctx, q, mine); err != nil {
-			s.log.WarnContext(ctx, "sending tasks failed; reconcile will build them again", "queue", q, "tasks", len(mine), "error", err)
+			s.log.WarnContext(ctx, "tasks could not be queued; their triggers stay pending and will be tried again", "queue", q, "tasks", len(mine), "error", err)
 			s.dropUnsent(ctx, mine, err)
 		}
 	}
@@ -104,7 +104,8 @@ func (s *Scheduler) sendTo(ctx context.Context, q queue.Name, tasks []run.Task) 
 	return s.sender.Send(ctx, q, messages...)
 }
 
-// dropUnsent spares tasks that may not have been sent the wait for their expiry.
+// dropUnsent forgets tasks that may not have been sent, so that reconcile can replace them without waiting for them to
+// expire.
 func (s *Scheduler) dropUnsent(ctx context.Context, tasks []run.Task, cause error) {
 	err := control.Each(s.settings.Parallel, tasks, func(_ int, t run.Task) error {
 		return s.state.Update(ctx, func(tx *state.Tx) error {
@@ -115,6 +116,6 @@ func (s *Scheduler) dropUnsent(ctx context.Context, tasks []run.Task, cause erro
 		})
 	})
 	if err != nil {
-		s.log.WarnContext(ctx, "unsent tasks stay pending until they expire", "error", err)
+		s.log.WarnContext(ctx, "the tasks that could not be queued will not be tried again until they expire", "error", err)
 	}
 }

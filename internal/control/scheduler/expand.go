@@ -18,10 +18,10 @@ import (
 // expandPage is how many tables an expansion holds at once, and handles between two saves of its cursor.
 const expandPage = 100
 
-// errSuperseded means that another pass has closed the expansion.
+// errSuperseded means that another invocation has finished the expansion.
 var errSuperseded = errors.New("the expansion is closed")
 
-// expansion is one pass over an open expansion record.
+// expansion is one invocation's work on a state.Expansion.
 type expansion struct {
 	*Scheduler
 	lister Lister
@@ -31,8 +31,8 @@ type expansion struct {
 	policy policy.Policy
 }
 
-// Expand goes on with an expansion from its cursor, until it is done or the deadline is near.
-// A catalog that cannot be listed leaves it open, with the error, for the next tick.
+// Expand lists a fired timer's tables and triggers each, from the stored cursor, until it is done or the deadline is
+// near. If a catalog cannot be listed, the error is stored and the next tick tries again.
 func (s *Scheduler) Expand(ctx context.Context, lister Lister, body string) error {
 	id, err := queue.Decode(body, func(id state.TimerID) bool { return id.Kind != "" && id.Name != "" })
 	if err != nil {
@@ -60,7 +60,7 @@ func (s *Scheduler) Expand(ctx context.Context, lister Lister, body string) erro
 	return nil
 }
 
-// scopes are the places to look for the timer's tables. It also settles the policy.
+// scopes returns the places to look for the timer's tables. It also sets e.policy.
 func (e *expansion) scopes() []policy.Scope {
 	if e.timer.Kind != state.PollTimer {
 		e.policy, _ = e.cfg.Policy(e.timer.Name)
@@ -81,7 +81,7 @@ func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 		at = state.Expansion{Scopes: hash}
 	}
 	at.Error = ""
-	windUp := control.NearDeadline(ctx, 30*time.Second)
+	nearDeadline := control.NearDeadline(ctx, 30*time.Second)
 	for ; at.Scope < len(scopes); at.Scope, at.Cursor = at.Scope+1, "" {
 		scope := scopes[at.Scope]
 		var page []name.Listed
@@ -97,7 +97,7 @@ func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 				return err
 			}
 			at.Cursor, page = listed.Cursor, page[:0]
-			if err := e.save(ctx, &at); err != nil || windUp() {
+			if err := e.save(ctx, &at); err != nil || nearDeadline() {
 				return err
 			}
 		}
@@ -110,10 +110,11 @@ func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 				at.Error = unlisted.Error()
 				return e.save(ctx, &at)
 			}
-			// The rest is in other catalogs, which one that is down must not hold up. It has the next fire.
+			// The remaining scopes are in other catalogs, which must not wait for this one. Its tables are triggered
+			// when the timer next fires.
 			continue
 		}
-		if windUp() && at.Scope+1 < len(scopes) {
+		if nearDeadline() && at.Scope+1 < len(scopes) {
 			at.Scope, at.Cursor = at.Scope+1, ""
 			return e.save(ctx, &at)
 		}

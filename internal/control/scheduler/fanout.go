@@ -17,7 +17,7 @@ import (
 func (e *expansion) handle(ctx context.Context, page []name.Listed) error {
 	page = slices.DeleteFunc(slices.Clone(page), func(listed name.Listed) bool {
 		if err := listed.Table.Check(); err != nil {
-			e.log.WarnContext(ctx, "passing over a table", "error", err)
+			e.log.WarnContext(ctx, "skipping a table whose name cannot be used", "error", err)
 			return true
 		}
 		return e.timer.Kind != state.PollTimer && !e.cfg.Nearest(listed.Table).Applies(e.policy.Name)
@@ -56,12 +56,12 @@ func (e *expansion) cron(ctx context.Context, batch []name.Listed) (built []run.
 			l, now := tx.Ledger(listed.Table), tx.Now()
 			last := l.Triggered(p.Name, fingerprint, run.OnCron)
 			if !last.Before(fired) {
-				// This fire reached the table before its expansion was interrupted.
+				// This firing already triggered the table, before its expansion was interrupted.
 				continue
 			}
 			l.Note = ledger.Note{At: now, Trigger: run.OnCron}
 			if until := last.Add(run.MinInterval(p, run.OnCron)); until.After(fired) {
-				l.Note.Reason = outcome.Because(outcome.CodeCooldown, "%s fired inside minInterval, which lasts until %s", p.Name, ledger.Stamp(until))
+				l.Note.Reason = outcome.Because(outcome.CodeCooldown, "the cron of policy %s was skipped, because its minInterval lasts until %s", p.Name, ledger.Stamp(until))
 				continue
 			}
 			l.NotePolicy(p.Name, fingerprint)
@@ -111,7 +111,7 @@ func (e *expansion) poll(ctx context.Context, listed name.Listed) (built []run.T
 	return built, err
 }
 
-// changed triggers the policy on a table that has known it only as it was before.
+// changed triggers a changed policy on a table, if an earlier version of it had been triggered there.
 func (e *expansion) changed(ctx context.Context, table name.Table) (built []run.Task, err error) {
 	_, built, err = e.markCommit(ctx, e.cfg, table, []policy.Policy{e.policy}, func(l *ledger.Ledger) bool {
 		h := l.Policies[e.policy.Name]

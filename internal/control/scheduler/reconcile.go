@@ -15,12 +15,12 @@ import (
 	"icetender/internal/model/run"
 )
 
-// markPatience is how long a mark waits before it goes ahead of every priority.
+// markPatience is how long a mark waits before it goes ahead of the others, whatever their priority.
 const markPatience = 24 * time.Hour
 
 // Findings are what one Reconcile saw that an operator may need to hear of.
 type Findings struct {
-	// Parked counts the parked tables that were due a reminder. Each is, every ledger.RemindEvery.
+	// Parked counts the parked tables that were due a reminder. Each is due one every ledger.RemindEvery.
 	Parked int
 	// OverBudget names the groups that have spent their daily budget.
 	OverBudget []string
@@ -31,8 +31,9 @@ type Supervisor interface {
 	Supervise(ctx context.Context) error
 }
 
-// Reconcile mends what crashes and lost messages leave behind. It has the open runs looked after, which may free
-// their tables, and then builds a fresh task for each mark that is ready. It reads only the ledgers that are due.
+// Reconcile starts the work that had to wait, and the work that crashes and lost messages left behind. It first has the
+// supervisor check the open runs, which may unlock their tables, and then builds a task for each table that has a ready
+// mark. It reads only the ledgers that are due.
 func (s *Scheduler) Reconcile(ctx context.Context, runs Supervisor) (found Findings, err error) {
 	published, err := s.configs.Applied(ctx)
 	if err != nil {
@@ -55,7 +56,7 @@ func (s *Scheduler) Reconcile(ctx context.Context, runs Supervisor) (found Findi
 		}
 	}
 
-	windUp := control.NearDeadline(ctx, 15*time.Second)
+	nearDeadline := control.NearDeadline(ctx, 15*time.Second)
 	errs := []error{runs.Supervise(ctx)}
 	now, err := s.state.Now(ctx)
 	if err != nil {
@@ -64,7 +65,7 @@ func (s *Scheduler) Reconcile(ctx context.Context, runs Supervisor) (found Findi
 	for page, err := range s.state.Due(ctx, now) {
 		parked, failed := s.enqueueDue(ctx, cfg, g, page, now)
 		found.Parked += parked
-		if errs = append(errs, err, failed); windUp() {
+		if errs = append(errs, err, failed); nearDeadline() {
 			break
 		}
 	}
@@ -95,7 +96,7 @@ func (s *Scheduler) enqueueDue(ctx context.Context, cfg *policy.Config, g state.
 	return parked, err
 }
 
-// urgency is the priority of a ledger's oldest mark, and above every priority once that has waited long.
+// urgency is the priority of a ledger's oldest mark. After markPatience it is higher than any policy's priority.
 func urgency(cfg *policy.Config, l ledger.Ledger, now time.Time) int64 {
 	if len(l.Marks) == 0 {
 		return 0
@@ -107,7 +108,8 @@ func urgency(cfg *policy.Config, l ledger.Ledger, now time.Time) int64 {
 	return int64(p.Priority)
 }
 
-// next enqueues the task for a ledger's oldest ready mark that nothing holds. It never mixes paths.
+// next enqueues the task for a ledger's oldest ready mark that no pause, window or budget blocks. A task never mixes
+// cron and commit triggers.
 func next(cfg *policy.Config, g state.Gate, l *ledger.Ledger, now time.Time) []run.Task {
 	l.Expire(now)
 	if l.Parked != nil && !l.Parked.Remind.After(now) {

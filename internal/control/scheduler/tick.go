@@ -15,11 +15,11 @@ import (
 	"icetender/internal/model/schedule"
 )
 
-// maxCatchUp bounds the walk over missed fires. Past it, the schedule counts on from now.
+// maxCatchUp is how many missed fire times are stepped through. If there are more, the schedule continues from now.
 const maxCatchUp = 10_000
 
-// Tick opens an expansion for each timer that is due, and drives every open one. A missed tick is
-// caught up once, and a repeated one does nothing new.
+// Tick fires each timer that is due, and queues a message for every timer whose tables are still to be listed (see
+// state.Expansion). However many fire times were missed, a timer fires once, and a repeated tick does nothing new.
 func (s *Scheduler) Tick(ctx context.Context) error {
 	published, err := s.configs.Applied(ctx)
 	if err != nil {
@@ -43,12 +43,12 @@ func (s *Scheduler) Tick(ctx context.Context) error {
 		timer := known[id]
 		timer.TimerID = id
 		if err := s.fire(ctx, published, &timer, now); err != nil {
-			errs = append(errs, fmt.Errorf("firing the %s of %s: %w", id.Kind, id.Name, err))
+			errs = append(errs, fmt.Errorf("firing %s: %w", id.Describe(), err))
 			continue
 		}
 		if timer.Expansion != nil {
 			group := "expand:" + run.Digest(26, string(id.Kind), id.Name)
-			// One message a minute keeps an expansion going without piling up behind it.
+			// The id contains the minute, which keeps an expansion going without piling up messages behind it.
 			m, err := queue.NewMessage(group, group+":"+strconv.FormatInt(timer.Fired.UnixMilli(), 10)+":"+strconv.FormatInt(now.Unix()/60, 10), id)
 			messages, errs = append(messages, m), append(errs, err)
 		}
@@ -59,7 +59,7 @@ func (s *Scheduler) Tick(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// timers are those that the configuration calls for.
+// timers returns the timers that the configuration calls for.
 func timers(published state.Published) (ids []state.TimerID) {
 	for _, p := range published.Config.Policies {
 		if p.Enabled && p.TimeTrigger != "" {
@@ -77,7 +77,8 @@ func timers(published state.Published) (ids []state.TimerID) {
 	return ids
 }
 
-// fire advances a timer that is due and opens its expansion, in one write. One that is still expanding waits.
+// fire advances a timer that is due and opens its expansion, in one write. A timer does not fire again until its last
+// expansion has finished.
 func (s *Scheduler) fire(ctx context.Context, published state.Published, timer *state.Timer, now time.Time) error {
 	if timer.Expansion != nil {
 		return nil
@@ -106,8 +107,8 @@ func due(published state.Published, timer state.Timer, now time.Time) (at time.T
 		}
 		return at, nil
 	case state.PollTimer:
-		if slot := now.Truncate(published.Config.Catalogs[timer.Name].Poll); slot.After(timer.Fired) {
-			at = slot
+		if period := now.Truncate(published.Config.Catalogs[timer.Name].Poll); period.After(timer.Fired) {
+			at = period
 		}
 		return at, nil
 	}
@@ -121,7 +122,7 @@ func due(published state.Published, timer state.Timer, now time.Time) (at time.T
 	return at.UTC(), err
 }
 
-// NextFire is a cron timer's first fire that has not happened, and the way to those after it.
+// NextFire returns a cron timer's first fire time after its last, and a function that gives the ones after that.
 func NextFire(published state.Published, timer state.Timer) (time.Time, func(time.Time) time.Time, error) {
 	p, _ := published.Config.Policy(timer.Name)
 	cron, err := schedule.Parse(p.TimeTrigger, p.TimeZone)

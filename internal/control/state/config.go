@@ -16,7 +16,7 @@ import (
 // ErrNoConfig means that nothing has been applied yet.
 var ErrNoConfig = errors.New("no configuration has been applied; run `icetender apply`")
 
-// maxPacked is what fits an item in base 64.
+// maxPacked is the most bytes that fit in an item once they are encoded in base 64.
 const maxPacked = store.MaxBody*3/4 - 100
 
 // This does not compile if a configuration that passes validation could be too large to publish.
@@ -30,7 +30,7 @@ type Published struct {
 	Version   int            `json:"version"`
 	AppliedAt time.Time      `json:"appliedAt"`
 	Config    *policy.Config `json:"config"`
-	// Scheduled is when each policy got its present timeTrigger, and so where its first fire counts from.
+	// Scheduled is when each policy got its present timeTrigger. Its cron first fires after that time.
 	Scheduled map[string]time.Time `json:"scheduled,omitempty"`
 	// Changed is when each policy last changed, if it has.
 	Changed map[string]time.Time `json:"changed,omitempty"`
@@ -62,7 +62,7 @@ func (s *State) Config(ctx context.Context) (Published, error) {
 	return p, nil
 }
 
-// Publish puts p in force, if the version before it still is.
+// Publish puts p in force. It fails unless the version in force is the one before p's.
 func (s *State) Publish(ctx context.Context, p Published) error {
 	var body bytes.Buffer
 	w := gzip.NewWriter(&body)
@@ -75,7 +75,7 @@ func (s *State) Publish(ctx context.Context, p Published) error {
 	return s.Update(ctx, func(tx *Tx) error {
 		stored := track(tx, configKey, packed{}, nil)
 		if stored.Version != p.Version-1 && !bytes.Equal(stored.Gzip, body.Bytes()) {
-			return fmt.Errorf("someone else applied version %d meanwhile; look at the new diff and apply again", stored.Version)
+			return fmt.Errorf("someone else applied version %d meanwhile; check the differences with `icetender apply --dry-run`, and apply again", stored.Version)
 		}
 		*stored = packed{Version: p.Version, Gzip: body.Bytes()}
 		return nil

@@ -49,11 +49,11 @@ func (g Gate) Blocks(table name.Table, policyName string, group policy.Group, no
 	}
 	if g.OverBudget(group) {
 		_, tomorrow := group.Day(now)
-		return tomorrow, outcome.Because(outcome.CodeBudgetSpent, "group %s has spent $%.2f of its $%.2f for the day, which ends at %s",
+		return tomorrow, outcome.Because(outcome.CodeBudgetSpent, "group %s has spent $%.2f of its daily budget of $%.2f; its work waits until %s",
 			group.Name, g.spent[group.Name], group.DailyBudgetUSD, ledger.Stamp(tomorrow))
 	}
 	if opens := group.Opens(now); opens.After(now) {
-		return opens.UTC(), outcome.Because(outcome.CodeWindowClosed, "the window of group %s, %s, opens at %s", group.Name, group.Window, ledger.Stamp(opens))
+		return opens.UTC(), outcome.Because(outcome.CodeWindowClosed, "group %s is outside its window, %s, which next opens at %s", group.Name, group.Window, ledger.Stamp(opens))
 	}
 	return time.Time{}, outcome.Reason{}
 }

@@ -10,7 +10,7 @@ import (
 	"icetender/internal/model/sample"
 )
 
-// Health is a table's line in the fleet: its latest sample and how its last run went.
+// Health sums up a table for the dashboard: its latest sample, and how its last run went.
 type Health struct {
 	Table name.Table `json:"table"`
 	// Sample is nil until a run has read the table.
@@ -30,14 +30,14 @@ type LastRun struct {
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Health is a table's. It has no Sample and no LastRun if nothing has run on the table.
+// Health reads a table's health. It has no Sample and no LastRun if nothing has run on the table.
 func (s *State) Health(ctx context.Context, table name.Table) (Health, error) {
 	h := Health{Table: table}
 	_, err := get(ctx, s, tableKey("health", table), &h)
 	return h, err
 }
 
-// Health is a table's, or an empty one. Emptying it takes the table out of the fleet.
+// Health returns a table's health for changing. Emptying it removes the table from Fleet.
 func (tx *Tx) Health(table name.Table) *Health {
 	return track(tx, tableKey("health", table), Health{Table: table}, func(h *Health, item *store.Item) {
 		item.Expires = tx.Now()

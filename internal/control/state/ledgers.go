@@ -14,17 +14,17 @@ import (
 
 const pageSize = 200
 
-// Ledger is a table's, or an empty one.
+// Ledger reads a table's ledger, which is empty if none is stored.
 func (s *State) Ledger(ctx context.Context, table name.Table) (ledger.Ledger, error) {
 	l := ledger.Ledger{Table: table}
 	_, err := get(ctx, s, tableKey("ledger", table), &l)
 	return l, err
 }
 
-// Ledger is a table's, or an empty one.
+// Ledger returns a table's ledger for changing. It is empty if none is stored.
 func (tx *Tx) Ledger(table name.Table) *ledger.Ledger {
 	return track(tx, tableKey("ledger", table), ledger.Ledger{Table: table}, func(l *ledger.Ledger, item *store.Item) {
-		// The hash keeps ranks apart, so that a page can start after any of them.
+		// The table's hash makes ranks distinct, so that a page can start after any of them.
 		suffix := "#" + item.Partition
 		switch wake := l.DueAt(); {
 		case l.Open != nil && l.Open.AwaitsCapacity():
@@ -39,7 +39,8 @@ func (tx *Tx) Ledger(table name.Table) *ledger.Ledger {
 	})
 }
 
-// QueuePosition is a waiting run's place in line, lowest first: overdue runs by age, then the rest by priority and age.
+// QueuePosition orders the runs that wait for Spark, lowest first. Overdue runs come first, by age, and then the rest,
+// by priority and age.
 func QueuePosition(o *ledger.Open) string {
 	if o.Overdue {
 		return "0#" + rank(o.Since)
@@ -48,22 +49,23 @@ func QueuePosition(o *ledger.Open) string {
 	return fmt.Sprintf("1#%010d#%s", math.MaxInt32-priority, rank(o.Since))
 }
 
-// Due nominates the ledgers with no open run that need attention by now, a page at a time.
+// Due yields, a page at a time, the ledgers that have no open run and need attention by now. Like the two methods
+// below, it reads an index that may lag, so the caller must check each ledger again in an Update.
 func (s *State) Due(ctx context.Context, now time.Time) iter.Seq2[[]ledger.Ledger, error] {
 	return pages[ledger.Ledger](ctx, s, store.Range{In: wakeIndex, To: rank(now) + "$"})
 }
 
-// Lapsed nominates the ledgers whose open run is to be looked at by now.
+// Lapsed yields the ledgers whose open run is due to be checked by now.
 func (s *State) Lapsed(ctx context.Context, now time.Time) iter.Seq2[[]ledger.Ledger, error] {
 	return pages[ledger.Ledger](ctx, s, store.Range{In: openIndex, To: rank(now) + "$"})
 }
 
-// WaitingForSpark nominates the ledgers whose run waits for Spark capacity, in the order of their Place.
+// WaitingForSpark yields the ledgers whose run waits for Spark capacity, in the order of QueuePosition.
 func (s *State) WaitingForSpark(ctx context.Context) iter.Seq2[[]ledger.Ledger, error] {
 	return pages[ledger.Ledger](ctx, s, store.Range{In: waitingIndex})
 }
 
-// pages walks an index. A record that cannot be read is reported after its page, and holds up no other.
+// pages walks an index. A record that cannot be read is reported with its page, and does not hide the others.
 func pages[T any](ctx context.Context, s *State, r store.Range) iter.Seq2[[]T, error] {
 	r.Limit = pageSize
 	return func(yield func([]T, error) bool) {

@@ -40,7 +40,7 @@ type Pause struct {
 // Pauses are those in force.
 type Pauses []Pause
 
-// Stopping is a pause that stops a policy on a table, or nil.
+// Stopping returns a pause that stops a policy on a table, or nil if there is none.
 func (pauses Pauses) Stopping(table name.Table, policy string) *Pause {
 	for _, p := range pauses {
 		if (p.Table == "" || p.Table == table.String()) && (p.Policy == "" || p.Policy == policy) {
@@ -65,5 +65,5 @@ func (p Pause) Reason() outcome.Reason {
 	if p.Note != "" {
 		note = " (" + p.Note + ")"
 	}
-	return outcome.Because(outcome.CodePaused, "%s is paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
+	return outcome.Because(outcome.CodePaused, "%s has been paused since %s%s; `icetender resume` lifts it", p.Target, ledger.Stamp(p.At), note)
 }

@@ -38,7 +38,7 @@ func (s *State) Run(ctx context.Context, id string) (run.Run, error) {
 	if !ok {
 		return run.Run{}, fmt.Errorf("%w: %q is not a run's id; `icetender runs` lists them", ErrNoRun, id)
 	}
-	// A run moves from its ledger to the history, so in this order it cannot be missed.
+	// A run moves from its ledger to the history, so reading them in this order cannot miss it.
 	ledgers, err := values[ledger.Ledger](s.store.List(ctx, prefixed(home(hash), "ledger")))
 	if err != nil {
 		return run.Run{}, err
@@ -78,7 +78,7 @@ func (s *State) Recent(ctx context.Context, limit int) ([]run.Run, error) {
 	return newest(finished, open, limit), err
 }
 
-// OpenRuns are the runs that hold slots.
+// OpenRuns are the runs that have not ended, newest first.
 func (s *State) OpenRuns(ctx context.Context) ([]run.Run, error) {
 	var open []run.Run
 	for _, index := range []string{waitingIndex, openIndex} {
@@ -100,7 +100,8 @@ func openRuns(ledgers []ledger.Ledger) (open []run.Run) {
 	return open
 }
 
-// newest merges two readings. A run that finished between them is in both, and counts as finished.
+// newest merges the finished and the open runs. A run that finished between the two reads is in both, and counts as
+// finished.
 func newest(finished, open []run.Run, limit int) []run.Run {
 	all := slices.Concat(finished, open)
 	slices.SortStableFunc(all, func(a, b run.Run) int {

@@ -11,7 +11,7 @@ import (
 type Reservation struct {
 	VCPUs  int      `json:"vcpus"`
 	Groups []string `json:"groups,omitempty"`
-	// Runs counts the job's open runs, so that one's end need not read the others.
+	// Runs counts the job's open runs, so that closing one of them need not read the others.
 	Runs int `json:"runs"`
 }
 
@@ -34,8 +34,8 @@ func (tx *Tx) Capacity() Capacity {
 
 func spendPartition(group, day string) string { return "spend#" + day + "#" + group }
 
-// Charge adds a run's cost to a group's day. The sum is spread over several records, so that runs
-// which end together seldom meet on one.
+// Charge adds a run's cost to what a group has spent on a day. The sum is spread over several records, so that runs
+// which end together seldom write the same one.
 func (tx *Tx) Charge(group, day, runID string, usd float64) {
 	key := store.Key{Partition: spendPartition(group, day), Sort: "spend#" + run.Digest(1, runID)}
 	*track(tx, key, 0.0, func(_ *float64, item *store.Item) { item.Expires = tx.Now().Add(HistoryAge) }) += usd

@@ -1,4 +1,5 @@
-// Package state gives the store's opaque items their types, keys and format versions.
+// Package state reads and updates icetender's records: ledgers, runs, pauses, timers and the configuration. It gives
+// the store's opaque items their types, keys and format versions.
 package state
 
 import (
@@ -16,7 +17,7 @@ import (
 // Format is the version of every record and queued message that this release writes.
 const Format = 1
 
-// ErrFormat marks a record or message that this release cannot read.
+// ErrFormat means that this release cannot read a record or a message.
 var ErrFormat = errors.New("unreadable format")
 
 // The sparse indexes. A ledger is in one of the first three, or in none when it is idle.
@@ -102,7 +103,8 @@ func values[T any](items []store.Item, err error) ([]T, error) {
 	return all, nil
 }
 
-// A table's records share a partition, which a run's id leads to.
+// home is the partition that holds all of a table's records. A run's id contains the hash, so a run can be found from
+// its id alone.
 func home(hash string) string { return "table#" + hash }
 
 func tableKey(kind string, table name.Table) store.Key {

@@ -7,7 +7,7 @@ import (
 	"icetender/internal/control/store"
 )
 
-// TimerKind is what a timer's expansions do with each table.
+// TimerKind says what a timer does with each table when it fires.
 type TimerKind string
 
 // The kinds of timer.
@@ -16,7 +16,7 @@ const (
 	CronTimer TimerKind = "cron"
 	// PollTimer treats a catalog's changed metadata locations as commits.
 	PollTimer TimerKind = "poll"
-	// ChangeTimer has a changed commit policy look at its tables again.
+	// ChangeTimer runs a changed commit policy again on the tables where the old version had been triggered.
 	ChangeTimer TimerKind = "change"
 )
 
@@ -26,16 +26,28 @@ type TimerID struct {
 	Name string    `json:"name"`
 }
 
-// Timer is when something last fired, and the expansion of that fire while it is open.
+// Describe names the timer in a message.
+func (id TimerID) Describe() string {
+	switch id.Kind {
+	case PollTimer:
+		return "the poll of catalog " + id.Name
+	case ChangeTimer:
+		return "the rerun of changed policy " + id.Name
+	}
+	return "the cron of policy " + id.Name
+}
+
+// Timer records when a cron, a poll or a policy change last fired. Expansion is set until all of its tables are triggered.
 type Timer struct {
 	TimerID
 	Fired     time.Time  `json:"fired,omitzero"`
 	Expansion *Expansion `json:"expansion,omitempty"`
 }
 
-// Expansion is how far the listing of a fire's tables has come.
+// Expansion is the work of listing a fired timer's tables and triggering each. It records how far that has come, so
+// that another invocation can continue.
 type Expansion struct {
-	// Scopes is a hash of the listings. If the configuration changes them, the expansion starts over.
+	// Scopes is a hash of the scopes to list. If the configuration changes them, the expansion starts over.
 	Scopes string `json:"scopes,omitempty"`
 	Scope  int    `json:"scope,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
@@ -43,12 +55,12 @@ type Expansion struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Timers are all that have ever fired.
+// Timers returns every timer that has fired.
 func (s *State) Timers(ctx context.Context) ([]Timer, error) {
 	return values[Timer](s.store.List(ctx, store.Range{In: "timers"}))
 }
 
-// Timer is the one named, or one that has never fired.
+// Timer returns the timer with this id, which is empty if it has never fired.
 func (tx *Tx) Timer(id TimerID) *Timer {
 	key := store.Key{Partition: "timers", Sort: string(id.Kind) + "#" + id.Name}
 	return track(tx, key, Timer{TimerID: id}, func(_ *Timer, item *store.Item) {

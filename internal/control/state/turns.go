@@ -6,7 +6,7 @@ import (
 	"icetender/internal/model/run"
 )
 
-// Turn names the run that is doing some work for all, such as refreshing a catalog's ownership index.
+// Turn records which run is refreshing an ownership index, so that other runs do not repeat the work.
 type Turn struct {
 	// Table is nil while no run has the turn.
 	Table   *name.Table `json:"table,omitempty"`
@@ -14,10 +14,10 @@ type Turn struct {
 	Attempt int         `json:"attempt,omitempty"`
 }
 
-// Fence is that of the run.
+// Fence is the fence of the run that has the turn.
 func (t Turn) Fence() run.Fence { return run.Fence{Run: t.Run, Attempt: t.Attempt} }
 
-// Turn is the one for the named work.
+// Turn returns the turn for the named work, for changing.
 func (tx *Tx) Turn(work string) *Turn {
 	return track(tx, store.Key{Partition: "turns", Sort: work}, Turn{}, func(_ *Turn, item *store.Item) {
 		item.Expires = tx.Now().Add(HistoryAge)

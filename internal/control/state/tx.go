@@ -15,8 +15,8 @@ const maxTries = 30
 
 var retries = backoff.Policy{First: 2 * time.Millisecond, Most: 200 * time.Millisecond}
 
-// Tx is one try at an Update. Records that it hands out are written back if they have changed.
-// A failed read hands out an empty record and fails the Update.
+// Tx is one try of an Update. The records that it returns are written back if they have changed. After a failed read it
+// returns an empty record, and the Update fails.
 type Tx struct {
 	ctx     context.Context
 	state   *State
@@ -32,8 +32,9 @@ type tracked struct {
 	place func(*store.Item)
 }
 
-// Update applies change to fresh records and swaps them all at once, again and again until no other
-// writer comes between. So change must have no other effect, and must recognise its own earlier write.
+// Update calls change on freshly read records, and writes them all back at once. If another writer came between, it
+// starts again. So change must have no other effect. It must also recognise its own earlier write, because a write can
+// be applied and still be reported as a conflict.
 func (s *State) Update(ctx context.Context, change func(*Tx) error) error {
 	for try := 1; ; try++ {
 		tx := &Tx{ctx: ctx, state: s}
@@ -61,7 +62,7 @@ func (tx *Tx) Now() time.Time {
 	return tx.now
 }
 
-// track reads a record once per try, starting from empty.
+// track reads a record, at most once in each try, and remembers it for commit. An absent record starts as empty.
 func track[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *T {
 	for _, h := range tx.tracked {
 		if h.item.Key == key {
@@ -83,8 +84,8 @@ func track[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *
 	return value
 }
 
-// commit writes nothing if nothing changed. Otherwise it also writes back the records that were only read:
-// they were read one after another, and a change must not rest on one that has moved since.
+// commit writes nothing if nothing changed. Otherwise it also writes back the records that were only read, so that
+// their versions are checked too: a change must not be based on a record that has changed since it was read.
 func (tx *Tx) commit() error {
 	var writes []store.Write
 	changed := false

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// Limits in bytes, beside those in package record.
+// Further limits, in bytes, beside MaxBody and MaxWrites.
 const (
 	// MaxPartition bounds a partition and an index's name.
 	MaxPartition = 2000

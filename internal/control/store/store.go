@@ -1,4 +1,5 @@
-// Package store is all that a store knows: opaque items, swapped on their versions.
+// Package store defines the interface to the database that holds icetender's state. A store keeps opaque items, and
+// replaces one only if it still has the version that was read.
 package store
 
 import (
@@ -58,6 +59,6 @@ type Store interface {
 	Swap(ctx context.Context, writes ...Write) error
 	// List reads a partition consistently.
 	List(ctx context.Context, r Range) ([]Item, error)
-	// Lookup reads an index. It may lag, so it only nominates: Swap decides.
+	// Lookup reads an index. The index may lag, so its items are only candidates, and Swap's version check decides.
 	Lookup(ctx context.Context, r Range) ([]Item, error)
 }

@@ -12,18 +12,20 @@ import (
 	"icetender/internal/control/state"
 	"icetender/internal/model/ledger"
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
-// How long a run may wait for Spark capacity: before it goes ahead of every priority, and at all.
+// A run that has waited overdueAfter for Spark capacity goes ahead of the others, whatever their priority. After
+// waitTimeout it fails.
 const (
 	overdueAfter = time.Hour
 	waitTimeout  = 12 * time.Hour
 )
 
-// fits says what keeps a waiting run from its reservation, or returns "". Full is set if it would keep
-// every later run out too, as it must: small jobs would otherwise starve a large one.
-func (s *Supervisor) fits(capacity state.Capacity, r run.Run) (lacks string, full bool) {
+// shortage says why there is no capacity for a waiting run, or returns "". Full means that the runs behind it must wait
+// too, because a stream of small jobs would otherwise starve a large one.
+func (s *Supervisor) shortage(capacity state.Capacity, r run.Run) (lacks string, full bool) {
 	vcpus := 0
 	for _, held := range capacity {
 		vcpus += held.VCPUs
@@ -36,14 +38,14 @@ func (s *Supervisor) fits(capacity state.Capacity, r run.Run) (lacks string, ful
 			}
 		}
 		if group.MaxSparkJobs > 0 && jobs >= group.MaxSparkJobs {
-			return fmt.Sprintf("one of the %d Spark jobs that group %s may have", group.MaxSparkJobs, group.Name), false
+			return fmt.Sprintf("group %s is at its limit of %s", group.Name, units.Count(group.MaxSparkJobs, "Spark job")), false
 		}
 	}
 	if limit := s.settings.MaxSparkJobs; len(capacity) >= limit {
-		return fmt.Sprintf("one of the %d Spark jobs that may run at once", limit), true
+		return fmt.Sprintf("the limit of %s at once has been reached", units.Count(limit, "Spark job")), true
 	}
 	if limit := s.settings.MaxSparkVCPUs; len(capacity) > 0 && vcpus+r.Request.VCPUs > limit {
-		return fmt.Sprintf("%d vCPUs; %d of %d are taken", r.Request.VCPUs, vcpus, limit), true
+		return fmt.Sprintf("the Spark job needs %s, with %d of %d already in use", units.Count(r.Request.VCPUs, "vCPU"), vcpus, limit), true
 	}
 	return "", false
 }
@@ -63,7 +65,7 @@ func (s *Supervisor) admit(ctx context.Context, t run.Task) error {
 		if err != nil {
 			return err
 		}
-		// Whatever is beyond the first page is behind more runs than can ever be admitted at once.
+		// The first page is enough, because it holds more runs than can ever be admitted at once.
 		waiting = page
 		break
 	}
@@ -85,15 +87,15 @@ func (s *Supervisor) admitBehind(ctx context.Context, t run.Task, waiting []ledg
 			if l.Open == nil || !l.Open.AwaitsCapacity() || l.LockedBy(t) || state.QueuePosition(l.Open) >= state.QueuePosition(me) {
 				continue
 			}
-			if lacks, full = s.fits(promised, l.Open.Run); full {
-				lacks = "its turn, behind run " + l.Open.Run.ID
+			if lacks, full = s.shortage(promised, l.Open.Run); full {
+				lacks = "run " + l.Open.Run.ID + " is ahead in the queue for Spark"
 				break
 			} else if lacks == "" {
 				reserve(promised, l.Open.Run, 1)
 			}
 		}
 		if !full {
-			lacks, full = s.fits(promised, me.Run)
+			lacks, full = s.shortage(promised, me.Run)
 		}
 		if admitted = lacks == ""; admitted {
 			reserve(tx.Capacity(), me.Run, len(open))
@@ -109,8 +111,8 @@ func (s *Supervisor) admitBehind(ctx context.Context, t run.Task, waiting []ledg
 	return admitted, full, err
 }
 
-// admitWaiting admits waiting runs in order while there is capacity, and has workers submit them.
-// With ageing it goes on through all of them, to move up those that are overdue and end those past their timeout.
+// admitWaiting admits waiting runs in order while there is capacity, and has workers submit them. If ageing is set, it
+// goes on through the rest, to move up those that are overdue and to fail those that have timed out.
 func (s *Supervisor) admitWaiting(ctx context.Context, ageing bool) error {
 	var errs []error
 	full := false
@@ -142,7 +144,7 @@ func (s *Supervisor) age(ctx context.Context, seen *ledger.Open, now time.Time) 
 	t, waited := seen.Run.Task, now.Sub(seen.Since)
 	switch {
 	case waited > waitTimeout:
-		return s.Fail(ctx, t, outcome.Because(outcome.CodeWaitTimeout, "the run waited over %s for %s", waitTimeout, seen.Run.Waits), (*ledger.Open).AwaitsCapacity)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeWaitTimeout, "the run waited over %s for Spark capacity: %s", units.FormatDuration(waitTimeout), seen.Run.Waits), (*ledger.Open).AwaitsCapacity)
 	case waited < overdueAfter || seen.Overdue:
 		return nil
 	}

@@ -21,7 +21,7 @@ type Closing struct {
 	Cost run.Cost
 }
 
-// Cancelled is why the steps of a cancelled run did not end.
+// Cancelled is the reason given to the unfinished steps of a cancelled run.
 var Cancelled = outcome.Because(outcome.CodeCancelled, "the run was cancelled before the step ended")
 
 // Verdict says how a run ends, given the error that stopped its steps.
@@ -30,7 +30,7 @@ func Verdict(ctx context.Context, err error) (run.State, outcome.Reason) {
 	case err == nil:
 		return run.Succeeded, outcome.Reason{}
 	case errors.Is(err, run.ErrYield), errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
-		return run.Succeeded, outcome.Because(outcome.CodeUnreached, "the worker's deadline came first; the step has its turn in the next run")
+		return run.Succeeded, outcome.Because(outcome.CodeUnreached, "the worker ran out of time before it could finish this step, which is left for the next run")
 	case errors.Is(err, run.ErrCancelled):
 		return run.Cancelled, Cancelled
 	case ctx.Err() != nil:
@@ -39,8 +39,8 @@ func Verdict(ctx context.Context, err error) (run.State, outcome.Reason) {
 	return run.Failed, outcome.Because(outcome.CodeError, "%v", err)
 }
 
-// Finish closes the open runs of those tables for which decide gives a closing. Each run's slots, history,
-// health, spending and capacity change in one write.
+// Finish closes the open run of each table for which decide returns a Closing. One write unlocks the table, and updates
+// its history, its health, its groups' spending and the Spark capacity.
 func (s *Supervisor) Finish(ctx context.Context, tables []name.Table, decide func(*state.Tx, *ledger.Ledger) *Closing) error {
 	var errs []error
 	for _, table := range tables {
@@ -95,7 +95,7 @@ func closeRun(tx *state.Tx, l *ledger.Ledger, end Closing) run.Run {
 	return r
 }
 
-// openOf are the ledgers in which the task's run is still open.
+// openOf returns the ledgers in which the task's run is still open.
 func openOf(tx *state.Tx, t run.Task) (open []*ledger.Ledger) {
 	for _, table := range t.Tables {
 		if l := tx.Ledger(table); l.LockedBy(t) {
@@ -105,7 +105,8 @@ func openOf(tx *state.Tx, t run.Task) (open []*ledger.Ledger) {
 	return open
 }
 
-// announce tells of a closed run, the table's count-th, and now and then purges the table's history.
+// announce reports a closed run, and now and then purges the table's history. Count is how many runs the table has
+// finished.
 func (s *Supervisor) announce(ctx context.Context, r run.Run, count int64) {
 	s.log.InfoContext(ctx, "run finished", "table", r.Table.String(), "run", r.ID, "state", r.State, "error", r.Error, "costUsd", r.Cost.USD)
 	s.history.Finished(ctx, r)
@@ -121,7 +122,7 @@ func (s *Supervisor) announce(ctx context.Context, r run.Run, count int64) {
 		}
 	}
 	if err != nil {
-		s.log.WarnContext(ctx, "purging history failed; a later run will", "table", r.Table.String(), "error", err)
+		s.log.WarnContext(ctx, "old runs could not be removed from the history; a later run will try again", "table", r.Table.String(), "error", err)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// claimTimeout is how long an unbound claim may hold its slots.
+// claimTimeout is how long a run that no worker has started may keep its table locked.
 const claimTimeout = time.Hour
 
 // Supervise recovers the open runs that are due to be looked at, and admits those that wait for Spark capacity.
@@ -25,10 +25,10 @@ func (s *Supervisor) Supervise(ctx context.Context) error {
 		return err
 	}
 	var errs []error
-	windUp := control.NearDeadline(ctx, 15*time.Second)
+	nearDeadline := control.NearDeadline(ctx, 15*time.Second)
 	for page, err := range s.state.Lapsed(ctx, now) {
 		errs = append(errs, err, control.Each(s.settings.Parallel, page, func(_ int, l ledger.Ledger) error { return s.recoverRun(ctx, l.Open, now) }))
-		if windUp() {
+		if nearDeadline() {
 			break
 		}
 	}
@@ -69,8 +69,8 @@ func (s *Supervisor) recoverRun(ctx context.Context, seen *ledger.Open, now time
 	})
 }
 
-// Abandon closes a table's open run without waiting for its lease, because its process is known to be gone.
-// It leaves a run that has a Spark job, which is a process of its own, and a triggered run that waits for one.
+// Abandon closes a table's open run without waiting for its lease, because its process is known to be gone. It leaves a
+// run open if it has a Spark job, which is a separate process, or if it was triggered and is waiting for one.
 func (s *Supervisor) Abandon(ctx context.Context, table name.Table) error {
 	return s.Finish(ctx, []name.Table{table}, func(tx *state.Tx, l *ledger.Ledger) *Closing {
 		o := l.Open
@@ -91,21 +91,21 @@ func lost(o *ledger.Open, now time.Time) *Closing {
 	case r.Cancelling:
 		return &Closing{As: run.Cancelled, Why: Cancelled}
 	case r.Request != nil:
-		return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeSparkLost, "nothing is known of the run's Spark job after %s", age)}
+		return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeSparkLost, "the run's Spark job was not confirmed as started within %s", age)}
 	case r.State == run.Claimed:
-		return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeNeverStarted, "no worker took the run in %s", age)}
+		return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeNeverStarted, "no worker started the run within %s", age)}
 	}
-	why := outcome.Because(outcome.CodeWorkerDied, "the worker gave no sign of life after %s: it was killed, or ran out of time or memory", ledger.Stamp(o.Check))
+	why := outcome.Because(outcome.CodeWorkerDied, "the worker stopped responding, and its lock expired at %s: it was killed, or ran out of time or memory", ledger.Stamp(o.Check))
 	return &Closing{As: run.Failed, Why: why}
 }
 
-// resend asks a worker again to start a run, or to repeat its submit.
+// resend asks a worker again to start a run, or to submit its Spark job.
 func (s *Supervisor) resend(ctx context.Context, seen *ledger.Open, now time.Time) error {
 	again := submitCheck
 	if seen.Run.State == run.Claimed {
 		again = ledger.ClaimCheck
 	}
-	// With the minute in its id, the queue takes at most one resend a minute.
+	// The message's id contains the minute, so the queue accepts at most one resend a minute.
 	if err := queue.SendWork(ctx, s.sender, seen.Run, strconv.FormatInt(now.Unix()/60, 10)); err != nil {
 		return err
 	}

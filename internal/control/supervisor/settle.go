@@ -9,14 +9,15 @@ import (
 	"icetender/internal/control/state"
 	"icetender/internal/model/ledger"
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
 // queueAllowance is how long past its own timeout a Spark job may last, since the cluster may queue it first.
 const queueAllowance = 7 * time.Hour
 
-// Settle closes the runs of a Spark job that has ended. Its arguments come from a state event, which is
-// only a hint: the cluster is asked, so events may come twice, early or late. The name may be empty.
+// Settle closes the runs of a Spark job that has ended. Its arguments come from an event about the job's state. The
+// event is only a hint, and Settle asks the cluster, so events may come twice, early or late. The name may be empty.
 func (s *Supervisor) Settle(ctx context.Context, jobID, jobName string) error {
 	r, err := s.runOfJob(ctx, jobID, jobName)
 	if errors.Is(err, state.ErrNoRun) {
@@ -58,7 +59,7 @@ func (s *Supervisor) settle(ctx context.Context, r run.Run, jobID string) error 
 	if err != nil {
 		return fmt.Errorf("asking about Spark job %s of run %s: %w", jobID, r.ID, err)
 	}
-	// An event can come before the submit's answer is stored.
+	// The job's event can arrive before its id has been stored, so a run with no job id matches too.
 	ours := func(o *ledger.Open) bool { return o.Run.Request != nil && (o.Run.JobID == jobID || o.Run.JobID == "") }
 	if status.Ended {
 		share := run.Cost{USD: status.Cost.USD / float64(len(t.Tables)), Estimated: status.Cost.Estimated}
@@ -90,7 +91,7 @@ func (s *Supervisor) settle(ctx context.Context, r run.Run, jobID string) error 
 		err = s.cluster.Cancel(ctx, jobID)
 	}
 	if lost {
-		why := outcome.Because(outcome.CodeSparkTimeout, "Spark job %s had not ended %s after its timeout", jobID, queueAllowance)
+		why := outcome.Because(outcome.CodeSparkTimeout, "Spark job %s had still not ended %s after its time limit, so icetender gave up on it", jobID, units.FormatDuration(queueAllowance))
 		err = errors.Join(err, s.Fail(ctx, t, why, ours))
 	}
 	return err
@@ -108,5 +109,5 @@ func jobVerdict(r run.Run, status run.JobStatus) (run.State, outcome.Reason) {
 	case r.State != run.Running:
 		return run.Failed, outcome.Because(outcome.CodeSparkFailed, "Spark job %s ended without starting the run", r.JobID)
 	}
-	return run.Succeeded, outcome.Because(outcome.CodeUnreached, "Spark job %s ended first; the step has its turn in the next run", r.JobID)
+	return run.Succeeded, outcome.Because(outcome.CodeUnreached, "Spark job %s ended before it could finish this step, which is left for the next run", r.JobID)
 }

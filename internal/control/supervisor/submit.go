@@ -13,7 +13,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// submitCheck is how long a run that has been admitted is left without a job, before its submit is repeated.
+// submitCheck is how long an admitted run may be without a job before its request is submitted again.
 const submitCheck = 45 * time.Second
 
 // HandOver stores the request for a Spark job under a new attempt, then submits it if there is capacity.
@@ -42,7 +42,7 @@ func (s *Supervisor) HandOver(ctx context.Context, r run.Run, files, bytes int64
 					return err
 				}
 				o.Run.Attempt, o.Run.Request, o.Run.JobID, o.Run.Progress = ticket.Attempt, &request, "", nil
-				o.Run.Cost, o.Run.Waits = spent, "capacity for a Spark job"
+				o.Run.Cost, o.Run.Waits = spent, "the Spark job has not been submitted yet"
 			}
 		}
 		return nil
@@ -53,7 +53,8 @@ func (s *Supervisor) HandOver(ctx context.Context, r run.Run, files, bytes int64
 	return s.Submit(ctx, t)
 }
 
-// Resubmit handles a work message as a worker would if its run has been handed to Spark, and otherwise drops it.
+// Resubmit handles a work message without executing any step. If the run has been handed to Spark, it submits the job
+// as a worker would. Otherwise it drops the message.
 func (s *Supervisor) Resubmit(ctx context.Context, body string) error {
 	r, found, err := queue.RunOf(ctx, s.state, body)
 	if !found || r.Request == nil {
@@ -86,7 +87,7 @@ func (s *Supervisor) Submit(ctx context.Context, t run.Task) error {
 				if err := o.Move(run.Submitted, tx.Now(), submitCheck); err != nil {
 					return err
 				}
-				// Time spent on refused submits counts as waiting, so that it has an end.
+				// Time spent on refused requests counts as waiting, so that waitTimeout ends the retries.
 				o.Since = since
 			}
 			if o.Run.State == run.Submitted && o.Run.JobID == "" {
@@ -110,7 +111,8 @@ func (s *Supervisor) Submit(ctx context.Context, t run.Task) error {
 	return s.submitted(context.WithoutCancel(ctx), t, jobID, err)
 }
 
-// stopBeforeSubmit ends runs that were cancelled, or all of whose steps were held, while they waited.
+// stopBeforeSubmit says how a task's runs should end if, while they waited, they were cancelled or all of their steps
+// were blocked by a pause, a window or a budget. It returns nil if the job should be submitted.
 func stopBeforeSubmit(g state.Gate, open []*ledger.Ledger, now time.Time) (stop *Closing) {
 	for _, l := range open {
 		r := l.Open.Run
@@ -137,14 +139,14 @@ func stopBeforeSubmit(g state.Gate, open []*ledger.Ledger, now time.Time) (stop 
 	return stop
 }
 
-// submitted records the answer to a submit.
+// submitted records the cluster's answer to a request for a job.
 func (s *Supervisor) submitted(ctx context.Context, t run.Task, jobID string, answer error) error {
-	unbound := func(o *ledger.Open) bool { return o.Run.State == run.Submitted && o.Run.JobID == "" }
+	withoutJob := func(o *ledger.Open) bool { return o.Run.State == run.Submitted && o.Run.JobID == "" }
 	if errors.Is(answer, errNoSpark) {
-		return s.Fail(ctx, t, outcome.Because(outcome.CodeNoSpark, "%v", answer), unbound)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeNoSpark, "%v", answer), withoutJob)
 	}
 	if errors.Is(answer, run.ErrRejected) {
-		return s.Fail(ctx, t, outcome.Because(outcome.CodeSparkRejected, "%v", answer), unbound)
+		return s.Fail(ctx, t, outcome.Because(outcome.CodeSparkRejected, "%v", answer), withoutJob)
 	}
 	if answer != nil {
 		s.log.WarnContext(ctx, "the Spark job has not started; the request will be repeated", "table", t.Tables[0].String(), "run", run.ID(t, t.Tables[0]), "error", answer)
@@ -158,12 +160,12 @@ func (s *Supervisor) submitted(ctx context.Context, t run.Task, jobID string, an
 				if check := tx.Now().Add(s.settings.SparkCheck); check.Before(o.Check) {
 					o.Check = check
 				}
-			case !unbound(o):
+			case !withoutJob(o):
 			case errors.Is(answer, run.ErrBusy):
-				// The reservation stays, and with it the run's place.
+				// The run keeps its reservation, so no other run takes its capacity.
 				o.Run.State, o.Run.Waits = run.Waiting, answer.Error()
 			default:
-				o.Run.Waits = "an answer to its submit: " + answer.Error()
+				o.Run.Waits = "the request for a Spark job got no clear answer, and will be repeated: " + answer.Error()
 			}
 		}
 		return nil

@@ -22,7 +22,7 @@ type Supervisor struct {
 	log      *slog.Logger
 }
 
-// History hears of runs as they enter and leave a table's history.
+// History is told when runs enter and leave a table's history.
 type History struct {
 	// Finished is called for each run that this process closes.
 	Finished func(ctx context.Context, r run.Run)

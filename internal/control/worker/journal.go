@@ -19,7 +19,7 @@ import (
 // deadlineReserve is kept back from a job's deadline for storing how its run ended.
 const deadlineReserve = 10 * time.Second
 
-// journal is a started run, as its job holds it. It is the chain's Journal.
+// journal is a job's handle on a run that it has started. It implements runner.Journal.
 type journal struct {
 	*Worker
 	run run.Run
@@ -29,9 +29,10 @@ type journal struct {
 	sample   *sample.Sample
 }
 
-// start binds a table's run to a job, if may allows it. It returns nil if the run is not this job's to do.
+// start gives a table's run to a job, if may allows it. It returns nil if the run is not this job's to do.
 func (w *Worker) start(ctx context.Context, t run.Task, table name.Table, jobID string, may func(*ledger.Open) bool) (j *journal, err error) {
-	// attempt tells a write of ours that landed and was reported as a conflict from another job's.
+	// A write can be applied and still be reported as a conflict. On the retry, attempt shows that it was this job that
+	// started the run.
 	attempt := 0
 	err = w.state.Update(ctx, func(tx *state.Tx) error {
 		l := tx.Ledger(table)
@@ -62,7 +63,7 @@ func (w *Worker) checkAfter(o *ledger.Open) time.Duration {
 	return w.settings.Lease
 }
 
-// execute runs the chain with a heartbeat beside it, which stops it once the run is cancelled or taken over.
+// execute runs the steps with a heartbeat beside them, which stops them once the run is cancelled or taken over.
 func (j *journal) execute(ctx context.Context, engines runner.Engines, yield func() bool) error {
 	j.log.InfoContext(ctx, "run started", "table", j.run.Table.String(), "run", j.run.ID, "attempt", j.run.Attempt, "trigger", j.run.Task.Trigger)
 	if deadline, ok := ctx.Deadline(); ok {
@@ -80,7 +81,8 @@ func (j *journal) execute(ctx context.Context, engines runner.Engines, yield fun
 	return j.runner.Run(ctx, runner.Assignment{Run: j.run, Journal: j, Engines: engines, Yield: yield, Others: j.otherCatalogs, Turn: j.turn})
 }
 
-// beat keeps the lease and stores progress until the job ends or must stop. A failure to reach the store is no reason to.
+// beat renews the lease and stores progress until the job ends or must stop. A failure to reach the store does not stop
+// the job, because the fence is checked again before each commit and delete.
 func (j *journal) beat(ctx context.Context, every time.Duration) error {
 	ticker := time.NewTicker(every)
 	defer ticker.Stop()
@@ -131,20 +133,20 @@ func stopIfCancelled(l *ledger.Ledger) error {
 	return nil
 }
 
-func (j *journal) Begin(ctx context.Context, step int) (turn runner.StepStart, err error) {
+func (j *journal) Begin(ctx context.Context, step int) (begun runner.StepStart, err error) {
 	err = j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
 		// Marked stays set across tries, since a try that reports a conflict may have taken the mark.
-		turn.Marked = l.TakeMark(step) || turn.Marked
-		turn.Now, turn.FileSizes = tx.Now(), l.FileSizes()
+		begun.Marked = l.TakeMark(step) || begun.Marked
+		begun.Now, begun.FileSizes = tx.Now(), l.FileSizes()
 		if h := l.Policies[j.run.Steps[step].Policy]; h != nil {
-			turn.Memory = h.Memory
+			begun.Memory = h.Memory
 		}
 		return stopIfCancelled(l)
 	})
 	if err != nil {
-		return turn, err
+		return begun, err
 	}
-	return turn, j.stopIfPaused(ctx, step)
+	return begun, j.stopIfPaused(ctx, step)
 }
 
 func (j *journal) Fence(ctx context.Context, step int) error {
@@ -154,7 +156,8 @@ func (j *journal) Fence(ctx context.Context, step int) error {
 	return j.update(ctx, func(_ *state.Tx, l *ledger.Ledger) error { return stopIfCancelled(l) })
 }
 
-// stopIfPaused lets a dry run by, since it changes nothing and shows what a resume would do.
+// stopIfPaused ends a step whose policy or table is paused. A manual dry run may go on, because it changes nothing and
+// shows what would happen after a resume.
 func (j *journal) stopIfPaused(ctx context.Context, step int) error {
 	planned := j.run.Task.Steps[step]
 	if planned.DryRun && j.run.Task.Trigger == run.Manual {

@@ -8,7 +8,8 @@ import (
 	"icetender/internal/model/run"
 )
 
-// otherCatalogs are those of the configuration that a manual run was ordered under, or else of the one in force.
+// otherCatalogs returns the catalogs besides the run's own. A manual run carries them in its task. For any other run
+// they come from the configuration in force.
 func (j *journal) otherCatalogs(ctx context.Context) ([]policy.Access, error) {
 	if t := j.run.Task; t.Trigger == run.Manual && !t.PassBegan.IsZero() {
 		return t.Others, nil
@@ -20,7 +21,8 @@ func (j *journal) otherCatalogs(ctx context.Context) ([]policy.Access, error) {
 	return run.OtherCatalogs(cfg, j.run.Table.Catalog), nil
 }
 
-// turn is maintenance.Pass's Turn. A turn lasts no longer than its run's lease, so it needs none of its own.
+// turn implements maintenance.Pass's Turn. A turn is valid only while its run's lease is, so it needs no lease of its
+// own.
 func (j *journal) turn(ctx context.Context, work string) (release func(), err error) {
 	ours, taken := state.Turn{Table: &j.run.Table, Run: j.run.ID, Attempt: j.run.Attempt}, false
 	isOurs := func(t *state.Turn) bool { return t.Run == ours.Run && t.Attempt == ours.Attempt }

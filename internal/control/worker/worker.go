@@ -24,7 +24,7 @@ import (
 // yieldMargin is the most time that a worker keeps back from its deadline to commit what it has.
 const yieldMargin = 3 * time.Minute
 
-// Runner is a runner.Runner, whatever its tables.
+// Runner executes a run's steps. It is a runner.Runner, except in tests.
 type Runner interface {
 	Run(ctx context.Context, a runner.Assignment) error
 }
@@ -45,8 +45,8 @@ func New(st *state.State, configs *state.ConfigCache, runs *supervisor.Superviso
 	return &Worker{state: st, configs: configs, supervisor: runs, runner: steps, settings: settings, log: log, onProgress: func(name.Table, run.Progress) {}}
 }
 
-// OnProgress has report called as soon as a step makes progress, which the store learns only at the next heartbeat.
-// Call it before the worker is given any work.
+// OnProgress sets a function that is called as soon as a step makes progress, whereas the store is updated only at the
+// next heartbeat. Call it before the worker is given any work.
 func (w *Worker) OnProgress(report func(name.Table, run.Progress)) { w.onProgress = report }
 
 // Work takes a task's runs as far as a worker can: to their end natively, or into a Spark job.
@@ -64,7 +64,7 @@ func (w *Worker) Work(ctx context.Context, body string) error {
 		return w.supervisor.HandOver(ctx, r, 0, 0, run.Cost{})
 	}
 	if len(t.Tables) > 1 && noSpark == "" {
-		noSpark = "a batch is not handed over midway"
+		noSpark = "a batch of tables cannot move to Spark once it has started"
 	}
 	engines := runner.Engines{NoSpark: noSpark, NativeMaxBytes: w.settings.NativeMaxBytes}
 	jobID := "native-" + strings.ToLower(rand.Text()[:12])
@@ -98,8 +98,8 @@ func (w *Worker) workNatively(ctx context.Context, t run.Task, table name.Table,
 	})
 }
 
-// SparkJob executes a task's runs inside a Spark job. It leaves them open: their slots live as long as the job,
-// and Settle closes them. An empty jobID keeps the one that the submit stored.
+// SparkJob executes a task's runs inside a Spark job. It leaves them open, so that the tables stay locked until the job
+// has ended and Supervisor.Settle closes them. If jobID is empty, the id that was stored at submission is kept.
 func (w *Worker) SparkJob(ctx context.Context, ticket run.Ticket, jobID string) error {
 	first, err := w.state.Run(ctx, ticket.Run)
 	if errors.Is(err, state.ErrNoRun) {
@@ -117,7 +117,7 @@ func (w *Worker) SparkJob(ctx context.Context, ticket run.Ticket, jobID string) 
 			return r.Request != nil && r.Request.Token == ticket.Token() && r.State != run.Running
 		})
 		if err == nil && j == nil {
-			w.log.WarnContext(ctx, "the job's claim has ended or was taken over, so it does nothing", "table", table.String(), "run", run.ID(t, table))
+			w.log.WarnContext(ctx, "the run has ended or was taken over, so this Spark job skips the table", "table", table.String(), "run", run.ID(t, table))
 			continue
 		}
 		if err == nil {

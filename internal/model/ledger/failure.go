@@ -17,7 +17,7 @@ const (
 	RemindEvery = 30 * time.Minute
 )
 
-// Parked is a table that needs a person.
+// Parked says why a table's maintenance has stopped until a person looks at it.
 type Parked struct {
 	At time.Time `json:"at"`
 	outcome.Reason
@@ -29,7 +29,8 @@ type Parked struct {
 // Unpark forgets the table's failures.
 func (l *Ledger) Unpark() { l.Failures, l.RetryAt, l.Parked = 0, time.Time{}, nil }
 
-// count adds a finished run to the table's failures, or clears them. It reports whether the table is now parked.
+// count adds a finished run to the table's failures, or clears them if it went well. It reports whether the run parked
+// the table.
 func (l *Ledger) count(r run.Run, now time.Time) bool {
 	why := r.Failure()
 	switch {

@@ -1,5 +1,5 @@
-// Package ledger is the one record per table: dirty marks, pending tasks, slots and cooldowns.
-// Its transitions are pure, and each is given the time.
+// Package ledger is a table's scheduling record: its marks (pending triggers), its queued tasks, its open run, its
+// cooldowns and its failures. The methods do no I/O, and are given the time.
 package ledger
 
 import (
@@ -16,7 +16,7 @@ import (
 // Ledger is all that scheduling knows of one table. Its JSON is a stored format.
 type Ledger struct {
 	Table name.Table `json:"table"`
-	// UUID is that of the table that last had the name.
+	// UUID identifies the table that last had this name.
 	UUID     string              `json:"uuid,omitempty"`
 	Marks    []Mark              `json:"marks,omitempty"`
 	Pending  map[string]Pending  `json:"pending,omitempty"`
@@ -30,16 +30,16 @@ type Ledger struct {
 	Polled string `json:"polled,omitempty"`
 	// Note says what came of the last trigger.
 	Note Note `json:"note,omitzero"`
-	// Tasks and Runs count those built and those finished.
+	// Tasks counts the tasks that were built for the table, and Runs the runs that have finished.
 	Tasks int64 `json:"tasks,omitempty"`
 	Runs  int64 `json:"runs,omitempty"`
 }
 
 // History is one policy's past on the table.
 type History struct {
-	// Fingerprint is the policy's when it was last triggered.
+	// Fingerprint is the one that the policy had when it was last triggered.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Triggered is where each path's cooldown counts from.
+	// Triggered is when the cooldown (minInterval) began, for each trigger.
 	Triggered map[run.Trigger]time.Time `json:"triggered,omitempty"`
 	Memory    run.Memory                `json:"memory,omitzero"`
 }
@@ -51,7 +51,7 @@ type Note struct {
 	outcome.Reason
 }
 
-// History is the policy's, made if it has none.
+// History returns a policy's history, and creates it if there is none.
 func (l *Ledger) History(policy string) *History {
 	if l.Policies[policy] == nil {
 		if l.Policies == nil {
@@ -62,7 +62,7 @@ func (l *Ledger) History(policy string) *History {
 	return l.Policies[policy]
 }
 
-// FileSizes are those that a policy has aimed for on the table. They are zero if none has.
+// FileSizes are the sizes that a policy has aimed for on the table. They are zero if no policy has.
 func (l *Ledger) FileSizes() sample.FileSizes {
 	for _, policy := range slices.Sorted(maps.Keys(l.Policies)) {
 		if sizes := l.Policies[policy].Memory.FileSizes; sizes.TargetFileBytes > 0 {
@@ -72,7 +72,8 @@ func (l *Ledger) FileSizes() sample.FileSizes {
 	return sample.FileSizes{}
 }
 
-// Triggered is where the cooldown of a policy, as it is now, counts from. It is zero if there is none.
+// Triggered is when a policy's cooldown for a trigger began. It is zero if there is none, or if the policy has changed
+// since.
 func (l *Ledger) Triggered(policy, fingerprint string, trigger run.Trigger) time.Time {
 	if h := l.Policies[policy]; h != nil && h.Fingerprint == fingerprint {
 		return h.Triggered[trigger]
@@ -80,7 +81,7 @@ func (l *Ledger) Triggered(policy, fingerprint string, trigger run.Trigger) time
 	return time.Time{}
 }
 
-// StartCooldown starts a policy's cooldown on a path.
+// StartCooldown starts a policy's cooldown for a trigger.
 func (l *Ledger) StartCooldown(policy string, trigger run.Trigger, from time.Time) {
 	h := l.History(policy)
 	if h.Triggered == nil {
@@ -89,8 +90,8 @@ func (l *Ledger) StartCooldown(policy string, trigger run.Trigger, from time.Tim
 	h.Triggered[trigger] = from
 }
 
-// NotePolicy takes note of a policy as it is now. A changed one loses its cooldowns and holds, and gets a try
-// even if the table is backing off, since the change may be the cure.
+// NotePolicy records a policy's current fingerprint. If the policy has changed, its cooldowns end and its marks become
+// ready. It gets a try even if the table is backing off, because the change may have fixed the failures.
 func (l *Ledger) NotePolicy(policy, fingerprint string) {
 	h := l.History(policy)
 	if h.Fingerprint == fingerprint {
@@ -116,7 +117,7 @@ func (l *Ledger) Forget(exists func(policy string) bool) {
 	}
 }
 
-// SetUUID records which table has the name. Another one starts with no cooldowns and no failures.
+// SetUUID records which table has the name. A table that has replaced another starts with no cooldowns and no failures.
 func (l *Ledger) SetUUID(uuid string) {
 	if l.UUID != "" && l.UUID != uuid {
 		l.Unpark()
@@ -171,5 +172,5 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// Stamp writes a time in a reason.
+// Stamp formats a time for use in a reason.
 func Stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -6,21 +6,23 @@ import (
 	"time"
 
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
 // PendingTTL is how long a task may take to reach dispatch. After it the task counts as lost.
 const PendingTTL = 15 * time.Minute
 
-// Mark notes that a policy was triggered and has not had its turn yet.
+// Mark is a pending trigger: a policy was triggered on the table, and no run has dealt with it yet.
 type Mark struct {
 	Policy  string      `json:"policy"`
 	Trigger run.Trigger `json:"path"`
 	Since   time.Time   `json:"since"`
-	// NotBefore is the end of a cooldown, and HeldUntil that of a pause, a closed window or a spent budget.
+	// NotBefore is the end of a cooldown. HeldUntil is when to look again at a mark that a pause, a closed window or a
+	// spent budget has blocked.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
-	// Passed is set once the mark has stood ready through another run. Newer work then yields to it.
+	// Passed is set if the mark was ready while another run had the table. Newer work then lets it go first.
 	Passed bool `json:"passed,omitempty"`
 }
 
@@ -30,13 +32,14 @@ type Pending struct {
 	Expires time.Time `json:"expires"`
 }
 
-// Key is that of the task that would serve the mark.
+// Key is the run.PendingKey of the task that would serve the mark.
 func (m Mark) Key() string { return run.PendingKey(m.Trigger, m.Policy) }
 
-// ReadyAt is when the mark may have its turn.
+// ReadyAt is the earliest time at which a task may be built for the mark.
 func (m Mark) ReadyAt() time.Time { return latest(m.NotBefore, m.HeldUntil) }
 
-// Mark sets a dirty mark. One that is already there keeps its age and the sooner of the two turns.
+// Mark adds a mark. If the policy already has one for that trigger, the two merge, and keep the earlier Since and
+// NotBefore.
 func (l *Ledger) Mark(m Mark) { l.Marks = merge(l.Marks, m) }
 
 func merge(marks []Mark, m Mark) []Mark {
@@ -71,7 +74,7 @@ func (l *Ledger) Clear(policy string, trigger run.Trigger, why outcome.Reason, n
 	l.Note = Note{At: now, Trigger: trigger, Reason: why}
 }
 
-// Defer keeps a mark from its turn until a time.
+// Defer keeps a mark from being ready until the given time.
 func (l *Ledger) Defer(policy string, trigger run.Trigger, until time.Time, why outcome.Reason, now time.Time) {
 	if i := index(l.Marks, policy, trigger); i >= 0 {
 		l.Marks[i].HeldUntil = until
@@ -89,18 +92,18 @@ func (l *Ledger) Ready(now time.Time) []Mark {
 // Blocked says why no task with this key may be enqueued now. It is nil if one may.
 func (l *Ledger) Blocked(key string, now time.Time) *outcome.Reason {
 	if pending := l.Pending[key]; pending.Expires.After(now) {
-		return new(outcome.Because(outcome.CodeCoalesced, "task %s is already waiting for dispatch", pending.Task))
+		return new(outcome.Because(outcome.CodeCoalesced, "task %s is already queued, and covers this trigger too", pending.Task))
 	}
 	return l.unclaimable(key, now)
 }
 
-// unclaimable says why a triggered task with this key may not have the table now.
+// unclaimable says why a triggered task with this key may not lock the table now. It is nil if it may.
 func (l *Ledger) unclaimable(key string, now time.Time) *outcome.Reason {
 	if why := l.Unavailable(); why != nil {
 		return why
 	}
 	if l.RetryAt.After(now) {
-		return new(outcome.Because(outcome.CodeBackingOff, "%d runs in a row failed; the next try is at %s", l.Failures, Stamp(l.RetryAt)))
+		return new(outcome.Because(outcome.CodeBackingOff, "the last %s failed; the next try is at %s", units.Plural(l.Failures, "run", units.Count(l.Failures, "run")), Stamp(l.RetryAt)))
 	}
 	for _, m := range l.Marks {
 		switch {
@@ -108,31 +111,31 @@ func (l *Ledger) unclaimable(key string, now time.Time) *outcome.Reason {
 		case m.Key() == key:
 			return nil
 		case m.Passed:
-			return new(outcome.Because(outcome.CodeYielded, "%s has waited since %s and goes first", m.Policy, Stamp(m.Since)))
+			return new(outcome.Because(outcome.CodeYielded, "policy %s has been waiting since %s, so it runs first", m.Policy, Stamp(m.Since)))
 		}
 	}
 	return nil
 }
 
-// Unavailable says why not even a manual run may have the table. It is nil if one may.
+// Unavailable says why not even a manual run may lock the table. It is nil if one may.
 func (l *Ledger) Unavailable() *outcome.Reason {
 	switch {
 	case l.Open != nil:
-		return new(outcome.Because(outcome.CodeBusy, "run %s has had the table since %s", l.Open.Run.ID, Stamp(l.Open.Run.StartedAt)))
+		return new(outcome.Because(outcome.CodeBusy, "the table has been locked by run %s since %s", l.Open.Run.ID, Stamp(l.Open.Run.StartedAt)))
 	case l.Parked != nil && l.Parked.Unsafe:
-		return new(outcome.Because(outcome.CodeParked, "the table is parked since %s: %s; check it, then run `icetender resume`", Stamp(l.Parked.At), l.Parked.Text))
+		return new(outcome.Because(outcome.CodeParked, "the table has been parked since %s: %s; repair it, then run `icetender resume`", Stamp(l.Parked.At), l.Parked.Text))
 	}
 	return nil
 }
 
-// Enqueue makes the task the pending one for its key. A commit's cooldown counts from here.
+// Enqueue records the task as the pending one for its key. For a commit trigger, it also starts the cooldown.
 func (l *Ledger) Enqueue(t run.Task, now time.Time) {
 	if l.Pending == nil {
 		l.Pending = map[string]Pending{}
 	}
 	l.Pending[t.Key()] = Pending{Task: t.ID, Expires: now.Add(PendingTTL)}
 	l.Tasks++
-	l.Note = Note{At: now, Trigger: t.Trigger, Reason: outcome.Because(outcome.CodeEnqueued, "enqueued as run %s", run.ID(t, l.Table))}
+	l.Note = Note{At: now, Trigger: t.Trigger, Reason: outcome.Because(outcome.CodeEnqueued, "queued as run %s", run.ID(t, l.Table))}
 	if t.Trigger == run.OnCommit {
 		for _, step := range t.Steps {
 			l.StartCooldown(step.Policy, t.Trigger, t.TriggeredAt)
@@ -140,7 +143,7 @@ func (l *Ledger) Enqueue(t run.Task, now time.Time) {
 	}
 }
 
-// Awaits reports whether the task is the pending one, and in time.
+// Awaits reports whether the task is the pending one for its key, and has not expired.
 func (l *Ledger) Awaits(t run.Task, now time.Time) bool {
 	pending := l.Pending[t.Key()]
 	return pending.Task == t.ID && pending.Expires.After(now)

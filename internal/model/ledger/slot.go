@@ -5,23 +5,24 @@ import (
 	"time"
 
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
 // ClaimCheck is how long a claimed run waits for a worker before its message is sent again.
 const ClaimCheck = 10 * time.Minute
 
-// Open is the table's one open run. Each of its steps is a slot, and all are bound to its job.
-// The run lives inside the ledger until it ends, so that one swap moves both.
+// Open is the table's one open run, which locks the table. Each of its steps is a slot, and one job works on them all.
+// The run is stored inside the ledger until it ends, so that one conditional write changes both.
 type Open struct {
 	Run run.Run `json:"run"`
 	// Since is when the run entered its state; each state's timeout counts from it.
 	Since time.Time `json:"since"`
-	// Check is when to look at the run again. For a native job it is the end of the lease.
+	// Check is when the supervisor should next look at the run. For a native job it is the end of the lease.
 	Check time.Time `json:"check"`
-	// Taken are the marks that the run has taken and not yet served.
+	// Taken are the marks that the run has taken over, and whose work it has not finished.
 	Taken []Mark `json:"taken,omitempty"`
-	// Overdue puts a run that has waited long ahead of every priority.
+	// Overdue moves a run that has waited long for Spark ahead of all runs that have not, whatever their priority.
 	Overdue bool `json:"overdue,omitempty"`
 	// Admitted is set once capacity is reserved for the run's Spark job.
 	Admitted bool `json:"admitted,omitempty"`
@@ -30,18 +31,18 @@ type Open struct {
 // LockedBy reports whether the open run is this task's.
 func (l *Ledger) LockedBy(t run.Task) bool { return l.Open != nil && l.Open.Run.Task.ID == t.ID }
 
-// Refuses says why the task cannot claim the table. It is nil if it can.
+// Refuses says why the task cannot lock the table. It is nil if it can.
 func (l *Ledger) Refuses(t run.Task, now time.Time) *outcome.Reason {
 	switch {
 	case t.Trigger == run.Manual:
 		return l.Unavailable()
 	case !l.Awaits(t, now):
-		return new(outcome.Because(outcome.CodeExpired, "task %s took over %s to reach dispatch", t.ID, PendingTTL))
+		return new(outcome.Because(outcome.CodeExpired, "task %s was dropped after more than %s in the queue; its trigger stays pending", t.ID, units.FormatDuration(PendingTTL)))
 	}
 	return l.unclaimable(t.Key(), now)
 }
 
-// Claim takes a slot for each of the task's policies. The claim is unbound, and is looked at again after ttl.
+// Claim opens the task's run, and so locks the table. The run has no job yet, and the supervisor looks at it after ttl.
 func (l *Ledger) Claim(t run.Task, now time.Time, ttl time.Duration) {
 	delete(l.Pending, t.Key())
 	l.Open = &Open{Run: run.New(t, l.Table, now), Since: now, Check: now.Add(ttl)}
@@ -56,8 +57,8 @@ func (o *Open) Move(to run.State, now time.Time, check time.Duration) error {
 	return nil
 }
 
-// Start binds the slots to a job and raises the attempt, which voids every earlier fence.
-// It takes the marks of all pending steps, since the job's first load comes after it.
+// Start gives the run to a job and raises the attempt, which makes every earlier fence stale. It takes the marks of all
+// pending steps, because the job loads the table afterwards and so sees every commit that they stand for.
 func (l *Ledger) Start(jobID string, now time.Time, lease time.Duration) (run.Fence, error) {
 	o := l.Open
 	if err := o.Move(run.Running, now, lease); err != nil {
@@ -73,7 +74,7 @@ func (l *Ledger) Start(jobID string, now time.Time, lease time.Duration) (run.Fe
 	return o.Run.Fence(), nil
 }
 
-// Fenced is the open run, if the fence is valid.
+// Fenced returns the open run if the fence is still valid, and run.ErrStale if it is not.
 func (l *Ledger) Fenced(fence run.Fence) (*Open, error) {
 	if l.Open == nil || l.Open.Run.Fence() != fence {
 		return nil, run.ErrStale
@@ -91,7 +92,8 @@ func (l *Ledger) TakeMark(step int) bool {
 	return marked
 }
 
-// End records how a step ended. A mark that was served is gone; Finish puts the others back.
+// End records how a step ended. If the step dealt with its trigger, the mark is dropped; otherwise Finish puts it back.
+// A revisit time sets a new mark, so that the policy runs again then without another trigger.
 func (l *Ledger) End(step int, ended run.Step, revisit, now time.Time) {
 	o, trigger := l.Open, l.Open.Run.Task.Trigger
 	o.Run.Steps[step] = ended
@@ -106,7 +108,7 @@ func (l *Ledger) End(step int, ended run.Step, revisit, now time.Time) {
 	}
 }
 
-// Finish closes the open run, as run.Close describes, and frees its slots.
+// Finish closes the open run, as run.Run.Close describes, and unlocks the table.
 func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run {
 	o := l.Open
 	r := o.Run
@@ -120,7 +122,8 @@ func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run
 	gone := outcome.Gone(r.Failure().Code)
 	switch {
 	case r.Cancelling:
-		// A run that no job started has not taken its marks, and they would start it again at once.
+		// A run that was cancelled before a job started it has not taken its marks. If they stayed, they would start
+		// the same work again at once.
 		l.Marks = slices.DeleteFunc(l.Marks, func(m Mark) bool {
 			ours := slices.ContainsFunc(r.Steps, func(s run.Step) bool { return s.Policy == m.Policy })
 			return ours && m.Trigger == r.Task.Trigger && !m.Since.After(r.StartedAt)
@@ -128,7 +131,7 @@ func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run
 	case gone:
 	default:
 		for _, m := range o.Taken {
-			// It has had a turn, so it goes to the back of the line.
+			// The mark has had a run, so it starts waiting afresh, behind the others.
 			l.Mark(Mark{Policy: m.Policy, Trigger: m.Trigger, Since: now})
 		}
 	}

@@ -95,7 +95,7 @@ func split(s string) (parts []string, quoted []bool, err error) {
 	}
 }
 
-// cutPart takes the first part off s. What is left is empty or starts with a dot.
+// cutPart takes the first part off s. The rest is empty or starts with a dot.
 func cutPart(s string) (part, rest string, err error) {
 	if !strings.HasPrefix(s, "`") {
 		part, _, _ = strings.Cut(s, ".")

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Pattern names a catalog, a namespace or a table, or with a glob some of one namespace's tables.
-// Only a catalog can tell a table from a nested namespace, so a pattern stands for both.
+// Pattern names a catalog, a namespace or a table. With a glob, it names some of one namespace's tables. Only the
+// catalog knows whether a.b.c is a table or a nested namespace, so a pattern matches either.
 type Pattern struct {
 	Parts []string
 	// Glob says that the last part is matched against tables' names: * is any text and ? is one character.
@@ -16,12 +16,12 @@ type Pattern struct {
 
 // ParsePattern reads a dotted name whose last part may be a glob. In backticks, * and ? are ordinary characters.
 func ParsePattern(s string) (Pattern, error) {
-	return parsePattern(s, 2, "* and ? match only a table's name, as in catalog.namespace.app_*; a catalog or a namespace alone stands for every table in it")
+	return parsePattern(s, 2, "* and ? match only a table's name, as in catalog.namespace.app_*; to match every table in a catalog or a namespace, write its name alone")
 }
 
 // ParseSubtree is ParsePattern for a pattern that is used with Covers, whose glob may also match namespaces.
 func ParseSubtree(s string) (Pattern, error) {
-	return parsePattern(s, 1, "* and ? may stand only in the last part of a namespace's or a table's name, as in catalog.tmp_* or catalog.namespace.app_*")
+	return parsePattern(s, 1, "* and ? may appear only in the last part of a namespace's or a table's name, as in catalog.tmp_* or catalog.namespace.app_*")
 }
 
 func parsePattern(s string, firstGlob int, rule string) (Pattern, error) {

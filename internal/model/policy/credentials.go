@@ -22,7 +22,7 @@ var (
 	settingWords = regexp.MustCompile(`(enabled|type|ur[il]|endpoint|version|expiresinms)$`)
 	dsnPassword  = regexp.MustCompile(`(?i)(^|[\s;?&])(password|pwd)\s*=`)
 	userInfo     = regexp.MustCompile(`(?i)^[a-z][a-z0-9+.:-]*://[^/:@]*:([^/@]*[^\d/@][^@]*|\d+)@`)
-	// referredPart is a password or a parameter, in an address, that a reference supplies.
+	// referredPart matches a password or a parameter of an address whose value is a reference.
 	referredPart = regexp.MustCompile(`(:|[\w.-]+ *= *'?)` + Reference.String())
 )
 
@@ -49,8 +49,8 @@ func HoldsPassword(value string) bool {
 	})
 }
 
-// literalSecret reports whether an auth property spells out a secret. Beside a reference, the rest of a value is
-// taken for a client id or a scheme, as in "my-client:${env:SECRET}".
+// literalSecret reports whether an auth property spells out a secret. When a value contains a reference, the rest of it
+// is assumed to be a client id or a scheme, as in "my-client:${env:SECRET}".
 func literalSecret(key, value string) bool {
 	if HoldsPassword(Reference.ReplaceAllString(referredPart.ReplaceAllString(value, ""), "x")) {
 		return true
@@ -58,8 +58,9 @@ func literalSecret(key, value string) bool {
 	return value != "" && !Reference.MatchString(value) && (CredentialShaped(key) || strings.HasPrefix(key, "header."))
 }
 
-// WithoutLiterals returns a copy in which each secret that auth spells out is an ${env:…} reference, and the
-// variables that the process must set for them. So no task or stored configuration holds a secret's value.
+// WithoutLiterals returns a copy in which each secret that an auth profile spells out is replaced by an ${env:…}
+// reference, and the variables that the process must set for those references. This keeps the values of secrets out of
+// tasks and stored configurations.
 func (c *Config) WithoutLiterals() (*Config, map[string]string) {
 	clean := &Config{Catalogs: c.Catalogs, Groups: c.Groups, Policies: c.Policies, Auth: maps.Clone(c.Auth)}
 	env := map[string]string{}
@@ -88,10 +89,10 @@ func (c *Config) WithoutLiterals() (*Config, map[string]string) {
 	return clean, env
 }
 
-// variablePart spells a name with what a variable's name allows, and no two names alike.
+// variablePart encodes text in characters that a variable's name allows. Different texts give different results.
 func variablePart(text string) string { return strings.ToUpper(hex.EncodeToString([]byte(text))) }
 
-// CheckForStack refuses what a deployed stack must not store or could not resolve, one line for each fault.
+// CheckForStack refuses what a deployed stack must not store or could not resolve. The error has a line for each fault.
 func (c *Config) CheckForStack() error {
 	var faults []error
 	fault := func(where, format string, args ...any) {
@@ -102,11 +103,11 @@ func (c *Config) CheckForStack() error {
 			value, at := properties[key], where+"."+key
 			switch {
 			case literalSecret(key, value):
-				fault(at, "a stack stores no secret's value: put it in Secrets Manager and write ${secretsmanager:ID}")
+				fault(at, "a stack does not store secrets: put it in Secrets Manager and write ${secretsmanager:ID}")
 			case strings.Contains(value, "${env:"):
-				fault(at, "a stack has none of your environment variables: write ${secretsmanager:ID}, or the value if it is no secret")
+				fault(at, "a stack has none of your environment variables: write ${secretsmanager:ID}, or write the value itself if it is not secret")
 			case strings.HasSuffix(key, "profile-name"):
-				fault(at, "a stack has no AWS profiles: remove it, and give the stack's role the access")
+				fault(at, "a stack has no AWS profiles: remove this key, and grant the access to the stack's role")
 			case key == "uri" && (strings.HasPrefix(value, "sqlite") || strings.HasPrefix(value, "file:")):
 				fault(at, "a stack cannot reach a SQLite file: use Glue, REST or PostgreSQL, or run `icetender serve` beside the file")
 			case key == "warehouse" && (strings.HasPrefix(value, "file:") || strings.HasPrefix(value, "/")), LocalFileKey(key):

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 )
 
-// Fingerprint changes whenever the policy would do something else to a table.
-// Where it is attached and when it is triggered are no part of it.
+// Fingerprint is a hash that changes whenever the policy would treat a table differently. It leaves out where the
+// policy is attached and when it is triggered.
 func (p Policy) Fingerprint() string {
 	text, _ := json.Marshal(struct { // strings and maps of strings always encode
 		Type       string            `json:"type"`

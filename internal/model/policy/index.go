@@ -7,8 +7,8 @@ import (
 	"icetender/internal/model/name"
 )
 
-// index is a tree of every attach and exclude, so that a lookup costs the depth of a name
-// and not the number of policies.
+// index is a tree of every attach and exclude pattern, so that the cost of a lookup depends on the depth of the name
+// and not on the number of policies.
 type index struct {
 	root node
 	// of is the slice that was indexed. A Config that was copied and given other policies is indexed again.
@@ -17,7 +17,7 @@ type index struct {
 
 type node struct {
 	children map[string]*node
-	// named are the entries that end here, and globs are those on the tables just below.
+	// named are the entries whose pattern ends at this node. globs are those that match tables directly below it.
 	named, globs []entry
 }
 
@@ -73,7 +73,7 @@ type hit struct {
 	entries []entry
 }
 
-// lookup gives the levels that hold the folded table, nearest first.
+// lookup gives the levels that contain the table, nearest first. The name must have been through Config.Fold.
 func (x *index) lookup(t name.Table) []hit {
 	parts := t.Parts()
 	hits := make([]hit, 0, len(parts)+1)

@@ -37,7 +37,7 @@ var (
 	jobDisk     = jobOption(`[1-9]\d{1,3}gb?`, "a number of gigabytes, such as 100g", sparkBytes(1<<30))
 	jobCount    = jobOption(`[1-9]\d{0,8}`, "a whole number, 1 or more", plain)
 	jobOrZero   = jobOption(`\d{1,9}`, "a whole number, 0 or more", plain)
-	jobShare    = jobOption(`0(\.\d{1,6})?|1(\.0+)?`, "a share from 0 to 1, such as 0.2", plain)
+	jobShare    = jobOption(`0(\.\d{1,6})?|1(\.0+)?`, "a ratio from 0 to 1, such as 0.2", plain)
 	jobSwitch   = jobOption(`true|false`, "true or false", nil)
 	jobTime     = jobOption(`\d{1,9}(ms|s|m|min|h)`, "a time with Spark's unit, such as 120s or 10min",
 		map[string]float64{"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600})
@@ -126,8 +126,8 @@ func (o JobOption) Amount(value string) (float64, bool) {
 	return n * unit, ok && err == nil
 }
 
-// MergeJobOptions gives one job's settings for several steps, given in chain order.
-// Of two amounts it takes the larger (8g over 4096m), and otherwise the earlier step's value.
+// MergeJobOptions combines the settings of the steps that share one job, given in the order in which they run. Of two
+// amounts it takes the larger (8g over 4096m). For any other setting, the earlier step wins.
 func MergeJobOptions(steps ...map[string]string) map[string]string {
 	var merged map[string]string
 	for _, step := range steps {

@@ -12,11 +12,12 @@ const (
 	SQL  = "sql"
 )
 
-// CatalogKind is what differs between kinds of catalog, apart from the code that talks to them. That code is listed
-// in package catalog and in package spark, which small functions must not link, and tests hold both to this table.
+// CatalogKind holds what differs between kinds of catalog, apart from the code that talks to them. That code is in
+// packages catalog and spark, which the small Lambda functions must not link. Tests check that both packages cover
+// every kind in CatalogKinds.
 type CatalogKind struct {
 	Name string
-	// URISchemes are those of a uri that implies this kind. A kind that has none needs no uri.
+	// URISchemes are the uri schemes that imply this kind. A kind that has none needs no uri.
 	URISchemes []string
 	// URIForm tells a user what the uri should look like.
 	URIForm string
@@ -24,8 +25,8 @@ type CatalogKind struct {
 	LowerCase bool
 	// Flat is set if its namespaces have one level.
 	Flat bool
-	// Database is set if the catalog is rows in a database. The name under which it has them matters, its uri may
-	// hold a password, and its warehouse is a path and not a name.
+	// Database is set if the catalog is stored as rows in a database. Those rows carry the catalog's name, its uri may
+	// contain a password, and its warehouse is a path and not a name.
 	Database bool
 	// NotOnEMR says why a job on EMR Serverless can never reach such a catalog. It is empty if one can.
 	NotOnEMR string
@@ -87,5 +88,5 @@ func findKind(matches func(CatalogKind) bool) CatalogKind {
 // NeedsURI reports whether a catalog of this kind is found by its uri.
 func (k CatalogKind) NeedsURI() bool { return len(k.URISchemes) > 0 }
 
-// Traits are those of the catalog's kind.
+// Traits describes the catalog's kind.
 func (c Catalog) Traits() CatalogKind { return KindNamed(c.Kind) }

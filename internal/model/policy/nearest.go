@@ -27,15 +27,15 @@ type Attachment struct {
 	Pattern string `json:"pattern"`
 }
 
-// Choice is what nearest-wins decides for one type on one table.
+// Choice says which policies of one type apply to one table, and why the others do not.
 type Choice struct {
 	Type  string
 	Order int
 	// Level and Pattern say where the search ended.
 	Level   Level
 	Pattern string
-	// Policies apply, in the file's order. There are none if the type is disabled, if every
-	// policy at the level excludes the table, or if there is a Conflict.
+	// Policies are those that apply, in the file's order. There are none if the type is disabled, if every policy at
+	// the level excludes the table, or if there is a Conflict.
 	Policies []Policy
 	// Excluded are the level's policies that leave the table out, each with the pattern in its exclude.
 	Excluded []Attachment
@@ -47,10 +47,11 @@ type Choice struct {
 	Conflict error
 }
 
-// Selection holds a Choice for each type that has a policy over a table, in chain order.
+// Selection holds a Choice for each type that has a policy attached at or above a table, in the order of a run's steps.
 type Selection []Choice
 
-// Policies are those that apply, in chain order. A conflict in any type refuses the table, so then there are none.
+// Policies are those that apply, in the order in which they run. A conflict in any type stops all maintenance of the
+// table, so then there are none.
 func (s Selection) Policies() []Policy {
 	var all []Policy
 	for _, choice := range s {
@@ -165,7 +166,7 @@ func Conflict(a, b Policy) error {
 	if reason == "" {
 		return nil
 	}
-	return fmt.Errorf("%s policies %q and %q %w: %s; attach one of them nearer, or exclude the table from one",
+	return fmt.Errorf("%s policies %q and %q %w: %s; attach one of them nearer to the table, or exclude the table from one",
 		a.Type, a.Name, b.Name, ErrConflict, reason)
 }
 

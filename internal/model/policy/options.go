@@ -7,16 +7,16 @@ import (
 	"icetender/internal/model/sample"
 )
 
-// Spec is the half of a type that configuration and scheduling need.
+// Spec describes a type of maintenance for configuration and scheduling, which need not know how it does its work.
 type Spec struct {
 	Name string
 	Doc  string
-	// Order is the type's place in a chain, lowest first.
+	// Order is the type's position among a run's steps, lowest first.
 	Order         int
 	CommitTrigger bool
 	Batches       bool
 	Options       []Option
-	// Check judges a policy's options together. It names the key at fault. It may be nil.
+	// Check validates a policy's options together, and names the key at fault. It may be nil.
 	Check func(Options) (key string, err error)
 	// Conflict says why two policies of this type cannot share a table, or returns "". It may be nil.
 	Conflict func(a, b Options) string
@@ -52,7 +52,7 @@ type Option struct {
 	Values []string
 	// Min is the least Count or Size allowed.
 	Min int64
-	// Check judges the canonical value further. It may be nil.
+	// Check validates the canonical value further. It may be nil.
 	Check func(string) error
 }
 

@@ -10,8 +10,8 @@ import (
 // ErrUnknownCatalog means that the configuration has no catalog of that name.
 var ErrUnknownCatalog = errors.New("unknown catalog")
 
-// MaxPublishedBytes is the most that a configuration may take when compressed. It must fit one item of the store,
-// in base 64 and with what is wrapped around it.
+// MaxPublishedBytes is the largest size of a compressed configuration. It has to fit in one item of the store after it
+// is encoded in base 64 and wrapped in its envelope.
 const MaxPublishedBytes = 245 << 10
 
 // Config is a checked configuration. It is what `apply` publishes, so its JSON is a stored format.
@@ -21,7 +21,7 @@ type Config struct {
 	Groups   map[string]Group   `json:"groups,omitempty"`
 	Policies []Policy           `json:"policies"`
 
-	// cache holds the index of patterns. So an attach or an exclude is not edited in place after the first lookup.
+	// cache holds the index of patterns, so Attach and Exclude must not be edited in place after the first lookup.
 	cache atomic.Value
 }
 
@@ -34,7 +34,8 @@ type Catalog struct {
 	Properties map[string]string `json:"properties,omitempty"`
 	Auth       string            `json:"auth,omitempty"`
 	Poll       time.Duration     `json:"poll,omitempty"`
-	// Unrelated are whole, folded patterns of the tables and namespaces that need not be examined for shared files.
+	// Unrelated lists the tables and namespaces that need not be examined for shared files. Each pattern starts with
+	// the catalog's name, and is in the case in which the catalog keeps names.
 	Unrelated []string `json:"unrelated,omitempty"`
 }
 
@@ -65,7 +66,8 @@ const (
 type Policy struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
-	// Order is the type's place in a chain, copied here so that scheduling needs no registry of types.
+	// Order is the type's position among a run's steps. It is copied here so that scheduling needs no registry of
+	// types.
 	Order         int      `json:"order"`
 	Attach        []string `json:"attach"`
 	Exclude       []string `json:"exclude,omitempty"`
@@ -73,7 +75,7 @@ type Policy struct {
 	CommitTrigger bool     `json:"commitTrigger,omitempty"`
 	TimeTrigger   string   `json:"timeTrigger,omitempty"`
 	TimeZone      string   `json:"timeZone,omitempty"`
-	// MinInterval is nil when each path's default applies.
+	// MinInterval is nil when each trigger's default applies.
 	MinInterval *time.Duration    `json:"minInterval,omitempty"`
 	Engine      Engine            `json:"engine"`
 	DryRun      bool              `json:"dryRun,omitempty"`

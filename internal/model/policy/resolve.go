@@ -14,7 +14,7 @@ import (
 	"icetender/internal/model/units"
 )
 
-// List reads a List.
+// List reads an option of kind List.
 func (o Options) List(key string) []string {
 	var items []string
 	_ = json.Unmarshal([]byte(o[key]), &items) // an unset key reads as nil
@@ -94,7 +94,7 @@ func (o Option) parse(text string) (string, error) {
 	case Size:
 		n, err := units.ParseSize(text)
 		if err == nil && n < o.Min {
-			err = fmt.Errorf("expected a size of %s or more, and %d is in bytes", units.FormatSize(o.Min), n)
+			err = fmt.Errorf("expected a size of %s or more; %d is read as bytes", units.FormatSize(o.Min), n)
 		}
 		return strconv.FormatInt(n, 10), err
 	case Ratio:
@@ -163,7 +163,7 @@ func parseRatio(text string) (string, error) {
 		f /= 100
 	}
 	if inRange := f >= 0 && f <= 1; err != nil || !inRange {
-		return "", errors.New("expected a share from 0 to 1, such as 0.3 or 30%")
+		return "", errors.New("expected a ratio from 0 to 1, such as 0.3 or 30%")
 	}
 	return strconv.FormatFloat(f, 'f', -1, 64), nil
 }

@@ -7,8 +7,8 @@ import (
 	"icetender/internal/model/name"
 )
 
-// Scope is a place to look for tables: one table, or a listing of a namespace and all below it.
-// What is found there still goes through Nearest.
+// Scope is a place to look for tables: one table, or a listing of a namespace and everything below it. Nearest still
+// decides whether a policy applies to each table that is found.
 type Scope struct {
 	Catalog string `json:"catalog"`
 	// Namespace is nil for the whole catalog.
@@ -29,11 +29,12 @@ func (s Scope) String() string {
 	return name.Join(slices.Concat([]string{s.Catalog}, s.Namespace))
 }
 
-// Scopes cover a policy's attach. No table is in two of them, and their order is stable.
+// Scopes are where to look for the tables that a policy is attached to. No table is in two of them, and their order is
+// stable.
 func (c *Config) Scopes(p Policy) []Scope { return c.ScopesOf(p.Attach...) }
 
-// ScopesOf covers any patterns, passing over those that do not parse. Outside Glue a.b.c may be a table
-// or a nested namespace, so it gets a scope as each.
+// ScopesOf is Scopes for any patterns. It skips those that do not parse. Outside Glue, a.b.c may be a table or a nested
+// namespace, so it gets a scope for each reading.
 func (c *Config) ScopesOf(patterns ...string) []Scope {
 	var all []Scope
 	for _, written := range patterns {

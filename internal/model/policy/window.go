@@ -13,7 +13,7 @@ import (
 
 var windowForm = regexp.MustCompile(`^([01]?\d|2[0-3]):([0-5]\d) ?[-–] ?([01]?\d|2[0-4]):([0-5]\d)$`)
 
-// ParseWindow reads "22:00-06:00" as two times of day. The window holds its start and not its end.
+// ParseWindow reads "22:00-06:00" as two times of day. The window includes its start but not its end.
 func ParseWindow(text string) (from, to time.Duration, err error) {
 	m := windowForm.FindStringSubmatch(strings.Join(strings.Fields(text), " "))
 	if m == nil {
@@ -25,7 +25,7 @@ func ParseWindow(text string) (from, to time.Duration, err error) {
 		return time.Duration(h*60+m) * time.Minute
 	}
 	if from, to = clock(m[1], m[2]), clock(m[3], m[4]); from == to || to > units.Day {
-		return 0, 0, errors.New("expected a window that ends at another time than it starts, and by 24:00")
+		return 0, 0, errors.New("expected a window whose start and end differ, and that ends no later than 24:00")
 	}
 	return from, to, nil
 }
@@ -37,7 +37,7 @@ func (g Group) Opens(now time.Time) time.Time {
 	if err != nil || zoneErr != nil {
 		return now
 	}
-	// Walking the minutes is right on days when the clocks change, even if they skip the whole window.
+	// Stepping a minute at a time stays correct on days when the clocks change, even if they skip the whole window.
 	for t := now; ; t = t.Truncate(time.Minute).Add(time.Minute) {
 		hour, minute, _ := t.In(zone).Clock()
 		clock := time.Duration(hour*60+minute) * time.Minute

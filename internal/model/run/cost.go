@@ -14,7 +14,7 @@ const (
 	EMRStorageGBHour = 0.000111
 )
 
-// What a dry run assumes. docs/contributing.md says where each figure comes from.
+// These are the assumptions behind a dry run's estimate. docs/contributing.md says where each figure comes from.
 const (
 	workerGB             = 3008.0 / 1024
 	nativeBytesPerSecond = 20e6
@@ -35,7 +35,8 @@ func EMRCost(vcpuHours, memoryGBHours, storageGBHours float64) Cost {
 	return Cost{USD: vcpuHours*EMRVCPUHour + memoryGBHours*EMRGBHour + storageGBHours*EMRStorageGBHour}
 }
 
-// EstimateCost is what touching files, and rewriting bytes of them, would cost on a stack with default parameters.
+// EstimateCost is what a plan that touches so many files and rewrites so many bytes would cost on a stack with default
+// parameters.
 func EstimateCost(engine policy.Engine, files, bytes int64) Cost {
 	if engine == policy.Spark {
 		hours := (sparkStart + float64(bytes)/sparkBytesPerVCPU) / 3600

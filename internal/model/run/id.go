@@ -19,7 +19,7 @@ func ID(t Task, table name.Table) string {
 // Home is a short hash of a table's name. Two tables may share one.
 func Home(table name.Table) string { return Digest(8, table.String()) }
 
-// HomeOf is the Home in a run's id, or false for text that is no id.
+// HomeOf extracts the Home from a run's id. It reports false if the text is not an id.
 func HomeOf(id string) (string, bool) {
 	match := idForm.FindStringSubmatch(id)
 	if match == nil {

@@ -32,7 +32,7 @@ var next = map[State][]State{
 	Submitted: {Waiting, Running},
 }
 
-// New is a task's run on one table, as claimed.
+// New makes a task's run on one table, in the state Claimed.
 func New(t Task, table name.Table, now time.Time) Run {
 	r := Run{ID: ID(t, table), Table: table, Task: t, State: Claimed, StartedAt: now}
 	for _, step := range t.Steps {
@@ -41,7 +41,7 @@ func New(t Task, table name.Table, now time.Time) Run {
 	return r
 }
 
-// Fence is the one that is valid now.
+// Fence is the fence of the run's current attempt.
 func (r *Run) Fence() Fence { return Fence{Run: r.ID, Attempt: r.Attempt} }
 
 // Move takes the run to another open state.
@@ -53,8 +53,8 @@ func (r *Run) Move(to State) error {
 	return nil
 }
 
-// Close ends the run. As is Failed or Cancelled when something other than its steps ended it, and
-// Succeeded to let the steps decide. Why explains each step that is still pending.
+// Close ends the run. Pass Failed or Cancelled if something other than its steps ended it, or Succeeded to let the
+// steps' outcomes decide. Each step that is still pending is given why as its reason.
 func (r *Run) Close(as State, why outcome.Reason, now time.Time) {
 	for i := range r.Steps {
 		step := &r.Steps[i]
@@ -82,7 +82,7 @@ func (r *Run) Ended(outcomes ...outcome.Outcome) bool {
 	return slices.ContainsFunc(r.Steps, func(s Step) bool { return slices.Contains(outcomes, s.Outcome) })
 }
 
-// Failure is the reason of the step that failed, if one did.
+// Failure is the reason of the step that failed, or the zero reason if none did.
 func (r *Run) Failure() outcome.Reason {
 	for _, step := range r.Steps {
 		if step.Outcome == outcome.Failed {

@@ -11,20 +11,22 @@ import (
 type Memory struct {
 	UUID        string `json:"uuid,omitempty"`
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Drifts counts the samples in a row that did not hold still.
+	// Drifts counts the steps in a row that ended as drifted, because the table changed while it was being read.
 	Drifts int `json:"drifts,omitempty"`
 	// Settled is the snapshot at which the policy last had nothing left to do.
 	Settled int64 `json:"settled,string,omitempty"`
 	Idle    *Idle `json:"idle,omitempty"`
-	// MaxBytes is set before native work and lifted after it, so only a silent death leaves it in force.
+	// MaxBytes limits the size of the next plan. It is set before native work and cleared afterwards, so it stays in
+	// force only if the worker dies.
 	MaxBytes int64 `json:"maxBytes,omitempty"`
 	// Leftover is the key of a deletion plan that has not been carried out to its end.
 	Leftover string `json:"leftover,omitempty"`
-	// FileSizes are those that the policy aims for, so that the runs of other policies measure the table alike.
+	// FileSizes are the sizes that the policy aims for. The runs of other policies measure the table against them too.
 	FileSizes sample.FileSizes `json:"fileSizes,omitzero"`
 }
 
-// Idle is a not-needed answer that stands while the table's metadata location does.
+// Idle is a remembered not-needed outcome. It can be reused for as long as the table's metadata location stays the
+// same.
 type Idle struct {
 	sample.Version
 	Counts sample.Counts `json:"counts"`
@@ -33,7 +35,7 @@ type Idle struct {
 	Until   time.Time `json:"until"`
 }
 
-// Under is what still holds of m for a policy as it is now: a changed policy starts afresh.
+// Under returns the part of m that is still valid for a policy with this fingerprint. A changed policy starts afresh.
 func (m Memory) Under(fingerprint string) Memory {
 	if m.Fingerprint == fingerprint {
 		return m
@@ -41,7 +43,7 @@ func (m Memory) Under(fingerprint string) Memory {
 	return Memory{UUID: m.UUID, Fingerprint: fingerprint, Leftover: m.Leftover}
 }
 
-// On is what still holds of m for the table that now has the name.
+// On returns the part of m that is still valid for the table with this UUID. A replaced table starts afresh.
 func (m Memory) On(uuid string) Memory {
 	if m.UUID == uuid {
 		return m
@@ -49,7 +51,8 @@ func (m Memory) On(uuid string) Memory {
 	return Memory{UUID: uuid, Fingerprint: m.Fingerprint}
 }
 
-// Answers reports whether i can stand in for a step on path. A commit asks less of a table than a cron does.
+// Answers reports whether i can be reused for a step with this trigger. A commit-triggered step looks for less work
+// than the others, so its outcome can be reused only for another commit.
 func (i *Idle) Answers(trigger Trigger, now time.Time) bool {
 	return i != nil && now.Before(i.Until) && (i.Trigger != OnCommit || trigger == OnCommit)
 }

@@ -9,7 +9,7 @@ type Figure struct {
 	Estimated bool  `json:"estimated"`
 }
 
-// Progress is one bounded, immutable report. Only a run's latest is kept.
+// Progress is one report of how far a step has come. Only a run's latest is kept.
 type Progress struct {
 	Attempt  int       `json:"attempt"`
 	Sequence int       `json:"sequence"`

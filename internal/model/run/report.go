@@ -47,12 +47,12 @@ type StepReport struct {
 	Estimate         *Cost            `json:"estimate"`
 }
 
-// Report is the run for programs.
+// Report converts the run to the form that programs read.
 func (r Run) Report() Report {
 	report := Report{
-		ID: r.ID, Table: r.Table.String(), Trigger: r.Task.Trigger, State: r.State, JobID: known(r.JobID),
-		StartedAt: second(r.StartedAt), FinishedAt: known(second(r.FinishedAt)), Error: known(r.Error),
-		Steps: make([]StepReport, len(r.Steps)), Attempt: r.Attempt, Waits: known(r.Waits), Logs: known(r.Logs),
+		ID: r.ID, Table: r.Table.String(), Trigger: r.Task.Trigger, State: r.State, JobID: orNil(r.JobID),
+		StartedAt: second(r.StartedAt), FinishedAt: orNil(second(r.FinishedAt)), Error: orNil(r.Error),
+		Steps: make([]StepReport, len(r.Steps)), Attempt: r.Attempt, Waits: orNil(r.Waits), Logs: orNil(r.Logs),
 		Progress: r.Progress, Parked: r.Parked,
 	}
 	if !r.State.Open() {
@@ -60,10 +60,10 @@ func (r Run) Report() Report {
 	}
 	for i, s := range r.Steps {
 		report.Steps[i] = StepReport{
-			Type: s.Type, Policy: s.Policy, Engine: known(s.Engine), Outcome: s.Outcome,
-			ReasonCode: known(s.Code), Reason: known(s.Text),
+			Type: s.Type, Policy: s.Policy, Engine: orNil(s.Engine), Outcome: s.Outcome,
+			ReasonCode: orNil(s.Code), Reason: orNil(s.Text),
 			BeforeSnapshotID: snapshot(s.BeforeSnapshotID), AfterSnapshotID: snapshot(s.AfterSnapshotID),
-			Before: s.Before, After: s.After, EngineReason: known(s.EngineReason), Result: known(s.Result),
+			Before: s.Before, After: s.After, EngineReason: orNil(s.EngineReason), Result: orNil(s.Result),
 			Figures: s.Figures, Deletions: s.Deletions, Estimate: s.Estimate,
 		}
 	}
@@ -93,7 +93,7 @@ func snapshot(id int64) *string {
 	return new(strconv.FormatInt(id, 10))
 }
 
-func known[T comparable](v T) *T {
+func orNil[T comparable](v T) *T {
 	var zero T
 	if v == zero {
 		return nil

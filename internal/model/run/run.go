@@ -1,4 +1,5 @@
-// Package run is the durable state machine of one execution of a task on one table.
+// Package run describes the work on a table: the task that asks for it, the run that carries it out, and the run's
+// states, steps, progress and cost.
 package run
 
 import (
@@ -25,7 +26,7 @@ const (
 	Cancelled State = "cancelled"
 )
 
-// Open reports whether the run still holds its slots.
+// Open reports whether the run has yet to end, and so still locks its table.
 func (s State) Open() bool { return s != Succeeded && s != Failed && s != Cancelled }
 
 // Run is one execution of a task on one table. Its JSON is a stored format; Report is what users read.
@@ -38,15 +39,15 @@ type Run struct {
 	Attempt int `json:"attempt"`
 	// JobID is the native worker's or the Spark job's id.
 	JobID string `json:"jobId,omitempty"`
-	// UUID pins the table from its first sample on.
+	// UUID is the table's, from the run's first sample on. It shows if the table is replaced during the run.
 	UUID       string    `json:"uuid,omitempty"`
 	StartedAt  time.Time `json:"startedAt"`
 	FinishedAt time.Time `json:"finishedAt,omitzero"`
 	Error      string    `json:"error,omitempty"`
 	Steps      []Step    `json:"steps"`
-	// Waits says what a waiting run waits for.
+	// Waits says why a run is waiting for its Spark job to start.
 	Waits string `json:"waits,omitempty"`
-	// Request is set from the handover to Spark on.
+	// Request is set once the run has been handed to Spark.
 	Request *Request `json:"request,omitempty"`
 	Logs    string   `json:"logs,omitempty"`
 	Cost    Cost     `json:"cost,omitzero"`
@@ -58,7 +59,7 @@ type Run struct {
 	Parked bool `json:"parked,omitempty"`
 }
 
-// Step is one policy's turn in a run.
+// Step is the part of a run that carries out one policy.
 type Step struct {
 	Type   string        `json:"type"`
 	Policy string        `json:"policy"`
@@ -90,7 +91,7 @@ type Deletions struct {
 type Request struct {
 	Token string `json:"token"`
 	VCPUs int    `json:"vcpus"`
-	// Body is the cluster's own.
+	// Body is in a format that only the cluster's adapter knows.
 	Body json.RawMessage `json:"body"`
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Errors of Cluster.Submit.
+// The errors of supervisor.Cluster's Submit.
 var (
 	// ErrBusy is throttling or a quota: no job started, and a later try may.
 	ErrBusy = errors.New("no capacity for a Spark job now")
@@ -28,9 +28,9 @@ type JobSpec struct {
 	Timeout  time.Duration
 }
 
-// Ticket is all that a job's parameters need to hold: where to find its runs.
+// Ticket tells a worker or a Spark job where to find its runs in the state.
 type Ticket struct {
-	// Run is the first run of the task. The others follow from it.
+	// Run is the id of the task's first run. That run holds the task, from which the other ids can be computed.
 	Run     string `json:"run"`
 	Attempt int    `json:"attempt"`
 }
@@ -47,7 +47,8 @@ type JobStatus struct {
 	Cost Cost
 }
 
-// MaxSortBytes is the most that is sorted at once, as in Iceberg's own procedure. A Spark job's disks are sized for it.
+// MaxSortBytes is the most data that is sorted at once, as in Iceberg's own procedure. A Spark job's disks are sized
+// for it.
 const MaxSortBytes = 100 << 30
 
 // Ticket leads a worker or a Spark job to the runs of r's task.
@@ -56,12 +57,12 @@ func (r Run) Ticket() Ticket { return Ticket{Run: ID(r.Task, r.Task.Tables[0]), 
 // Token is a Spark job's client token and its name.
 func (t Ticket) Token() string { return t.Run + "." + strconv.Itoa(t.Attempt) }
 
-// OfToken is the id of the run that a job's name leads to. It is false for a job that is not icetender's.
+// OfToken extracts a run's id from a Spark job's name. It reports false for a job that is not icetender's.
 func OfToken(token string) (id string, ok bool) {
 	id, _, _ = strings.Cut(token, ".")
 	_, ok = HomeOf(id)
 	return id, ok
 }
 
-// NoSpark is what a cluster that has not been set up says of every catalog.
+// NoSpark is the reason why no catalog can be reached from Spark, where Spark has not been set up.
 const NoSpark = "no Spark is set up here"

@@ -14,14 +14,14 @@ import (
 // Trigger is how work was triggered.
 type Trigger string
 
-// The paths.
+// The triggers.
 const (
 	OnCron   Trigger = "cron"
 	OnCommit Trigger = "commit"
 	Manual   Trigger = "manual"
 )
 
-// Task is all that a job needs. Nothing after enqueue reads a policy again.
+// Task holds all that a job needs, so that nothing reads a policy again after the task is queued.
 type Task struct {
 	ID          string        `json:"id"`
 	Trigger     Trigger       `json:"path"`
@@ -29,16 +29,17 @@ type Task struct {
 	Tables      []name.Table  `json:"tables"`
 	Steps       []TaskStep    `json:"steps"`
 	Access      policy.Access `json:"access"`
-	// PassBegan is when the `icetender run` or the firing of a cron began that the task is part of.
+	// PassBegan is when the task's pass began. A pass is the runs of one `icetender run`, or of one firing of a cron.
 	PassBegan time.Time `json:"passBegan,omitzero"`
-	// Others are a manual task's other catalogs, since its configuration need not be the one in force.
+	// Others are the other catalogs of a manual task. The task carries them because its configuration may differ from
+	// the one in force.
 	Others []policy.Access `json:"others,omitempty"`
 	// JobOptions are the steps' jobOptions, merged.
 	JobOptions map[string]string `json:"jobOptions,omitempty"`
 	Priority   int               `json:"priority,omitempty"`
 }
 
-// TaskStep is one policy as it stood at enqueue.
+// TaskStep is a copy of one policy, made when the task was queued.
 type TaskStep struct {
 	Policy  string         `json:"policy"`
 	Type    string         `json:"type"`
@@ -61,7 +62,8 @@ func (t Task) Groups() []policy.Group {
 	return groups
 }
 
-// PendingKey is what a ledger's pending task is filed under: one for commits, and one for each cron policy.
+// PendingKey is the key of a pending task in a ledger. All commit policies share one key, and each cron policy has its
+// own.
 func PendingKey(trigger Trigger, policyName string) string {
 	if trigger == OnCron {
 		return string(trigger) + ":" + policyName
@@ -69,10 +71,11 @@ func PendingKey(trigger Trigger, policyName string) string {
 	return string(trigger)
 }
 
-// Key is the task's own Key.
+// Key is the task's PendingKey.
 func (t Task) Key() string { return PendingKey(t.Trigger, t.Steps[0].Policy) }
 
-// MessageGroup orders the task behind others on the same table, or batch, and no others.
+// MessageGroup is the task's FIFO group. It orders the task behind others for the same table or batch, and lets all
+// other tasks go in parallel.
 func (t Task) MessageGroup() string {
 	switch {
 	case len(t.Tables) > 1:
@@ -83,7 +86,7 @@ func (t Task) MessageGroup() string {
 	return "table:" + Digest(26, t.Tables[0].String())
 }
 
-// Digest is n characters, at most 52, of a hash of parts. They are safe in any id.
+// Digest is the first n characters, at most 52, of a hash of parts. The characters are safe in any id.
 func Digest(n int, parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return strings.ToLower(base32.HexEncoding.EncodeToString(sum[:])[:n])

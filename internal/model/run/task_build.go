@@ -11,10 +11,10 @@ import (
 	"icetender/internal/model/policy"
 )
 
-// DefaultCommitInterval is the commit path's cooldown for a policy that sets none. Cron has none by default.
+// DefaultCommitInterval is the commit trigger's cooldown for a policy that sets none. A cron has none by default.
 const DefaultCommitInterval = 10 * time.Minute
 
-// MinInterval is a policy's cooldown on a path.
+// MinInterval is a policy's cooldown for a trigger.
 func MinInterval(p policy.Policy, trigger Trigger) time.Duration {
 	switch {
 	case p.MinInterval != nil:
@@ -25,8 +25,8 @@ func MinInterval(p policy.Policy, trigger Trigger) time.Duration {
 	return 0
 }
 
-// NewTask snapshots policies, given in chain order, for tables of one catalog. Serial tells apart
-// tasks that are built in the same instant. It fails if the policies disagree on their auth profile.
+// NewTask copies policies, given in the order in which they run, into a task for tables of one catalog. The serial
+// tells apart tasks that are built in the same instant. It fails if the policies use different auth profiles.
 func NewTask(cfg *policy.Config, trigger Trigger, tables []name.Table, policies []policy.Policy, at time.Time, serial int64) (Task, error) {
 	t := Task{Trigger: trigger, TriggeredAt: at, Tables: tables, Priority: policies[0].Priority}
 	catalog := cfg.Catalogs[tables[0].Catalog]
@@ -47,7 +47,7 @@ func NewTask(cfg *policy.Config, trigger Trigger, tables []name.Table, policies 
 	return t, nil
 }
 
-// RefusedTask stands for a manual task that Build refused, so that its run can be recorded. It has no access.
+// RefusedTask stands for a manual task that NewTask refused, so that its run can be recorded. Its Access is empty.
 func RefusedTask(cfg *policy.Config, table name.Table, policies []policy.Policy, at time.Time, serial int64) Task {
 	t := Task{Trigger: Manual, TriggeredAt: at, Tables: []name.Table{table}}
 	t.ID = "t-" + Digest(20, at.String(), strconv.FormatInt(serial, 10), table.String())
@@ -57,7 +57,7 @@ func RefusedTask(cfg *policy.Config, table name.Table, policies []policy.Policy,
 	return t
 }
 
-// NewTaskStep is a policy as it stands now.
+// NewTaskStep copies a policy as it is now.
 func NewTaskStep(cfg *policy.Config, p policy.Policy) TaskStep {
 	group := cfg.Groups[p.Group]
 	group.Name = p.Group
@@ -70,8 +70,8 @@ func AccessFor(cfg *policy.Config, catalogName string, p policy.Policy) policy.A
 	return policy.Access{Catalog: catalog, Auth: cfg.Auth[profile(catalog, p)]}
 }
 
-// OtherCatalogs is how to reach every catalog but one: with its own profile or, if it has none, with that of the
-// first policy that is attached to it.
+// OtherCatalogs says how to reach every catalog but one. Each is reached with its own auth profile or, if it has none,
+// with the profile of the first policy that is attached to it.
 func OtherCatalogs(cfg *policy.Config, except string) (others []policy.Access) {
 	for _, key := range slices.Sorted(maps.Keys(cfg.Catalogs)) {
 		if key == except {

@@ -14,7 +14,7 @@ type Version struct {
 	SnapshotID int64 `json:"snapshotId,string"`
 }
 
-// Counts are the figures that a run shows before and after each step. All but Snapshots are of main's head.
+// Counts are the figures that a run shows before and after each step. All but Snapshots describe the head of main.
 type Counts struct {
 	DataFiles   int64 `json:"dataFiles"`
 	DeleteFiles int64 `json:"deleteFiles"`
@@ -25,8 +25,8 @@ type Counts struct {
 	Records int64 `json:"records"`
 }
 
-// FileSizes are the sizes that a table's data files are measured against: its compaction policy's or, where it has
-// none, its own.
+// FileSizes are the sizes that a table's data files are measured against. They come from its compaction policy or, if
+// it has none, from the table's properties.
 type FileSizes struct {
 	TargetFileBytes int64 `json:"targetFileBytes"`
 	// MinFileBytes is 0 unless a policy sets a size of its own under which files are small.
@@ -39,7 +39,7 @@ func (s FileSizes) SmallBelow() int64 { return cmp.Or(s.MinFileBytes, s.TargetFi
 // SizeBounds are the upper bounds of all but the last bucket of a Sample's Histogram.
 var SizeBounds = [...]int64{64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20, 128 << 20, 256 << 20, 512 << 20, 1 << 30}
 
-// MaxWorst bounds a Sample's Worst, and so its size.
+// MaxWorst limits the length of Sample.Worst, which keeps a stored sample small.
 const MaxWorst = 10
 
 // Sample is a table's health.

@@ -75,7 +75,7 @@ func Parse(expr, zoneName string) (Schedule, error) {
 	}
 	wall, ok := parsed.(*cron.SpecSchedule)
 	if !ok || wall.Next(time.Unix(0, 0).UTC()).IsZero() {
-		return Schedule{}, errors.New("expected a cron that fires, and this one names a day that does not exist")
+		return Schedule{}, errors.New("expected a cron that fires, but this one names a day that does not exist")
 	}
 	return Schedule{wall: wall, zone: zone}, nil
 }

@@ -9,7 +9,8 @@ import (
 
 // Schedule is a cron in a time zone, or a rate.
 type Schedule struct {
-	// wall is evaluated in UTC, on the readings of zone's clock, so that all daylight saving is handled here.
+	// wall is evaluated in UTC, on the times that a clock in zone shows. That way Next handles daylight saving, and the
+	// cron library never sees it.
 	wall  *cron.SpecSchedule
 	zone  *time.Location
 	every time.Duration
@@ -17,9 +18,9 @@ type Schedule struct {
 
 // Next is the first fire time after the given one, in UTC. It is zero if there is none.
 //
-// A rate fires on its multiples since 1970, so it never drifts. A cron that names its hours fires once for each
-// time that it names: when the clocks skip that time it fires as they jump, and when they repeat it, the first
-// time round. A cron for every hour keeps its spacing in real time.
+// A rate fires at multiples of its interval since 1970, so a late fire does not delay the next. A cron that names its
+// hours fires once for each time that it names. If the clocks skip that time, it fires when they jump, and if they
+// repeat it, it fires the first time only. A cron for every hour keeps its spacing in real time.
 func (s Schedule) Next(after time.Time) time.Time {
 	if s.every > 0 {
 		step := int64(s.every / time.Second)
@@ -31,7 +32,7 @@ func (s Schedule) Next(after time.Time) time.Time {
 	const everyHour = 1<<24 - 1
 	namesHours := s.wall.Hour&everyHour != everyHour
 
-	// Each turn searches one stretch in which the zone's offset is constant, from its first instant on.
+	// Each iteration searches one stretch of time in which the zone's offset is constant.
 	from := after.Truncate(time.Second).Add(time.Second)
 	for {
 		start, end := s.stretch(from)

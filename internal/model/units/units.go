@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// Day is the d of a duration. It is always 24 hours.
+// Day is the unit d in a duration. It is always 24 hours.
 const Day = 24 * time.Hour
 
 // Thousands may be grouped by underscores only: 1,500 is one and a half to much of the world.
@@ -67,7 +67,7 @@ func ParseDuration(s string) (time.Duration, error) {
 		return 0, nil
 	}
 	if strings.HasSuffix(rest, "M") {
-		return 0, errors.New("expected a duration, and M could be minutes or months: write m for minutes, or a number of days as in 30d")
+		return 0, errors.New("expected a duration, but M could mean minutes or months: write m for minutes, or a number of days as in 30d")
 	}
 	rest = strings.ToLower(rest)
 	var total int64
@@ -87,7 +87,7 @@ func ParseDuration(s string) (time.Duration, error) {
 	}
 }
 
-// tidy makes each run of white space, of any kind, one space, and drops it at the ends.
+// tidy trims s, and replaces each stretch of white space inside it with one space.
 func tidy(s string) string { return strings.Join(strings.Fields(s), " ") }
 
 // scale multiplies a decimal by a unit without rounding on the way.

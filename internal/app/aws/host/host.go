@@ -1,4 +1,4 @@
-// Package host is the wiring that the functions share.
+// Package host is the wiring that the stack's Lambda functions share.
 package host
 
 import (
@@ -84,5 +84,6 @@ func (h *Host) Supervisor(removePlan func(ctx context.Context, key string) error
 	return supervisor.New(h.State, h.Sender, h.Cluster(), history, h.Limits, h.Log)
 }
 
-// LeavePlan is for a function whose role cannot reach the bucket. The bucket's lifecycle rule removes the plan later.
+// LeavePlan is a History.RemovePlan that does nothing, for a function whose role cannot reach the bucket. The bucket's
+// lifecycle rule removes the deletion plan later.
 func LeavePlan(context.Context, string) error { return nil }

@@ -20,8 +20,8 @@ const (
 	RunFinished = "icetender Run Finished"
 )
 
-// patience is short, since the run is closed already and its function is billed for the wait.
-const patience = 10 * time.Second
+// putTimeout is short, since the run is closed already and its function is billed for the wait.
+const putTimeout = 10 * time.Second
 
 // Detail is that event's detail: the run as `icetender runs --json` prints it, and where it ran.
 type Detail struct {
@@ -53,7 +53,7 @@ func (a *Announcer) Finished(ctx context.Context, r run.Run) {
 	}
 	a.metrics.Put(ctx, values, "table", r.Table.String(), "run", r.ID)
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putTimeout)
 	defer cancel()
 	if err := a.put(ctx, r); err != nil {
 		a.metrics.Log.WarnContext(ctx, "the run's event was not sent", "table", r.Table.String(), "run", r.ID, "error", err)

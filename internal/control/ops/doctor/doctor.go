@@ -13,6 +13,7 @@ import (
 	"icetender/internal/maintenance/ownership"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -81,7 +82,7 @@ func Failed(findings []Finding) bool {
 	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error })
 }
 
-// visit is the checks on one catalog.
+// visit runs the checks on one catalog, and collects their findings.
 type visit struct {
 	Options
 	config   *policy.Config
@@ -111,9 +112,9 @@ func (v *visit) run(ctx context.Context) (all []examined) {
 		}
 		tables := v.examine(ctx, c, names)
 		maintained := slices.DeleteFunc(slices.Clone(tables), func(t examined) bool { return len(t.policies) == 0 })
-		v.add(OK, "catalog", nil, "", "reached%s; policies apply to %d of the %d tables examined", as, len(maintained), len(tables))
+		v.add(OK, "catalog", nil, "", "reached%s; policies apply to %s of the %s examined", as, units.Number(len(maintained)), units.Count(len(tables), "table"))
 		if len(maintained) == 0 && i == 0 {
-			v.add(Warning, "policies", nil, "Attach a policy to a table of this catalog. A catalog may hide tables that the credentials are not granted.",
+			v.add(Warning, "policies", nil, "Attach a policy to a table of this catalog. If one is attached already, the catalog may be hiding tables to which these credentials have no access.",
 				"no policy applies to any table that was found, so access to files was not checked")
 		}
 		v.checkFiles(ctx, maintained)
@@ -123,7 +124,7 @@ func (v *visit) run(ctx context.Context) (all []examined) {
 	return all
 }
 
-// attached is the enabled policies that name something in this catalog.
+// attached returns the enabled policies that are attached to something in this catalog.
 func (v *visit) attached() (policies []policy.Policy) {
 	for _, p := range v.config.Policies {
 		if p.Enabled && slices.ContainsFunc(v.config.Scopes(p), func(s policy.Scope) bool { return s.Catalog == v.catalog.Name }) {
@@ -169,7 +170,7 @@ func (v *visit) checkSpark() {
 		v.add(Error, "spark", nil, "Let Spark reach the catalog, or give these policies engine: native and strategy: binpack.",
 			"Spark cannot reach this catalog, and %s cannot run without it: %s", strings.Join(needing, ", "), why)
 	case len(fallingBack) > 0:
-		v.add(Warning, "spark", nil, "Let Spark reach the catalog, or set engine: native to say that it is not wanted.",
+		v.add(Warning, "spark", nil, "Let Spark reach the catalog, or set engine: native if you do not want Spark.",
 			"Spark cannot reach this catalog, so %s cannot hand over large or unsupported work: %s", strings.Join(fallingBack, ", "), why)
 	}
 }

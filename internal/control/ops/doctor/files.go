@@ -23,7 +23,7 @@ func (v *visit) checkFiles(ctx context.Context, tables []examined) {
 	}
 }
 
-// storeOf is a path's scheme and bucket, or "" on disk.
+// storeOf is a path's scheme and bucket, or "" for a path on disk.
 func storeOf(path string) string {
 	scheme, rest, remote := strings.Cut(drivers.Identity(path), "://")
 	if !remote {
@@ -40,9 +40,9 @@ func (v *visit) probe(ctx context.Context, t examined, folder string) {
 		case err == nil:
 			v.add(OK, check, tables, "", "can %s files in %s", check, folder)
 		case errors.Is(err, storage.ErrUnsupported):
-			v.add(Error, check, tables, "Add the tables in that store to exclude.", "%v", err)
+			v.add(Error, check, tables, "Exclude the tables in that storage from your policies.", "%v", err)
 		case storeOf(folder) == "":
-			v.add(Error, check, tables, "Give this user that access to "+folder+".", "cannot %s files: %v", check, err)
+			v.add(Error, check, tables, "Allow this user to "+check+" files in "+folder+".", "cannot %s files: %v", check, err)
 		default:
 			v.add(Error, check, tables, "Allow "+action+" on "+folder+"/*, and check s3.endpoint and any KMS key.", "cannot %s files: %v", check, err)
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 const lakeFormationAdvice = "In Lake Formation, grant these credentials SELECT, INSERT, DELETE, ALTER and DESCRIBE on the table. " +
-	"Allow them its S3 folder in IAM too: icetender does not use Lake Formation's temporary credentials."
+	"Also give them access to its S3 folder in IAM: icetender does not use Lake Formation's temporary credentials."
 
 // optimizerTypes maps each of Glue's optimizers to the type that does the same work.
 var optimizerTypes = map[string]string{"compaction": "compaction", "retention": "snapshot-expiry", "orphan_file_deletion": "orphan-cleanup"}
@@ -34,7 +34,7 @@ func (v *visit) checkManaged(tables []examined) {
 			if kind := optimizerTypes[optimizer]; t.has(kind) {
 				v.add(Warning, "glue-optimizer", []string{n},
 					"Disable the optimizer (aws glue update-table-optimizer), or exclude the table from the policy.",
-					"Glue's %s optimizer and a %s policy both work on %s: they will conflict, and both be paid for", optimizer, kind, n)
+					"Glue's %s optimizer and a %s policy both work on %s: they will conflict, and you will pay for both", optimizer, kind, n)
 			}
 		}
 	}
@@ -47,7 +47,7 @@ func (v *visit) checkManaged(tables []examined) {
 	}
 	if len(unknown) > 0 {
 		v.add(Warning, "glue-optimizer", unknown, "Allow glue:GetTableOptimizer and check again, or look in Glue's console.",
-			"Glue would not say whether its optimizers work on %s", some(unknown))
+			"could not find out whether Glue's optimizers work on %s", some(unknown))
 	}
 }
 
@@ -89,12 +89,12 @@ func sharedLocations(tables []examined) (findings []Finding) {
 		}
 		finding := Finding{
 			Severity: Warning, Catalog: outer.name.Catalog, Check: "shared-location", Tables: names,
-			Message: fmt.Sprintf("%s holds the folder of %s too", outer.folder, some(names[1:])),
+			Message: fmt.Sprintf("%s also contains the folder of %s", outer.folder, some(names[1:])),
 			Advice:  "Give each table a folder of its own. Until then, exclude " + names[0] + " from orphan cleanup, in every tool.",
 		}
 		if same {
 			finding.Message = fmt.Sprintf("%s share the folder %s, so each one's files look like the other's orphans", some(names), outer.folder)
-			finding.Advice = "Give each table a folder of its own. Until then, exclude them from orphan cleanup, in every tool; and from expiry, if one was registered from the other."
+			finding.Advice = "Give each table a folder of its own. Until then, exclude them from orphan cleanup, in every tool. If one was registered from the other's metadata, exclude them from snapshot expiry too."
 		}
 		findings = append(findings, finding)
 	}

@@ -13,11 +13,12 @@ import (
 const (
 	// indexTime is how long one catalog's tables are examined for shared files.
 	indexTime = time.Minute
-	// namedProblems is how many of each kind get a finding of their own.
+	// namedProblems is how many tables with each kind of problem get a finding of their own. The rest share one.
 	namedProblems = 20
 )
 
-// checkOwnership names the tables that keep expiry and orphan cleanup from deleting, and those that they cannot protect.
+// checkOwnership reports the tables that stop expiry and orphan cleanup from deleting anything, and the tables whose
+// files they cannot protect.
 func (v *visit) checkOwnership(ctx context.Context, index *ownership.Index) {
 	deletes := slices.ContainsFunc(v.config.Policies, func(p policy.Policy) bool {
 		return p.Enabled && (p.Type == "snapshot-expiry" || p.Type == "orphan-cleanup")
@@ -29,15 +30,15 @@ func (v *visit) checkOwnership(ctx context.Context, index *ownership.Index) {
 	access := policy.Access{Catalog: v.catalog, Auth: v.config.Auth[v.profiles()[0]]}
 	problems, all, err := index.Problems(ctx, maintenance.Pass{Began: began, Access: access, Yield: func() bool { return time.Since(began) > indexTime }})
 	if err != nil || !all {
-		v.add(Warning, "coverage", nil, "Check again after a dry run of expiry or orphan cleanup, which stores what it learns of them.",
-			"there was no time to see whether every table can be examined for shared files")
+		v.add(Warning, "coverage", nil, "Check again after a dry run of expiry or orphan cleanup, which stores what it learns about the tables and so makes this check faster.",
+			"the check for files that tables share did not reach every table")
 	}
 	for _, placed := range []bool{false, true} {
-		severity, format := Error, "no file is deleted while the place of %s is not known: %s"
-		advice := "Let these credentials list and load it. If it shares no file with a maintained table, list it under this catalog's unrelated."
+		severity, format := Error, "expiry and orphan cleanup delete no files while the location of %s is unknown: %s"
+		advice := "Let these credentials list and load it. If it shares no file with a maintained table, add it to this catalog's unrelated list."
 		if placed {
-			severity, format = Warning, "files that %s has imported from a maintained table would not be kept for it, since it cannot be read: %s"
-			advice = "Let these credentials read its metadata folder, or repair it. If it has imported none, list it under this catalog's unrelated."
+			severity, format = Warning, "%s cannot be read, so any files that it has imported from a maintained table are not protected from deletion: %s"
+			advice = "Let these credentials read its metadata folder, or repair it. If it has imported no files, add it to this catalog's unrelated list."
 		}
 		var rest []string
 		named := 0
@@ -51,7 +52,7 @@ func (v *visit) checkOwnership(ctx context.Context, index *ownership.Index) {
 			}
 		}
 		if len(rest) > 0 {
-			v.add(severity, "ownership", rest, advice, "the same holds for %s", some(rest))
+			v.add(severity, "ownership", rest, advice, "the same is true of %s", some(rest))
 		}
 	}
 }

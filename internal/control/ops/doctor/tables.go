@@ -12,6 +12,7 @@ import (
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -35,8 +36,8 @@ func (t examined) has(kind string) bool {
 	return slices.ContainsFunc(t.policies, func(p policy.Policy) bool { return p.Type == kind })
 }
 
-// find lists the tables that the profile's policies are attached to, and then as many of their
-// neighbours as the limit allows: those may share a location with them.
+// find lists the tables that the profile's policies are attached to. It then adds as many of the catalog's other tables
+// as the limit allows, because those may share a location with the first.
 func (v *visit) find(ctx context.Context, c *catalog.Catalog, profile string) (names []name.Table, err error) {
 	var patterns []string
 	for _, p := range v.attached() {
@@ -70,7 +71,7 @@ func (v *visit) find(ctx context.Context, c *catalog.Catalog, profile string) (n
 			}
 			continue
 		}
-		// A name that is no table may be a namespace.
+		// If there is no table of that name, it may be a namespace.
 		if _, err := c.Locate(ctx, t); outcome.CodeOf(err) == outcome.CodeTableMissing {
 			if found, _ := list(t.Parts()[1:]); found {
 				continue
@@ -82,10 +83,10 @@ func (v *visit) find(ctx context.Context, c *catalog.Catalog, profile string) (n
 		return nil, err
 	} else if err != nil {
 		v.add(Warning, "coverage", nil, "Let these credentials list the catalog, or make sure that no other table shares a location with one that is cleaned.",
-			"tables outside the policies were not examined: %v", err)
+			"tables that no policy is attached to were not examined: %v", err)
 	}
 	if cut {
-		v.add(Warning, "coverage", nil, "Check the rest with a configuration that attaches fewer namespaces.", "only the first %d tables were examined", v.MaxTables)
+		v.add(Warning, "coverage", nil, "Raise --max-tables, or check the rest with a configuration that attaches fewer namespaces.", "only the first %s %s examined", units.Count(v.MaxTables, "table"), units.Plural(v.MaxTables, "was", "were"))
 	}
 	return names, nil
 }

@@ -1,5 +1,5 @@
-// Package memory holds FIFO queues in one process. They need not be durable:
-// the ledgers' dirty marks bring back whatever a restart loses.
+// Package memory holds FIFO queues in one process. They need not be durable, because the marks in the ledgers bring
+// back whatever a restart loses.
 package memory
 
 import (
@@ -19,7 +19,8 @@ const maxDeliveries = 5
 
 var retries = backoff.Policy{First: time.Second, Most: time.Minute}
 
-// deduplication is how long an ID is remembered. It is SQS's time, which control counts on.
+// deduplication is how long an ID is remembered. It is the same as in SQS, because the scheduler and the supervisor
+// rely on it.
 const deduplication = 5 * time.Minute
 
 // Queues is a queue.Sender whose messages go to Consume.
@@ -36,7 +37,7 @@ type fifo struct {
 	ready []string
 	// changed is signalled when ready grows.
 	changed *sync.Cond
-	// sent is when each recent ID was accepted, and swept when the old ones were last dropped.
+	// sent is when each recent ID was accepted. swept is when the old ones were last dropped.
 	sent  map[string]time.Time
 	swept time.Time
 }
@@ -46,7 +47,7 @@ func New(log *slog.Logger) *Queues {
 	return &Queues{log: log, queues: map[queue.Name]*fifo{}}
 }
 
-// fifo needs the lock.
+// fifo returns the named queue, and creates it if need be. The caller must hold mu.
 func (qs *Queues) fifo(name queue.Name) *fifo {
 	if qs.queues[name] == nil {
 		qs.queues[name] = &fifo{groups: map[string][]queue.Message{}, changed: sync.NewCond(&qs.mu), sent: map[string]time.Time{}}
@@ -115,7 +116,7 @@ func (qs *Queues) deliver(ctx context.Context, name queue.Name, message queue.Me
 			return
 		}
 		if delivery == maxDeliveries || errors.Is(err, queue.ErrMalformed) {
-			qs.log.ErrorContext(ctx, "dead letter", "queue", name, "error", err, "body", message.Body)
+			qs.log.ErrorContext(ctx, "dead letter: a message could not be handled, and was dropped", "queue", name, "error", err, "body", message.Body)
 			return
 		}
 		qs.log.WarnContext(ctx, "message failed and will be tried again", "queue", name, "id", message.ID, "error", err)

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// firstRetry doubles with each receive, up to lastRetry. Left alone, a failed message would
-	// block its table for the queue's whole visibility timeout.
+	// firstRetry doubles with each receive, up to lastRetry. Without these delays, a failed message would block its
+	// table for the queue's whole visibility timeout.
 	firstRetry = 5 * time.Second
 	lastRetry  = 5 * time.Minute
 	// reserve is kept back from the invocation's deadline, to report what was and was not done.
@@ -59,14 +59,14 @@ func (c Consumer) Consume(ctx context.Context, batch events.SQSEvent) (events.SQ
 		blocked[group] = true
 		response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: m.MessageId})
 		if err := c.retrySoon(ctx, m); err != nil {
-			c.Log.WarnContext(ctx, "the message waits out its visibility timeout", "messageId", m.MessageId, "error", err)
+			c.Log.WarnContext(ctx, "the message could not be made visible sooner, so its retry waits for the queue's visibility timeout", "messageId", m.MessageId, "error", err)
 		}
 	}
 	return response, nil
 }
 
-// deadLetter moves a message at once. Its retries would hold up its group, and use up the
-// receives of the sound messages behind it.
+// deadLetter moves a malformed message to the dead-letter queue at once. Retrying it would delay its group, and use up
+// the receive counts of the valid messages behind it.
 func (c Consumer) deadLetter(ctx context.Context, m events.SQSMessage, cause error) error {
 	attribute := func(s string) types.MessageAttributeValue {
 		return types.MessageAttributeValue{DataType: aws.String("String"), StringValue: aws.String(fmt.Sprintf("%.500q", s))}

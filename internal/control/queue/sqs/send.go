@@ -12,9 +12,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"icetender/internal/control/queue"
+	"icetender/internal/model/units"
 )
 
-// A batch's limits. One message may fill it.
+// These are SQS's limits on a batch, which a single message may fill, and how often a batch is tried.
 const (
 	batchEntries = 10
 	batchBytes   = 1 << 20
@@ -55,8 +56,8 @@ func (q *Queues) Send(ctx context.Context, queue queue.Name, messages ...queue.M
 	return nil
 }
 
-// fitting is how many of the first messages make a batch. A batch holds a group once, because
-// one of its entries can fail alone and would then be overtaken.
+// fitting is how many of the first messages go into one batch. A batch has at most one message of each group, because
+// an entry can fail alone, and the next one of its group would then overtake it.
 func fitting(messages []queue.Message) int {
 	groups, size := map[string]bool{}, 0
 	for i, m := range messages {
@@ -84,7 +85,7 @@ func (q *Queues) sendBatch(ctx context.Context, url string, messages []queue.Mes
 		failed := map[string]bool{}
 		for _, f := range out.Failed {
 			if f.SenderFault || try == sendTries {
-				return fmt.Errorf("%d of %d messages were not taken: %s: %s", len(out.Failed), len(messages), aws.ToString(f.Code), aws.ToString(f.Message))
+				return fmt.Errorf("SQS did not accept %d of %s: %s: %s", len(out.Failed), units.Count(len(messages), "message"), aws.ToString(f.Code), aws.ToString(f.Message))
 			}
 			failed[aws.ToString(f.Id)] = true
 		}

@@ -23,8 +23,8 @@ func (c *clock) observe(date, sent, received time.Time) {
 	if received.Before(c.local) {
 		return
 	}
-	// Date is cut to the second and stamped during the flight, which bounds the time on both sides.
-	// A further second allows for servers that cache the header.
+	// The Date header is rounded down to the second and was set while the request was in flight, which gives a lower
+	// and an upper bound on the time. One more second allows for servers that cache the header.
 	estimate := c.remote.Add(received.Sub(c.local))
 	latest := date.Add(2*time.Second + received.Sub(sent))
 	if c.local.IsZero() || estimate.Before(date) || estimate.After(latest) {

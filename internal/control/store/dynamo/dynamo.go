@@ -1,4 +1,5 @@
-// Package dynamo keeps records in one DynamoDB table with one sparse, keys-only index.
+// Package dynamo is the store for a stack. It keeps its items in one DynamoDB table, which has one sparse, keys-only
+// index.
 package dynamo
 
 import (
@@ -65,7 +66,7 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) {
 	if now, ok := s.clock.read(time.Now()); ok {
 		return now, nil
 	}
-	return time.Time{}, fmt.Errorf("reading the time of table %s: the answer has no Date header", *s.table)
+	return time.Time{}, fmt.Errorf("reading the time from DynamoDB table %s: the answer has no Date header", *s.table)
 }
 
 // Get implements store.Store.
@@ -84,7 +85,7 @@ func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
 }
 
 func (s *Store) failed(doing string, err error) error {
-	return fmt.Errorf("%s table %s: %w", doing, *s.table, err)
+	return fmt.Errorf("%s DynamoDB table %s: %w", doing, *s.table, err)
 }
 
 func str(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }

@@ -31,7 +31,7 @@ func (s *Store) List(ctx context.Context, r store.Range) ([]store.Item, error) {
 // as they are now. Those that have left the range since are dropped.
 func (s *Store) Lookup(ctx context.Context, r store.Range) ([]store.Item, error) {
 	for asked := r; ; asked.Limit *= 2 {
-		keys, more, err := s.nominate(ctx, asked)
+		keys, more, err := s.candidates(ctx, asked)
 		if err != nil {
 			return nil, err
 		}
@@ -46,8 +46,8 @@ func (s *Store) Lookup(ctx context.Context, r store.Range) ([]store.Item, error)
 	}
 }
 
-// nominate merges the shards of an index, and says whether the limit may have cut it short.
-func (s *Store) nominate(ctx context.Context, r store.Range) (keys []store.Key, more bool, err error) {
+// candidates merges the keys from all shards of an index, and reports whether the limit may have left some out.
+func (s *Store) candidates(ctx context.Context, r store.Range) (keys []store.Key, more bool, err error) {
 	var found [shards][]attributes
 	group, ctx := errgroup.WithContext(ctx)
 	for shard := range uint32(shards) {

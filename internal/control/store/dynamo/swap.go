@@ -17,18 +17,18 @@ import (
 	"icetender/internal/control/store"
 )
 
-// tries bounds the repeats of what the SDK does not retry: meeting another transaction, and
-// keys that a batch left unread.
+// tries limits the retries of two things that the SDK does not retry: a conflict with another transaction, and keys
+// that a batch left unread.
 const tries = 10
 
-var errUnknown = errors.New("an answer was lost and the record has changed since, so the write may or may not have been applied")
+var errUnknown = errors.New("DynamoDB's answer was lost and the record has changed since, so the write may or may not have been applied")
 
 // A swap is one call of Swap, across all of its attempts.
 type swap struct {
 	writes []store.Write
 	// version goes on every item written, so that an attempt can recognise an earlier one's work.
 	version string
-	// doubtful is set once an attempt may have been applied without our hearing of it.
+	// doubtful is set once an attempt may have been applied although no answer said so.
 	doubtful bool
 }
 
@@ -130,9 +130,10 @@ func classify(err error) (refused, contended bool) {
 	return refused, contended
 }
 
-// recognise settles a condition that failed after a doubtful attempt, perhaps against that very
-// attempt. The writes are atomic, so one item tells for all: it has our version, or it still has
-// the one that was read. A version never comes back, but absence does, so absence proves nothing.
+// recognise finds out whether a doubtful attempt was applied, when a later attempt has failed its condition. The writes
+// are atomic, so one item is enough to tell: either it has this swap's version, or it still has the version that was
+// read. An absent item proves nothing, because it may have been written and deleted again, whereas a version is never
+// reused.
 func (s *Store) recognise(ctx context.Context, call *swap) error {
 	for _, w := range call.writes {
 		item, err := s.Get(ctx, w.Key)

@@ -1,4 +1,4 @@
-// Package sqlite keeps records in one file, which any number of processes may share.
+// Package sqlite is the store for one machine. It keeps its items in one file, which any number of processes may share.
 package sqlite
 
 import (
@@ -19,8 +19,8 @@ const (
 	// format is the file's user_version, and application its application_id: "icet".
 	format      = 1
 	application = 0x69636574
-	// patience is how long a call waits for another process's write.
-	patience = time.Minute
+	// busyTimeout is how long a call waits for another process's write.
+	busyTimeout = time.Minute
 )
 
 const schema = `
@@ -55,7 +55,7 @@ func open(path string) (*Store, error) {
 		return nil, err
 	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: url.Values{
-		"_pragma": {fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()), "synchronous(FULL)"},
+		"_pragma": {fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()), "synchronous(FULL)"},
 		"_txlock": {"immediate"},
 	}.Encode()}
 
@@ -81,7 +81,7 @@ func prepare(db *sql.DB) error {
 		return err
 	}
 	// Changing the journal mode ignores the busy timeout, so two first opens can collide.
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(busyTimeout); ; time.Sleep(10 * time.Millisecond) {
 		_, err := db.Exec("PRAGMA journal_mode = WAL")
 		e, ok := errors.AsType[*driver.Error](err)
 		if !ok || e.Code()&0xff != codes.SQLITE_BUSY || time.Now().After(deadline) {
@@ -90,7 +90,8 @@ func prepare(db *sql.DB) error {
 	}
 }
 
-// create lays out an empty file, and refuses one that is not ours or is newer than this build.
+// create sets up the schema in an empty file. It refuses a file that belongs to another program, or that has another
+// format.
 func create(db *sql.DB) error {
 	tx, err := db.Begin()
 	if err != nil {

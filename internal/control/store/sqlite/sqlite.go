@@ -116,8 +116,8 @@ func (s *Store) swap(ctx context.Context, writes []store.Write) error {
 			return err
 		}
 	}
-	// Each write drops a bounded share of what has expired. The day's grace keeps a record from
-	// vanishing between a caller's read and its write.
+	// Each write also deletes a limited number of expired records. It waits a day past their expiry, so that a record
+	// does not vanish between a caller's read and its write.
 	_, err = tx.Exec("DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE expires < ? LIMIT ?)",
 		time.Now().Add(-24*time.Hour).Unix(), 2*store.MaxWrites)
 	if err != nil {
