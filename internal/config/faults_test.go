@@ -63,8 +63,8 @@ func TestAFaultHasItsLineKeyExpectationAndNearestSpelling(t *testing.T) {
 		{`"0 2 * * *"`, `*/5 * * * *`, `:22: …needs quotes`},
 		{`"0 2 * * *"`, `@daily`, `:22: …needs quotes`},
 		{`"0 2 * * *"`, `“0 2 * * *”`, `:22: …typographic quotes`},
-		{"    timeZone", "\ttimeZone", `:23: a tab or a no-break space`},
-		{"    timeZone", "\u00a0\u00a0\u00a0\u00a0timeZone", `:23: a tab or a no-break space`},
+		{"    timeZone", "\ttimeZone", `:23: this line has a tab or a no-break space`},
+		{"    timeZone", "\u00a0\u00a0\u00a0\u00a0timeZone", `:23: this line has a tab or a no-break space`},
 		{"expire-nightly", "n\xe4chtlich", `:19: …save the file as UTF-8`},
 		{"\npolicies:", "\n---\npolicies:", `a second YAML document`},
 	} {

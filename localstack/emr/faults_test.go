@@ -175,7 +175,7 @@ func claimIsTakenOver(t *testing.T, w *world) {
 	w.awaitJobs(t)
 	must(t, cmd.Wait())
 	w.wantJob(t, w.wantRuns(t, taken, "cancelled skipped", "succeeded done"), "SUCCESS")
-	if late := w.jobsOf(old); len(late) != 1 || !strings.Contains(readLog(t, late[0]), "so it does nothing") {
+	if late := w.jobsOf(old); len(late) != 1 || !strings.Contains(readLog(t, late[0]), "so this Spark job skips the table") {
 		t.Errorf("the first run's jobs are %+v, want one that did nothing", late)
 	}
 }

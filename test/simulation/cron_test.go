@@ -67,7 +67,7 @@ func TestOneTableInFlightAbortsItsBatchWholeAndNoneIsForgotten(t *testing.T) {
 	w.advance(time.Second)
 	w.wantStory("a", "")
 	w.wantStory("c", "")
-	contains(t, "explain", w.explain("a").LastTrigger.Text, "the batch of 3 tables was dropped because of lake.db.b")
+	contains(t, "explain", w.explain("a").LastTrigger.Text, "the batch of 3 tables did not start because of lake.db.b")
 
 	w.minutes(3)
 	w.wantStory("a", "cron: not-needed")

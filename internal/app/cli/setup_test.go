@@ -61,7 +61,7 @@ func TestInspectExplainAndDoctorDescribeATable(t *testing.T) {
 		t.Error("looking made a state")
 	}
 	p.edit("policies:", "policies:\n  - {name: nightly, type: compaction, attach: [demo.sales], timeTrigger: '@daily', options: {min-input-files: 2}}")
-	p.mentions(p.ok("explain", orders), "policy nightly, attached to the namespace demo.sales", "next due", "min-input-files 2 (policy)", "policy compact, on demo, is shadowed")
+	p.mentions(p.ok("explain", orders), "policy nightly, attached to the namespace demo.sales", "next due", "min-input-files 2 (policy)", "policy compact, on demo, is overridden by a policy nearer to the table")
 }
 
 func TestCompletionOffersNamesRunsAndTypes(t *testing.T) {
@@ -87,7 +87,7 @@ func TestAMissingStackNeverFallsBackToTheLocalState(t *testing.T) {
 		"run", "inspect lake", "explain lake.a.b", "validate", "apply", "doctor", "runs", "show r-1", "cancel r-1",
 		"release lake.a.b --force", "pause", "resume", "ui",
 	} {
-		p.mentions(p.expect(1, strings.Fields(line+" --stack prod")...).err.String(), "stack prod: there is none of that name")
+		p.mentions(p.expect(1, strings.Fields(line+" --stack prod")...).err.String(), "stack prod: there is no stack of that name")
 	}
 	if files := p.files("."); len(files) != 1 {
 		t.Errorf("the folder holds %v", files)

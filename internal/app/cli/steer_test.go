@@ -17,7 +17,7 @@ func TestCtrlCStopsCleanlyAndReleasesTheSlots(t *testing.T) {
 	first := g.catch("run", "--parallel", "1", "--json")
 	p.must(first.cmd.Process.Signal(os.Interrupt))
 	p.ends(first.exits(3).runs()[0], "cancelled: skipped skipped skipped skipped")
-	p.mentions(first.err.String(), "1 table not started")
+	p.mentions(first.err.String(), "1 table was not started")
 	g.open()
 	p.mentions(p.ok("run"), "2 maintained")
 }
@@ -83,6 +83,15 @@ func TestCancelAndReleaseStopARunInAnotherProcess(t *testing.T) {
 	if g.Commits.Load() > 0 {
 		t.Error("a stopped run committed")
 	}
+}
+
+func TestResumeSaysHowToLiftAPauseThatItLeaves(t *testing.T) {
+	p := newProject(t, "orders")
+	p.mentions(p.ok("resume", orders), "There was no pause on table "+orders)
+	p.ok("pause", orders, "--policy", "sweep")
+	p.mentions(p.ok("resume", orders), "Nothing was resumed", "the same table and --policy", "Still paused: policy sweep on "+orders)
+	p.mentions(p.ok("resume", orders, "--policy", "compact"), "There was no pause on policy compact on "+orders)
+	p.mentions(p.ok("resume", orders, "--policy", "sweep"), "Resumed policy sweep on "+orders)
 }
 
 func TestAPauseStopsARunBeforeItsCommitUntilResume(t *testing.T) {

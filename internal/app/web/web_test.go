@@ -190,7 +190,7 @@ func TestPagesSayWhatIsMissing(t *testing.T) {
 
 	first := f.start(orders, 0)
 	f.hold(first)
-	wantPage(t, get(handler, "/table?name=lake.sales.orders"), 200, "unsampled", first.ID)
+	wantPage(t, get(handler, "/table?name=lake.sales.orders"), 200, "unsampled", "not read yet", first.ID)
 	first.Steps[0].Before = &sample.Counts{}
 	f.hold(first)
 	f.add(state.Health{Table: orders, Sample: &sample.Sample{}})

@@ -105,7 +105,7 @@ func TestAnImportIsNeverHarsherThanItsSource(t *testing.T) {
 		{glue("compaction", `{"enabled": true, "compactionConfiguration": {"icebergConfiguration": {"strategy": "z-order"}}}`),
 			"compact compaction [lake.a.t] map[delete-file-threshold:1 min-input-files:100] dry commit", "z-order needs its columns"},
 		{`{"Catalog": {"CatalogProperties": {"IcebergOptimizationProperties": {"OrphanFileDeletion": {"enabled": "true"}}}}}`,
-			"clean-orphans orphan-cleanup [lake] map[older-than:72h0m0s] dry rate(24 hours)", "this policy reaches all"},
+			"clean-orphans orphan-cleanup [lake] map[older-than:72h0m0s] dry rate(24 hours)", "this policy applies to all of them"},
 		{`{"jobTemplateName": "builtin-iceberg-expire-snapshots", "jobConf": {"table_identifier": "a.t", "retain_last": "4", "older_than": "2026-01-01 00:00:00"}}`,
 			"expire-snapshots snapshot-expiry [lake.a.t] map[retain-last:4] dry", "older_than is a fixed time"},
 	} {

@@ -12,8 +12,8 @@ import (
 // ClaimCheck is how long a claimed run waits for a worker before its message is sent again.
 const ClaimCheck = 10 * time.Minute
 
-// Open is the table's one open run, which locks the table. Each of its steps is a slot, and one job works on them all.
-// The run is stored inside the ledger until it ends, so that one conditional write changes both.
+// Open is the table's one open run, which locks the table. One job works on all of its steps. The run is stored inside
+// the ledger until it ends, so that one conditional write changes both.
 type Open struct {
 	Run run.Run `json:"run"`
 	// Since is when the run entered its state; each state's timeout counts from it.

@@ -62,7 +62,7 @@ func TestLiteralSecretsLeaveTheConfiguration(t *testing.T) {
 func TestAStackRefusesWhatItMustNotStoreOrCannotResolve(t *testing.T) {
 	for _, c := range [][3]string{
 		{"credential", "id:${secretsmanager:a/b}", ""}, {"uri", "postgresql://me:${secretsmanager:db}@db/c", ""},
-		{"token", "hunter2", "stores no secret's value"}, {"uri", "postgresql://me:hunter2@db/c", "stores no secret's value"},
+		{"token", "hunter2", "does not store secrets"}, {"uri", "postgresql://me:hunter2@db/c", "does not store secrets"},
 		{"token", "${env:T}", "environment variables"}, {"glue.profile-name", "dev", "no AWS profiles"},
 		{"uri", "sqlite:///c.db", "SQLite"}, {"ssl.cabundle", "/ca.pem", "files on this machine"},
 	} {

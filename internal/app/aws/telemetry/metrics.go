@@ -32,7 +32,7 @@ type Metrics struct {
 	Stack string
 }
 
-// Put records the values that are not zero. Attrs go on the line, and make no dimension.
+// Put records the values that are not zero. Attrs are added to the log line, but do not become dimensions.
 func (m Metrics) Put(ctx context.Context, values map[Metric]float64, attrs ...any) {
 	var names []map[string]Metric
 	for _, metric := range slices.Sorted(maps.Keys(values)) {
