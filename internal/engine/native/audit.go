@@ -82,8 +82,9 @@ func (a *Audit) spans(ctx context.Context, files []*manifest.Entry) ([]span, err
 }
 
 func (a *Audit) examine(file *source, spans []span) error {
-	if err := a.job.bindAll(file); err != nil {
-		return err
+	unsupported := a.job.bindAll(file)
+	if unsupported != nil && !outcome.IsUnsupported(unsupported) {
+		return unsupported
 	}
 	for i := range file.columns {
 		b := &file.columns[i]
@@ -92,20 +93,22 @@ func (a *Audit) examine(file *source, spans []span) error {
 			if spans[i].unknown = spans[i].unknown || !known || !s.trustIn(b).Tight; known {
 				spans[i].Merge(b.target.leaf, stats)
 			}
-			if b.disputable {
-				if err := s.scan(b); err != nil {
+			if b.dispute != nil {
+				if err := s.checkValues(*b); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	return nil
+	return unsupported
 }
 
-// scan decodes a column only to see that it can be.
-func (s segment) scan(b *binding) error {
+// checkValues decodes a column to see that engines agree on its values. It converts none, because a value that
+// only the other engine can convert must not hide a disputed one after it.
+func (s segment) checkValues(b binding) error {
+	b.convert = nil
 	var sc scanner
-	for sc.reset(s, b); ; {
+	for sc.reset(s, &b); ; {
 		if page, err := sc.next(); page == nil {
 			return err
 		}

@@ -1,6 +1,8 @@
 package native
 
 import (
+	"cmp"
+
 	"github.com/apache/iceberg-go"
 
 	"icetender/internal/engine/native/parquet"
@@ -17,8 +19,8 @@ type binding struct {
 	// defs translates definition levels. It is nil when they stay as they are.
 	defs    []byte
 	convert converter
-	// disputable is set if convert fails only for values that engines read differently.
-	disputable bool
+	// dispute is set if the column could hold values that engines read differently.
+	dispute *dispute
 
 	// absent is set when the file lacks the column. It then has the value fill, or is null if that is nil,
 	// wherever its nearest stored ancestor is present. Any chunk under that ancestor says where that is.
@@ -27,13 +29,18 @@ type binding struct {
 	fillLevel byte
 	// ancestorRep is that ancestor's repetition level.
 	ancestorRep byte
+	// ancestors has an entry for each stored ancestor of an absent column, outermost first: the stored definition
+	// level from which that struct is not null, or that list or map is not empty.
+	ancestors []byte
 }
 
 // forbidden is the level of a null where the table requires a value.
 const forbidden = 0xFF
 
-// verbatim reports whether the stored pages are right as they are.
-func (b *binding) verbatim() bool { return !b.absent && b.defs == nil && b.convert == nil }
+// verbatim reports whether the stored pages can be written as they are, without a look at their values.
+func (b *binding) verbatim() bool {
+	return !b.absent && b.defs == nil && b.convert == nil && b.dispute == nil
+}
 
 // A step is a level of a stored column, and the level that means the same in the target.
 type step struct{ stored, target byte }
@@ -43,7 +50,7 @@ type constants func(id int) (value iceberg.Literal, ok bool)
 
 func bind(file *source, target *field, mapping []iceberg.MappedField, known constants) (b binding, err error) {
 	b = binding{target: target, chunk: -1}
-	steps := make([]step, 1, 8)
+	steps, ancestors := make([]step, 1, 8), make([]byte, 0, 8)
 	at, parent := file.root, (*field)(nil)
 	m := matcher{idUse: file.ids, mapped: mapping != nil, mapping: mapping}
 	for depth, f := range target.path {
@@ -52,7 +59,9 @@ func bind(file *source, target *field, mapping []iceberg.MappedField, known cons
 			return b, err
 		}
 		if next == nil {
-			return b, b.bindAbsent(at, depth, steps, known)
+			b.ancestors = append(b.ancestors, ancestors...)
+			err = b.bindAbsent(at, depth, steps, known)
+			return b, err
 		}
 		if next.kind != f.kind {
 			return b, outcome.Refuse(outcome.CodeUnreadableColumn, "its column %s is not a %s, as the table says", f.fullName, f.Type.Type())
@@ -61,10 +70,11 @@ func bind(file *source, target *field, mapping []iceberg.MappedField, known cons
 		if f.kind >= listKind {
 			steps = append(steps, step{next.def + 1, f.def + 1})
 		}
-		at, parent = next, f
+		at, parent, ancestors = next, f, append(ancestors, steps[len(steps)-1].stored)
 	}
 	b.chunk, b.element, b.leaf = at.chunk, at.element, leafOf(at.element, at.def, at.rep)
-	b.convert, b.disputable = converterFor(at.element, b.leaf, target), disputable(at.element, target)
+	b.convert = converterFor(at.element, b.leaf, target)
+	b.dispute = disputeFor(&b)
 	for _, s := range steps {
 		if s.stored != s.target {
 			b.defs = translate(steps, at.def)
@@ -98,7 +108,7 @@ func (b *binding) bindAbsent(ancestor *node, depth int, steps []step, known cons
 	} else {
 		err = b.bindDefault(b.target.path[depth:], ok, known)
 	}
-	if err != nil || depth == 0 {
+	if depth == 0 {
 		return err
 	}
 	donor := ancestor
@@ -112,7 +122,7 @@ func (b *binding) bindAbsent(ancestor *node, depth int, steps []step, known cons
 	for level := int(present); level <= int(donor.def); level++ {
 		b.defs[level] = b.fillLevel
 	}
-	return nil
+	return err
 }
 
 // bindDefault goes down the missing fields for as long as each has an initial default.
@@ -148,15 +158,20 @@ func holdsConstant(t iceberg.Type, known constants) bool {
 	return false
 }
 
-// bindAll binds a data file to every column of the layout, and refuses one that engines read differently.
-func (j *job) bindAll(file *source) (err error) {
+// bindAll binds a data file to every column of the layout, and refuses one that engines read differently. It goes
+// on past a column that only Spark can fill, so that such a column hides no reason to refuse the file.
+func (j *job) bindAll(file *source) error {
+	var unsupported error
 	file.columns = make([]binding, len(j.layout.leaves))
 	for i, leaf := range j.layout.leaves {
-		if file.columns[i], err = bind(file, leaf, j.mapping, j.constant); err != nil {
+		var err error
+		if file.columns[i], err = bind(file, leaf, j.mapping, j.constant); outcome.IsUnsupported(err) {
+			unsupported = cmp.Or(unsupported, err)
+		} else if err != nil {
 			return reading(file.path(), err)
 		}
 	}
-	return j.checkPartitionValues(file)
+	return cmp.Or(j.checkAgreement(file), reading(file.path(), unsupported))
 }
 
 // constant implements constants for the group's partition.

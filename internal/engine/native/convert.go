@@ -22,24 +22,8 @@ var le = binary.LittleEndian
 // unconvertible fails on the first value, so a column that holds only nulls may be of any type.
 func unconvertible([]byte, []byte) ([]byte, bool) { return nil, false }
 
-// disputable reports whether a stored column can hold values that its table's type cannot, and that engines make
-// fit in different ways: unsigned integers past the sign bit, and times with more digits than the table keeps.
-func disputable(e *parquet.Element, target *field) bool {
-	switch target.Type.(type) {
-	case iceberg.TimeType, iceberg.TimestampType, iceberg.TimestampTzType:
-		return e.Type.V == format.Int96 || unitOf(e) == time.Nanosecond
-	case iceberg.Int32Type, iceberg.Int64Type:
-		return isUnsigned(e)
-	}
-	return false
-}
-
 func conversionError(b *binding) error {
-	if b.disputable {
-		return outcome.Refuse(outcome.CodeEnginesDisagree, "its column %s holds a value that does not fit a %s as it is stored, and engines read such values differently, so rewrite it with the engine that is right",
-			b.target.fullName, b.target.Type)
-	}
-	return outcome.Unsupported(outcome.CodeUnsupportedType, "its column %s holds a %s value that the native engine cannot read as %s",
+	return outcome.Unsupported(outcome.CodeUnsupportedType, "column %s is stored as %s, and holds a value that the native engine cannot convert to the table's %s",
 		b.target.fullName, b.leaf.Type, b.target.Type)
 }
 
@@ -150,6 +134,14 @@ func scaleOf(e *parquet.Element) (scale int, isDecimal bool) {
 		return int(e.Scale.V), true
 	}
 	return 0, false
+}
+
+// precisionOf is for a column that is marked as a decimal.
+func precisionOf(e *parquet.Element) int {
+	if t, ok := e.Logical.Value.(*format.DecimalType); ok {
+		return int(t.Precision)
+	}
+	return int(e.Precision.V)
 }
 
 func isUnsigned(e *parquet.Element) bool {

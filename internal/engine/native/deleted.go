@@ -47,7 +47,7 @@ func DeletedPositions(ctx context.Context, files storage.FS, group Group) (rows 
 
 // countDeleted finds the rows that the group's deletes of every kind remove.
 func (j *job) countDeleted(ctx context.Context) (digest rowDigest, err error) {
-	matched, err := j.matchKeys(ctx)
+	matched, disputed, err := j.matchKeys(ctx)
 	if err != nil {
 		return digest, err
 	}
@@ -57,6 +57,10 @@ func (j *job) countDeleted(ctx context.Context) (digest rowDigest, err error) {
 			if some != nil {
 				deleted.Or(some)
 			}
+		}
+		if rows := disputed[input]; rows != nil && !roaring.AndNot(rows, deleted).IsEmpty() {
+			return digest, reading(input.Path, disagreement("an equality delete has a null in a nested key, and a row of this file has a null at another level of that key, "+
+				"such as s = NULL against s = {k: NULL}. Iceberg's Java library keeps such a row, and engines that compare only the key's value delete it"))
 		}
 		file := pathDigest(input.Path)
 		deleted.Iterate(func(position uint32) bool {
@@ -72,10 +76,30 @@ func (j *job) countDeleted(ctx context.Context) (digest rowDigest, err error) {
 // hashedKeyBytes is about what one key takes in a map of hashes.
 const hashedKeyBytes = 32
 
-// matchKeys finds the rows that equality deletes remove. It takes as many passes as its memory needs, each for a
-// share of the hashes. Should two keys share a hash, the rewrite fails its check, and the next run has other hashes.
-func (j *job) matchKeys(ctx context.Context) (map[*manifest.Entry]*roaring.Bitmap, error) {
-	matched := map[*manifest.Entry]*roaring.Bitmap{}
+// rowSets holds some rows of each data file, by position.
+type rowSets map[*manifest.Entry]*roaring.Bitmap
+
+func (s rowSets) add(file *manifest.Entry, position int64) {
+	if s[file] == nil {
+		s[file] = roaring.New()
+	}
+	s[file].Add(uint32(position))
+}
+
+// keyHash identifies a row's key in the two ways that engines compare keys. They are equal unless a key column is
+// null inside a struct.
+type keyHash struct {
+	// values takes all nulls of a column to be the same.
+	values uint64
+	// nested also tells a null struct from a struct that holds a null, as Iceberg's Java library does.
+	nested uint64
+}
+
+// matchKeys finds the rows that equality deletes remove for every engine, and those that they remove only for some.
+// It takes as many passes as its memory needs, each for a share of the hashes. Should two keys share a hash, the
+// rewrite fails its check, and the next process has other hashes.
+func (j *job) matchKeys(ctx context.Context) (matched, disputed rowSets, err error) {
+	matched, disputed = rowSets{}, rowSets{}
 	for _, set := range j.equality.sets {
 		var keys, newest int64
 		for _, deletes := range set.files {
@@ -85,32 +109,37 @@ func (j *job) matchKeys(ctx context.Context) (map[*manifest.Entry]*roaring.Bitma
 		passes := uint64(keys*hashedKeyBytes/int64(j.writing.keyBytes) + 1)
 		for pass := range passes {
 			deletedAt := make(map[uint64]int64, uint64(keys)/passes)
-			err := j.hashKeys(ctx, set.files, set.fields, func(deletes *manifest.Entry, _ int64, hash uint64) {
-				if hash%passes == pass {
-					deletedAt[hash] = max(deletedAt[hash], deletes.Sequence)
+			err := j.hashKeys(ctx, set.files, set.fields, func(deletes *manifest.Entry, _ int64, hash keyHash) {
+				if hash.values%passes != pass {
+					return
+				}
+				deletedAt[hash.values] = max(deletedAt[hash.values], deletes.Sequence)
+				if hash.nested != hash.values {
+					deletedAt[hash.nested] = max(deletedAt[hash.nested], deletes.Sequence)
 				}
 			})
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
-			err = j.hashKeys(ctx, older, set.fields, func(data *manifest.Entry, position int64, hash uint64) {
-				if hash%passes == pass && deletedAt[hash] > data.Sequence {
-					if matched[data] == nil {
-						matched[data] = roaring.New()
-					}
-					matched[data].Add(uint32(position))
+			err = j.hashKeys(ctx, older, set.fields, func(data *manifest.Entry, position int64, hash keyHash) {
+				switch {
+				case hash.values%passes != pass || deletedAt[hash.values] <= data.Sequence:
+				case deletedAt[hash.nested] > data.Sequence:
+					matched.add(data, position)
+				default:
+					disputed.add(data, position)
 				}
 			})
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 		}
 	}
-	return matched, nil
+	return matched, disputed, nil
 }
 
-// hashKeys visits every row of the files with a hash of its values in the given columns.
-func (j *job) hashKeys(ctx context.Context, files []*manifest.Entry, fields []*field, visit func(file *manifest.Entry, position int64, hash uint64)) error {
+// hashKeys visits every row of the files with the hash of its key in the given columns.
+func (j *job) hashKeys(ctx context.Context, files []*manifest.Entry, fields []*field, visit func(file *manifest.Entry, position int64, hash keyHash)) error {
 	var keys keyColumns
 	for file, err := range prefetch(ctx, j.table.Files, files) {
 		if err != nil {
@@ -122,7 +151,7 @@ func (j *job) hashKeys(ctx context.Context, files []*manifest.Entry, fields []*f
 				return err
 			}
 			for range s.rows() {
-				var hash uint64
+				var hash, depths uint64
 				for i := range fields {
 					value, present, err := keys.next(i)
 					if err != nil {
@@ -130,9 +159,11 @@ func (j *job) hashKeys(ctx context.Context, files []*manifest.Entry, fields []*f
 					}
 					if hash = (hash^hash>>31)*0x9E3779B97F4A7C15 + 1; present {
 						hash ^= maphash.Bytes(digestSeed, value)
+					} else if len(fields[i].path) > 1 {
+						depths = (depths + uint64(keys.nullDepth(i)) + 1) * 0xBF58476D1CE4E5B9
 					}
 				}
-				visit(file.entry, position, hash)
+				visit(file.entry, position, keyHash{values: hash, nested: hash ^ depths})
 				position++
 			}
 		}

@@ -193,12 +193,20 @@ func (e *equality) probe(ctx context.Context, segments []segment) error {
 }
 
 // keyColumns reads the key columns of a segment, a row at a time.
-type keyColumns struct{ cursors []*cursor }
+type keyColumns struct {
+	cursors []*cursor
+	// inferred marks the key columns of a data file that Java does not read from it: those that the file lacks
+	// inside a struct that it has, and those whose value comes from the partition.
+	inferred []bool
+}
 
 func (k *keyColumns) open(j *job, s segment, fields []*field) error {
+	k.inferred = k.inferred[:0]
 	for i, f := range fields {
 		b, err := bind(s.source, f, j.mapping, j.constant)
-		if _, constant := j.constant(f.ID); err == nil && b.absent && !constant && s.entry.Content != manifest.Data {
+		_, constant := j.constant(f.ID)
+		k.inferred = append(k.inferred, s.entry.Content == manifest.Data && (constant || len(b.ancestors) > 0))
+		if err == nil && b.absent && !constant && s.entry.Content != manifest.Data {
 			err = outcome.Refuse(outcome.CodeUnreadableColumn, "it deletes by column %s, which it does not hold", f.fullName)
 		}
 		if err != nil {
@@ -221,6 +229,19 @@ func (k *keyColumns) next(column int) ([]byte, bool, error) {
 	}
 	return value, present, err
 }
+
+// nullDepth says, for a column in which next has just met a null, how many of the structs around it are not null.
+// It is unknownDepth where Java's answer depends on which other columns a query reads.
+func (k *keyColumns) nullDepth(column int) byte {
+	c := k.cursors[column]
+	if k.inferred[column] && len(c.binding.target.path) > 1 {
+		return unknownDepth
+	}
+	return c.page.Def[c.entry-1]
+}
+
+// unknownDepth equals the depth of no null in a delete file.
+const unknownDepth = maxDepth + 2
 
 // keyReader spells each row's key so that two are equal only if all their columns are, nulls included.
 type keyReader struct {

@@ -1,8 +1,6 @@
 package native
 
 import (
-	"bytes"
-	"errors"
 	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -66,57 +64,4 @@ func (s *segment) footerStats(b *binding) (stats parquet.Stats, known bool) {
 		known = lower && upper
 	}
 	return stats, known
-}
-
-// checkPartitionValues refuses a file that stores the source of an identity partition with other values than the
-// partition's. Iceberg's Java library reads the partition's value for such a column, and PyIceberg the stored ones.
-func (j *job) checkPartitionValues(file *source) error {
-	for i := range file.columns {
-		b := &file.columns[i]
-		value, partitions := j.constant(b.target.ID)
-		if !partitions || b.absent {
-			continue
-		}
-		var want []byte
-		if value != nil {
-			var err error
-			if want, err = partitionValue(value, b.target); err != nil {
-				return err
-			}
-		}
-		for _, s := range file.segments() {
-			if err := s.checkConstant(b, want); errors.Is(err, errNotConstant) {
-				return outcome.Refuse(outcome.CodeEnginesDisagree, "%s is in the partition %s, but holds other values in its column %s. Some engines read the partition's value and others the file's, so rewrite it with the engine that is right",
-					file.path(), j.group.Spec.Path(j.group.Partition), b.target.fullName)
-			} else if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-var errNotConstant = errors.New("the column is not constant")
-
-// checkConstant decodes the column only if its footer does not settle that every row has the value, which is nil for null.
-func (s *segment) checkConstant(b *binding, want []byte) error {
-	leaf := b.target.leaf
-	equal := func(value []byte) bool {
-		return (value == nil) == (want == nil) && (bytes.Equal(value, want) || leaf.IsNaN(value) && leaf.IsNaN(want))
-	}
-	if stats, known := s.footerStats(b); known && !leaf.Floating() && equal(stats.Min) && equal(stats.Max) && (want == nil || stats.Nulls == 0) {
-		return nil
-	}
-	var c cursor
-	c.reset(*s, b)
-	for range s.rows() {
-		value, present, err := c.advance()
-		if err != nil {
-			return err
-		}
-		if present != (want != nil) || present && !equal(append([]byte{}, value...)) {
-			return errNotConstant
-		}
-	}
-	return nil
 }

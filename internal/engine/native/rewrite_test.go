@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
@@ -35,7 +36,9 @@ type testCase struct {
 	Reencode        bool
 
 	// What is expected. Copied is none, some or all.
-	Error, Copied     string
+	Error, Copied string
+	// Says is part of the error's text.
+	Says              string
 	Files             *int
 	RowGroups, Blooms int
 	InBand            bool
@@ -83,7 +86,7 @@ func (c testCase) sizes() engine.Sizes {
 	return engine.Sizes{Min: target * 3 / 4, Target: target, Max: target * 9 / 5}
 }
 
-func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (engine.Result, error) {
+func (c testCase) inputs(files storage.FS, folder string) (Table, Group) {
 	table := Table{Files: files, Location: folder, Properties: c.Properties, Schema: iceberg.NewSchema(9, c.Schema...), Lineage: c.Lineage}
 	table.Written = map[int]json.RawMessage{9: must(json.Marshal(table.Schema))}
 	for i, fields := range c.History {
@@ -95,6 +98,32 @@ func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (engine
 		group.Spec.Fields = []manifest.PartitionField{{PartitionField: field, Type: iceberg.PrimitiveTypes.String}}
 		group.Partition = manifest.NewPartition(iceberg.StringLiteral(c.Partition))
 	}
+	return table, group
+}
+
+// checkAudit sees that Spark would be refused the files that engines read differently, and no others.
+func (c testCase) checkAudit(t *testing.T, folder string) {
+	table, group := c.inputs(drivers.New(nil), folder)
+	_, err := NewAudit(t.Context(), table, group)
+	if c.Error == outcome.CodeEnginesDisagree {
+		c.checkError(t, err)
+	} else if err != nil && (c.Error == "" || c.Error == outcome.CodeUnsupportedType) {
+		t.Errorf("the audit for Spark: %v", err)
+	}
+}
+
+func (c testCase) checkError(t *testing.T, err error) {
+	t.Helper()
+	if outcome.CodeOf(err) != c.Error || c.Error == "" && err != nil || err != nil && !strings.Contains(err.Error(), c.Says) {
+		t.Fatalf("got %v, want the code %q and the words %q", err, c.Error, c.Says)
+	}
+	if c.Error == outcome.CodeEnginesDisagree && strings.Count(err.Error(), ".parquet") != 1 {
+		t.Errorf("the refusal does not name the file once: %v", err)
+	}
+}
+
+func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (engine.Result, error) {
+	table, group := c.inputs(files, folder)
 	r, err := New(table, c.sizes(), c.Reencode)
 	if err != nil {
 		return engine.Result{}, err
@@ -117,9 +146,8 @@ func TestOtherEnginesReadTheSameRows(t *testing.T) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			c := readCase(folder)
 			result, err := c.rewrite(t, drivers.New(nil), folder)
-			if outcome.CodeOf(err) != c.Error || c.Error == "" && err != nil {
-				t.Fatalf("got %v, want the code %q", err, c.Error)
-			}
+			c.checkError(t, err)
+			c.checkAudit(t, folder)
 			if err == nil {
 				c.check(t, folder, result)
 			} else if left := must(filepath.Glob(filepath.Join(folder, "data", "*"))); len(left) > 0 {

@@ -160,10 +160,18 @@ func (s *scanner) conform() error {
 		page.Values, page.Indices, page.Dictionary = &s.converted, s.zeros, s.convertedID
 		return nil
 	}
+	// A dictionary is checked and converted once, however many pages use it.
+	fresh := page.Dictionary == 0 || page.Dictionary != s.convertedID
+	s.convertedID = page.Dictionary
+	if fresh && b.dispute != nil {
+		if err := b.dispute.check(b.target, page.Values); err != nil {
+			return err
+		}
+	}
 	if b.convert == nil {
 		return nil
 	}
-	if page.Dictionary == 0 || page.Dictionary != s.convertedID {
+	if fresh {
 		s.converted.Reset(b.target.leaf.Width)
 		for i := range page.Values.Len() {
 			var ok bool
@@ -172,7 +180,6 @@ func (s *scanner) conform() error {
 			}
 			s.converted.Add(s.value)
 		}
-		s.convertedID = page.Dictionary
 	}
 	page.Values = &s.converted
 	return nil

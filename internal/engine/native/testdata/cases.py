@@ -208,7 +208,7 @@ OLD = [
     col(3, "dropped", "string"),
     col(4, "d", "decimal(9,2)"),
     col(5, "s", struct(col(6, "gone", list_(7, "int")), col(8, "kept", "int", True)), True),
-    col(9, "l", list_(10, struct(col(11, "gone", list_(12, "string"))))),
+    col(9, "l", list_(10, struct(col(11, "gone", list_(12, "string")), col(17, "k", "int")))),
     col(13, "m", map_(14, "int", struct(col(16, "v", "decimal(18,2)")))),
 ]
 NEW = [
@@ -217,7 +217,7 @@ NEW = [
     col(20, "dropped", "string"),
     col(4, "d", "decimal(38,2)"),
     col(5, "t", struct(col(21, "added", "string"), col(8, "renamed", "long"), col(22, "list", list_(23, "int")))),
-    col(9, "l", list_(10, struct(col(24, "n", "int", True, default=7, **{"initial-default": 7})))),
+    col(9, "l", list_(10, struct(col(17, "k", "int"), col(24, "n", "int", True, default=7, **{"initial-default": 7})))),
     col(13, "m", map_(14, "long", struct(col(16, "v", "decimal(38,2)"), col(25, "w", struct(col(26, "z", "date")))))),
     col(27, "new", map_(28, "string", "int")),
 ]
@@ -254,7 +254,7 @@ with Case("legacy physical types", LEGACY) as c:
     c.add(100, use_deprecated_int96_timestamps=True)
     stored = [pa.timestamp("ms"), pa.time32("ms"), pa.uint32()]
     data = [row | {"n": 2**31 - 1} for row in rows(LEGACY, 100)]
-    c.add(data, [f | {"stored": s} for f, s in zip(LEGACY, stored, strict=True)])
+    c.add(data, [f | {"stored": s} for f, s in zip(LEGACY, stored, strict=True)], use_dictionary=False)
 
 NANOS = [
     col(1, "ts", "timestamp_ns", stored=pa.timestamp("ns")),
@@ -412,3 +412,117 @@ with Case("a missing file", [ID, NAME], error="missing-file", target=20_000) as 
     for i in range(80):
         path = c.add(numbered(i * 300, i * 300 + 300))
     Path(path).unlink()
+
+
+# Files that engines read differently, each beside the nearest file that they read alike.
+
+
+def verdict(says):
+    return {"error": "engines-disagree", "says": says} if says else {}
+
+
+def stored_as(name, table, stored, values, says=None, want=None, **options):
+    """A column of one type in a table of another. Its row group is large enough to be copied."""
+    properties = {"write.parquet.row-group-size-bytes": "1"}
+    with Case(name, [col(1, "v", table)], properties=properties, **verdict(says)) as c:
+        c.add([{"v": v} for v in values], [col(1, "v", table, stored=stored)], **options)
+        c.want = [{"v": v} for v in want or values]
+
+
+EPOCH, DAY = dt.datetime(1970, 1, 1), dt.datetime(2023, 11, 14, 22, 13, 20)
+MS, US, NS = (pa.timestamp(unit) for unit in ("ms", "us", "ns"))
+PLAIN, INT96 = {"use_dictionary": False}, {"use_deprecated_int96_timestamps": True}
+DAYS = [DAY + dt.timedelta(i) for i in range(400)]
+stored_as("milliseconds in a dictionary", "timestamp", MS, [None, DAY], "dictionary-encoded millisecond")
+stored_as("milliseconds in plain pages", "timestamp", MS, [None, DAY], **PLAIN)
+stored_as("milliseconds that outgrow a dictionary", "timestamp", MS, DAYS, dictionary_pagesize_limit=99, **SMALL_PAGES)
+stored_as("milliseconds that are all zero", "timestamp", MS, [None, EPOCH])
+stored_as("milliseconds that overflow", "timestamp", MS, [2**62], "too far from 1970", **PLAIN)
+stored_as("milliseconds in a long", "long", MS, [0, 1], "multiplies by 1,000")
+stored_as("many milliseconds in a long", "long", MS, [rng.getrandbits(40) for _ in range(900)], "multiplies", **PLAIN)
+stored_as("microseconds in a long", "long", US, [0, 1])
+stored_as("whole microseconds as nanoseconds", "timestamp", NS, [DAY], "nanosecond timestamps")
+stored_as("zoned nanoseconds", "timestamptz", pa.timestamp("ns", "UTC"), [-1000], "nanosecond timestamps", **PLAIN)
+stored_as("nanoseconds that are all zero", "timestamp", NS, [None, EPOCH])
+stored_as("INT96 after 2262", "timestamp", US, [DAY, dt.datetime(2262, 4, 12)], "INT96", **INT96)
+stored_as("INT96 before 1677", "timestamp", US, [dt.datetime(1677, 9, 21)], "INT96", **INT96)
+stored_as("INT96 in range", "timestamp", US, [dt.datetime(1677, 9, 22), dt.datetime(2262, 4, 11)], **INT96)
+stored_as("unsigned past the sign", "long", pa.uint32(), [2**31], "unsigned")
+
+WIDE, FITS = pa.decimal128(9, 2), [Decimal("999.99"), Decimal("-999.99"), None]
+PRIMITIVES["decimal(5,2)"] = (pa.decimal128(5, 2), None)
+for how, options in (("integers", {}), ("bytes", {"store_decimal_as_integer": False})):
+    stored_as(f"wider decimal {how} that fit", "decimal(5,2)", WIDE, FITS, **options)
+    for n in ("1000.00", "-1000.00"):
+        stored_as(f"{n} in decimal {how}", "decimal(5,2)", WIDE, [*FITS, Decimal(n)], "too many digits", **options)
+stored_as("decimals of another scale", "decimal(18,2)", pa.decimal128(9, 1), [Decimal("1.5")], "scale 1")
+
+SIXTEEN = "0123456789abcdef"
+stored_as("UUIDs in a string", "string", pa.uuid(), [uuid.UUID(int=65)], "UUID's text")
+stored_as("fixed bytes in a string", "string", pa.binary(16), [SIXTEEN.encode()], "UUID's text")
+stored_as("unmarked strings of 16 bytes", "string", pa.binary(), [SIXTEEN], "not marked as strings")
+stored_as("unmarked strings of any length", "string", pa.binary(), [SIXTEEN, "short"])
+stored_as("strings in a uuid", "uuid", pa.string(), [SIXTEEN], "not as UUIDs")
+stored_as("fixed bytes in a uuid", "uuid", pa.binary(16), [bytes(16)], want=[uuid.UUID(int=0)])
+
+with Case("nested milliseconds", [col(1, "s", struct(col(2, "at", "timestamp")))]) as c:
+    c.add([{"s": {"at": DAY}}], [col(1, "s", struct(col(2, "at", "timestamp", stored=MS)))])
+
+A, B, X = col(3, "a", "int"), col(4, "b", "int"), col(5, "x", "int")
+FIVE = B | {"default": 5, "initial-default": 5}
+DROPPED, DEFAULTED = "has since been dropped", "has an initial default"
+
+
+def evolved(name, old, new, values, says=None, required=False):
+    with Case(name, [col(1, "v", new)], **verdict(says)) as c:
+        c.add([{"v": v} for v in values], [col(1, "v", old, required)])
+
+
+def inside(*fields):
+    return struct(col(6, "h", struct(*fields)), X)
+
+
+def listed(*fields):
+    return list_(2, struct(*fields))
+
+
+evolved("a struct with only new fields", struct(A), struct(B), [None, {"a": None}], DROPPED)
+evolved("a null struct with only new fields", struct(A), struct(B), [None])
+evolved("a required struct with only new fields", struct(A), struct(B), [{"a": 1}], required=True)
+evolved("an inner struct with only new fields", inside(A), inside(B), [{"h": {"a": 1}, "x": 1}], DROPPED)
+evolved("a null inner struct with only new fields", inside(A), inside(B), [None, {"h": None, "x": 1}])
+evolved("elements with only new fields", listed(A), listed(B), [[None]], DROPPED, required=True)
+evolved("no elements with only new fields", listed(A), listed(B), [[]], required=True)
+evolved("an empty list that Java reads as null", listed(A), listed(B), [[]], DROPPED)
+evolved("elements that keep a field", listed(A, X), listed(B, X), [None, [], [None, {"a": 1, "x": 2}]])
+evolved("map values with only new fields", map_(7, "int", struct(A)), map_(7, "int", struct(B)), [[(1, {"a": 1})]])
+evolved("a null struct with only a default", struct(A), struct(FIVE), [{"a": 1}, None], DEFAULTED)
+evolved("a struct with only a default", struct(A), struct(FIVE), [{"a": 1}, {"a": None}])
+evolved("a default before the stored fields", struct(A), struct(FIVE, A), [None], DEFAULTED)
+evolved("a default after the stored fields", struct(A), struct(A, FIVE), [None, {"a": 1}])
+evolved("a default before an element's fields", listed(A), listed(FIVE, A), [[{"a": 1}, {"a": 2}]], DEFAULTED)
+
+S = col(2, "s", struct(col(3, "k", "int")))
+NO_S, NO_K, THREE = None, {"k": None}, {"k": 3}
+
+
+def nested_key(name, stored, deleted, kept=(), says=None):
+    with Case(name, [ID, S], **verdict(says)) as c:
+        c.add([{"id": i, "s": s} for i, s in enumerate(stored)], keep=lambda _, row: row["s"] in kept)
+        c.delete_equal([{"s": s} for s in deleted], [S], 2, ids=[3])
+
+
+nested_key("a null key against a null struct", [NO_S, NO_K, THREE], [NO_K], says="nested key")
+nested_key("a null struct against a null key", [NO_S, NO_K, THREE], [NO_S], says="nested key")
+nested_key("a null key against null keys", [NO_K, THREE], [NO_K], [THREE])
+nested_key("a null struct against null structs", [NO_S, THREE], [NO_S], [THREE])
+nested_key("both nested nulls are deleted", [NO_S, NO_K, THREE], [NO_S, NO_K], [THREE])
+nested_key("no nested null is deleted", [NO_S, NO_K, THREE], [THREE], [NO_S, NO_K])
+
+with Case("a disputed row that is deleted anyway", [ID, S]) as c:
+    c.delete_at([(c.add([{"id": 1, "s": NO_S}, {"id": 2, "s": THREE}], keep=lambda i, _: i == 1), 0)])
+    c.delete_equal([{"s": NO_K}], [S], 2, ids=[3])
+
+with Case("a nested key that the file lacks", [col(2, "s", struct(X, A))], **verdict("nested key")) as c:
+    c.add([{"s": {"x": 1}}], [col(2, "s", struct(X))])
+    c.delete_equal([{"s": {"a": None}}], [col(2, "s", struct(A))], 2, ids=[3])
