@@ -63,10 +63,10 @@ func (g Group) Rows() (rows int64) {
 	return rows
 }
 
-// Sizes are the band in which a file is left alone, and the size that outputs aim for.
+// Sizes are file sizes in bytes. A file between Min and Max is left alone, and new files aim for Target.
 type Sizes struct{ Min, Target, Max int64 }
 
-// Files is the number of files over which so many bytes should be spread evenly.
+// Files is how many files of equal size the given bytes should be written as.
 func (s Sizes) Files(bytes int64) int64 {
 	n := max(1, (bytes+s.Target/2)/s.Target)
 	switch {

@@ -10,10 +10,11 @@ import (
 
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
-// Audit is what a group's inputs say that another engine's rewrite of them must hold.
+// Audit holds what is known of a group's inputs, so that another engine's rewrite of them can be checked.
 type Audit struct {
 	// Deleted is how many rows the group's deletes remove. It is known only if Counted is set: the native reader
 	// cannot match keys or positions in files that it does not support.
@@ -24,7 +25,7 @@ type Audit struct {
 	inputs []span
 }
 
-// span is one column's statistics over some files. They are known if every footer has them.
+// span is one column's statistics over some files. They are unknown if any footer lacks them.
 type span struct {
 	parquet.Stats
 	unknown bool
@@ -32,7 +33,7 @@ type span struct {
 
 // NewAudit reads the footers of a group's inputs and counts its deleted rows. It refuses a file that engines read differently.
 func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
-	// The other engine may be at work just because of a column that cannot be read here.
+	// A column that the native engine cannot read may be the very reason that the other engine has the work.
 	fields := slices.DeleteFunc(table.Schema.Fields(), func(f iceberg.NestedField) bool {
 		_, err := newLayout([]iceberg.NestedField{f})
 		return err != nil
@@ -115,7 +116,7 @@ func (s segment) checkValues(b binding) error {
 	}
 }
 
-// CheckValues holds the footers of what was written against those of the inputs. With no deleted row they must
+// CheckValues compares the footers of the new files with those of the inputs. With no deleted row they must
 // agree, and otherwise the outputs may have no value and no null that the inputs lack.
 func (a *Audit) CheckValues(ctx context.Context, written []manifest.File, deleted int64) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -137,7 +138,7 @@ func (a *Audit) CheckValues(ctx context.Context, written []manifest.File, delete
 	for i, f := range a.job.layout.leaves {
 		if in, out := a.inputs[i], outputs[i]; !in.unknown && !out.unknown {
 			if how := differs(f.leaf, in.Stats, out.Stats, deleted == 0, nans[f.ID]); how != "" {
-				return outcome.Fail(outcome.CodeRewriteCheckFailed, "in column %s, the files written from the group of %s have %s, so they were not committed", f.fullName, a.job.group.Inputs[0].Path, how)
+				return a.job.group.CheckFailed("in column %s, the new files have %s", f.fullName, how)
 			}
 		}
 	}
@@ -149,7 +150,7 @@ const boundPrefix = 16
 
 func differs(leaf parquet.Leaf, in, out parquet.Stats, allRows, nans bool) string {
 	if out.Nulls > in.Nulls || allRows && out.Nulls != in.Nulls {
-		return fmt.Sprintf("%d nulls where the inputs have %d", out.Nulls, in.Nulls)
+		return fmt.Sprintf("%s where the inputs have %s", units.Count(out.Nulls, "null"), units.Number(in.Nulls))
 	}
 	if nans || out.Min == nil {
 		return ""
@@ -165,7 +166,7 @@ func differs(leaf parquet.Leaf, in, out parquet.Stats, allRows, nans bool) strin
 		lower, upper = leaf.Compare(out.Min, in.Min), leaf.Compare(out.Max, in.Max)
 	}
 	if lower < 0 || upper > 0 || allRows && (lower != 0 || upper != 0) {
-		return "another least or greatest value than the inputs"
+		return "a different minimum or maximum from the inputs"
 	}
 	return ""
 }

@@ -9,7 +9,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// binding says how one file yields one column.
+// binding says how to get one of the table's columns from one file.
 type binding struct {
 	target *field
 	// chunk is the stored column to read, or -1 if there is none to read.
@@ -22,8 +22,9 @@ type binding struct {
 	// dispute is set if the column could hold values that engines read differently.
 	dispute *dispute
 
-	// absent is set when the file lacks the column. It then has the value fill, or is null if that is nil,
-	// wherever its nearest stored ancestor is present. Any chunk under that ancestor says where that is.
+	// absent is set when the file lacks the column. Wherever the column's nearest stored ancestor is not null, the
+	// column then has the value fill, or null if fill is nil, at the definition level fillLevel. To find those
+	// places, chunk names another column under that ancestor.
 	absent    bool
 	fill      []byte
 	fillLevel byte
@@ -34,7 +35,7 @@ type binding struct {
 	ancestors []byte
 }
 
-// forbidden is the level of a null where the table requires a value.
+// forbidden stands in defs for a null in a field that the table requires.
 const forbidden = 0xFF
 
 // verbatim reports whether the stored pages can be written as they are, without a look at their values.
@@ -42,7 +43,7 @@ func (b *binding) verbatim() bool {
 	return !b.absent && b.defs == nil && b.convert == nil && b.dispute == nil
 }
 
-// A step is a level of a stored column, and the level that means the same in the target.
+// A step pairs a definition level of a stored column with the level that means the same in the table's schema.
 type step struct{ stored, target byte }
 
 // constants gives a field's value in every row of a file, if it is the source of an identity partition.
@@ -64,7 +65,7 @@ func bind(file *source, target *field, mapping []iceberg.MappedField, known cons
 			return b, err
 		}
 		if next.kind != f.kind {
-			return b, outcome.Refuse(outcome.CodeUnreadableColumn, "its column %s is not a %s, as the table says", f.fullName, f.Type.Type())
+			return b, outcome.Refuse(outcome.CodeUnreadableColumn, "the table's column %s has the type %s, but the file nests it differently. Rewrite the file to match the table's schema", f.fullName, f.Type.Type())
 		}
 		steps = append(steps, step{next.def, f.def})
 		if f.kind >= listKind {
@@ -99,7 +100,7 @@ func translate(steps []step, highest byte) []byte {
 	return defs
 }
 
-// bindAbsent binds a column whose path leaves the file at the given depth, below ancestor.
+// bindAbsent binds a column that the file lacks. The file has the first depth fields of its path, down to ancestor.
 func (b *binding) bindAbsent(ancestor *node, depth int, steps []step, known constants) (err error) {
 	b.absent, b.fillLevel = true, steps[len(steps)-1].target
 	if value, ok := known(b.target.ID); ok && value != nil {
@@ -132,14 +133,14 @@ func (b *binding) bindDefault(missing []*field, nullPartition bool, known consta
 		case f.kind == structKind && holdsConstant(f.Type, known):
 		case f.InitialDefault == nil || f.kind == primitiveKind && nullPartition:
 			if f.Required {
-				return outcome.Refuse(outcome.CodeUnreadableColumn, "it lacks the required column %s, which has no default", f.fullName)
+				return outcome.Refuse(outcome.CodeUnreadableColumn, "the file lacks the column %s, which is required and has no default. Make the column optional, or rewrite the file with it", f.fullName)
 			}
 			return nil
 		case f.kind == primitiveKind:
 			b.fill, err = defaultValue(f)
 		default:
 			if inner, ok := f.InitialDefault.(map[string]any); f.kind != structKind || !ok || len(inner) > 0 {
-				return outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill in the nested default of column %s", f.fullName)
+				return outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill in column %s, because its default is a nested value", f.fullName)
 			}
 		}
 		b.fillLevel = f.def

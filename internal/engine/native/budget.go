@@ -5,7 +5,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 )
@@ -25,11 +24,11 @@ const (
 	// A row group that is well over rowGroupBytes is cut, as is one that has deletes and over maskRows rows.
 	rowGroupBytes = 128 << 20
 	maskRows      = 32 << 20
-	// encodedBytes is the most that a piece may grow to.
+	// encodedBytes is the most that one new row group may take, since it is built in memory.
 	encodedBytes = 256 << 20
 	// keyBytes of equality delete keys are held at a time.
 	keyBytes = 64 << 20
-	// uploadBytes is allowed for the parts of an output that are on their way.
+	// uploadBytes is set aside for the parts of a new file that are still being uploaded.
 	uploadBytes = 64 << 20
 	// chunkBytes is about what a chunk's metadata takes once parsed.
 	chunkBytes  = 512
@@ -66,15 +65,8 @@ func footprint(group Group) int64 {
 			positions += 2*input.Records + input.Size
 		}
 	}
-	line := max(pipelineBytes*3/2, min(largest, rowGroupBytes)*5/4+mergeBytes)
-	data := min(2*total, windowBytes+line+uploadBytes)
+	inFlight := max(pipelineBytes*3/2, min(largest, rowGroupBytes)*5/4+mergeBytes)
+	data := min(2*total, windowBytes+inFlight+uploadBytes)
 	deletes := min(keys, keyBytes+windowBytes) + min(positions, rows/8+windowBytes)
 	return min(processBytes, 1<<20+data+deletes)
-}
-
-// roll reports whether a file should end before its next row group, when rest bytes are to follow that.
-func roll(s engine.Sizes, size, next, rest int64) bool {
-	total := size + next + rest
-	n := s.Files(total)
-	return size+next > s.Max || n > 1 && size >= s.Min && size+next/2 > total/n
 }

@@ -25,13 +25,13 @@ import (
 func partitionValue(value any, f *field) ([]byte, error) {
 	plain, ok := plainValue(value, f)
 	if !ok {
-		return nil, outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill column %s, a %s, with the partition value %v", f.fullName, f.Type, value)
+		return nil, outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot convert the partition value %v to %s, the type of column %s", value, f.Type, f.fullName)
 	}
 	return plain, nil
 }
 
-// numericDefaults are the initial defaults that are numbers, by field id, with every digit. The parser of schemas
-// takes them for float64, which rounds a large long.
+// numericDefaults are the initial defaults that are numbers, by field id, with every digit. iceberg-go parses
+// them as float64, which rounds a large long.
 type numericDefaults map[int]json.Number
 
 func numericDefaultsOf(schemas map[int]json.RawMessage) (numericDefaults, error) {
@@ -86,7 +86,7 @@ func defaultValue(f *field) ([]byte, error) {
 	}
 	plain, ok := plainValue(value, f)
 	if err != nil || !ok {
-		return nil, outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot fill column %s, a %s, with its default %v", f.fullName, f.Type, f.InitialDefault)
+		return nil, outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot convert the default %v to %s, the type of column %s", f.InitialDefault, f.Type, f.fullName)
 	}
 	return plain, nil
 }

@@ -14,7 +14,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// converter appends a stored value to dst in the target's type, and reports whether it has one there.
+// converter appends a stored value to dst in the table's type, and reports whether that type can hold it exactly.
 type converter func(dst, value []byte) ([]byte, bool)
 
 var le = binary.LittleEndian

@@ -11,10 +11,10 @@ import (
 	"icetender/internal/iceberg/storage"
 )
 
-// This file finds a group's deleted rows a second time, and shares nothing with the masks that drop them but the
-// decoded columns: it goes by whole files where they go by segments, and by hashes where they compare keys.
+// This file finds a group's deleted rows a second time, as a check on the masks that drop them. So that the two
+// are unlikely to share a bug, it works on whole files and hashes of keys, and the masks on segments and the keys.
 
-// rowDigest stands for a set of rows. It differs if the same number of other rows was taken.
+// rowDigest is a checksum of a set of rows. It tells apart two sets of the same size.
 type rowDigest struct {
 	rows int64
 	sum  uint64

@@ -23,8 +23,8 @@ type keySet struct {
 	newest []int64
 }
 
-// equality applies a group's equality deletes. Keys that fit the limit are read once. If there are more, they
-// are read again for each piece, a limit's worth at a time, so no number of them exhausts memory.
+// equality applies a group's equality deletes. If the keys fit in keyBytes, they are read once. Otherwise they are
+// read again for each piece, in batches of that size, so that memory stays bounded however many there are.
 type equality struct {
 	job  *job
 	sets []*keySet
@@ -68,7 +68,7 @@ func (j *job) keyFields(ids []int) (fields []*field, err error) {
 			path = only(schemas[i].Fields(), id)
 		}
 		if path == nil {
-			return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "it deletes by field %d, which is a plain column in none of the table's schemas", id)
+			return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "this equality delete file uses the field id %d, but none of the table's schemas has a primitive column with that id outside a list or map. Restore the schema that had it", id)
 		}
 		l, err := newLayout(path)
 		if err != nil {
@@ -78,7 +78,7 @@ func (j *job) keyFields(ids []int) (fields []*field, err error) {
 		fields = append(fields, l.leaves[0])
 	}
 	if len(fields) == 0 {
-		return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "its manifest entry names no column to delete by")
+		return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "the manifest entry of this equality delete file has no equality_ids, so there is no way to tell which rows it deletes")
 	}
 	return fields, nil
 }
@@ -207,7 +207,7 @@ func (k *keyColumns) open(j *job, s segment, fields []*field) error {
 		_, constant := j.constant(f.ID)
 		k.inferred = append(k.inferred, s.entry.Content == manifest.Data && (constant || len(b.ancestors) > 0))
 		if err == nil && b.absent && !constant && s.entry.Content != manifest.Data {
-			err = outcome.Refuse(outcome.CodeUnreadableColumn, "it deletes by column %s, which it does not hold", f.fullName)
+			err = outcome.Refuse(outcome.CodeUnreadableColumn, "the manifest says that this equality delete file uses the column %s, but the file lacks that column", f.fullName)
 		}
 		if err != nil {
 			return reading(s.path(), err)
@@ -243,7 +243,7 @@ func (k *keyColumns) nullDepth(column int) byte {
 // unknownDepth equals the depth of no null in a delete file.
 const unknownDepth = maxDepth + 2
 
-// keyReader spells each row's key so that two are equal only if all their columns are, nulls included.
+// keyReader encodes each row's key so that two are equal only if all their columns are, nulls included.
 type keyReader struct {
 	keyColumns
 	key []byte

@@ -9,7 +9,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// trustIn says which statistics of a stored column can be held against its values.
+// trustIn says which statistics of a stored column can be compared with its decoded values.
 func (s *source) trustIn(b *binding) parquet.Trust {
 	e := b.element
 	_, decimal := scaleOf(e)
@@ -20,7 +20,7 @@ func (s *source) trustIn(b *binding) parquet.Trust {
 	return parquet.Trust{Nulls: flat, Bounds: s.Ordered() && !unordered, Tight: flat}
 }
 
-// parts adds up the measures of chunks whose row groups are cut into several segments.
+// parts adds up the statistics of chunks whose row groups are cut into several segments.
 type parts struct {
 	mu    sync.Mutex
 	stats map[part]parquet.Stats
@@ -31,7 +31,7 @@ type part struct {
 	binding *binding
 }
 
-// checkDecoded holds a segment's pages of one column against the file's footer, once all of the chunk has been decoded.
+// checkDecoded compares a column's decoded statistics with the file's footer, once all of the chunk has been decoded.
 func (s *segment) checkDecoded(b *binding, decoded parquet.Stats) error {
 	meta := &s.group.Chunks[b.chunk].Meta
 	if decoded.Entries < meta.Entries {
@@ -46,7 +46,7 @@ func (s *segment) checkDecoded(b *binding, decoded parquet.Stats) error {
 		}
 	}
 	if err := meta.Check(b.leaf, decoded, s.trustIn(b)); err != nil {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "column %s was not read as it was written: %v. Nothing was committed; the file is damaged, or its writer's statistics are wrong", b.target.fullName, err)
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "column %s does not match the file's own statistics: %v. The file is damaged, or its writer's statistics are wrong, so it was not compacted. Restore it, or rewrite it with another engine", b.target.fullName, err)
 	}
 	return nil
 }

@@ -30,7 +30,8 @@ type field struct {
 	iceberg.NestedField
 	kind     kind
 	fullName string
-	// def is the level at which the field is not null. A list or map has entries at the next.
+	// def is the definition level from which the field is not null. A list or map has entries from the next level.
+	// rep is its repetition level.
 	def, rep byte
 	// path leads from a top-level field to this one.
 	path []*field
@@ -59,7 +60,7 @@ func (l *layout) addGroup(element parquet.Element, parent *field, names []string
 		return parent.kind <= structKind && f.Type.Equals(iceberg.UnknownType{})
 	})
 	if len(fields) == 0 || len(parent.path) > maxDepth {
-		return outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot write %q, which has no columns or is nested over %d deep", parent.fullName, maxDepth)
+		return outcome.Unsupported(outcome.CodeUnsupportedType, "the native engine cannot write the struct %q, because it has no columns to store or is nested more than %d levels deep", parent.fullName, maxDepth)
 	}
 	element.Children = thrift.New(int32(len(fields)))
 	l.elements = append(l.elements, element)

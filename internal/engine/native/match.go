@@ -18,13 +18,13 @@ func nameMapping(properties map[string]string) (mapping iceberg.NameMapping, err
 	const key = "schema.name-mapping.default"
 	if text := properties[key]; text != "" {
 		if err := json.Unmarshal([]byte(text), &mapping); err != nil {
-			return nil, outcome.Refuse(outcome.CodeBadTableProperty, "the table property %s is not a name mapping: %v", key, err)
+			return nil, outcome.Refuse(outcome.CodeBadTableProperty, "the table property %s is not a valid name mapping (%v). Correct it or remove it", key, err)
 		}
 	}
 	return mapping, nil
 }
 
-// idUse is how a file's fields are labelled.
+// idUse says whether a file has fields with ids, and whether it has fields without.
 type idUse struct{ with, without bool }
 
 // id is the node's field id. Some writers put -1 for none.
@@ -67,9 +67,9 @@ func (m *matcher) child(n *node, parent, f *field) (*node, error) {
 	byName, twiceNamed := unique(n.children, func(child *node) bool { return slices.Contains(entry.Names, child.element.Name) })
 	switch {
 	case twiceID || twiceNamed:
-		return nil, outcome.Refuse(outcome.CodeEnginesDisagree, "two of its columns could be %s, and engines differ on which they read", f.fullName)
+		return nil, disagreement("two of the file's columns match the table's column %s, and engines differ on which one they read", f.fullName)
 	case m.with && m.mapped && byID != byName:
-		return nil, outcome.Refuse(outcome.CodeEnginesDisagree, "only some of its fields have ids, and those and schema.name-mapping.default disagree on which is %s. Engines differ on which they follow, so rewrite it with the engine that is right", f.fullName)
+		return nil, disagreement("only some of the file's columns have field ids, and the ids and schema.name-mapping.default disagree on which column is %s. Some engines follow the ids and others the mapping", f.fullName)
 	case byID != nil:
 		return byID, nil
 	case byName != nil:
@@ -81,7 +81,7 @@ func (m *matcher) child(n *node, parent, f *field) (*node, error) {
 		like := func(other string) bool { return strings.EqualFold(name, other) }
 		taken := slices.ContainsFunc(level, func(e iceberg.MappedField) bool { return slices.Contains(e.Names, name) })
 		if _, has := child.id(); !has && (level == nil || !taken && (like(f.Name) || slices.ContainsFunc(entry.Names, like))) {
-			return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "its column %q has no field id, and schema.name-mapping.default does not say whether it is %s: add it there", name, f.fullName)
+			return nil, outcome.Refuse(outcome.CodeUnreadableColumn, "the file's column %q has no field id, and schema.name-mapping.default does not say whether it is the table's column %s. Add it to that table property", name, f.fullName)
 		}
 	}
 	return nil, nil
@@ -99,12 +99,12 @@ func (m *matcher) item(n *node, parent, f *field, entry iceberg.MappedField) (*n
 	child := n.children[at]
 	// What is nested further is found by the ids of its own fields.
 	if id, has := child.id(); f.kind == primitiveKind && (m.with && (!has || id != f.ID) || !m.with && !slices.Contains(entry.Names, f.Name)) {
-		return nil, outcome.Refuse(outcome.CodeEnginesDisagree, "neither a field id nor schema.name-mapping.default marks %s in it, so some engines read that column and others see nulls", f.fullName)
+		return nil, disagreement("neither a field id nor schema.name-mapping.default identifies the column %s in the file, so some engines read its values and others read nulls", f.fullName)
 	}
 	return child, nil
 }
 
-// unique is the first node that is wanted, and whether there is another.
+// unique returns the first node that is wanted, and reports whether there is a second.
 func unique(nodes []*node, wanted func(*node) bool) (found *node, twice bool) {
 	for _, n := range nodes {
 		if !wanted(n) {

@@ -12,17 +12,19 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"icetender/internal/engine/native/parquet"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
 // piece is the segments that become one row group.
 type piece struct {
 	segments []segment
-	// alone marks a single segment that is large enough to stay as it is.
+	// alone marks a piece of one segment that is large enough to be a row group by itself.
 	alone bool
-	// size estimates its output, and weight its memory. room is what it holds of the line's.
+	// size estimates the bytes that the piece writes, and weight the memory that it needs. room is how much of the
+	// pipeline's room it has taken.
 	size, weight, room int64
-	// files and bytes are the share of the group's inputs that it finishes.
+	// files and bytes are the progress to report once the piece is written.
 	files, bytes int64
 
 	// These are set when done is closed.
@@ -128,7 +130,8 @@ func (j *job) copyColumn(p *piece, i int) (*parquet.Encoded, error) {
 		return nil, reading(s.path(), err)
 	}
 	if b.leaf.MaxRep == 0 && chunk.Stats.Entries != p.live {
-		return nil, outcome.Fail(outcome.CodeRewriteCheckFailed, "%s has %d values of column %s in a row group of %d rows", s.path(), chunk.Stats.Entries, b.target.fullName, p.live)
+		return nil, outcome.Fail(outcome.CodeRewriteCheckFailed, "%s is damaged: its column %s has %s in a row group of %s. Restore the file, or delete it from the table",
+			s.path(), b.target.fullName, units.Count(chunk.Stats.Entries, "value"), units.Count(p.live, "row"))
 	}
 	if s.listed[i] {
 		j.nullsRead[i].Add(chunk.Stats.Nulls)
@@ -175,7 +178,7 @@ func (j *job) encodeColumn(ctx context.Context, p *piece, i int) (*parquet.Encod
 				return nil, err
 			}
 			if grown := e.writer.Size() - before; grown > 0 && p.encoded.Add(grown) > encodedBytes {
-				return nil, outcome.Unsupported(outcome.CodeTooLargeForMemory, "the rows around %s grow past %d MiB in one row group", s.path(), encodedBytes>>20)
+				return nil, outcome.Unsupported(outcome.CodeTooLargeForMemory, "a new row group with rows from %s would be larger than %s, which is the most that the native engine holds in memory", s.path(), units.FormatSize(encodedBytes))
 			}
 			if err := ctx.Err(); err != nil {
 				return nil, err
@@ -187,8 +190,8 @@ func (j *job) encodeColumn(ctx context.Context, p *piece, i int) (*parquet.Encod
 	}
 	chunk, rows, err := e.writer.Finish()
 	if err == nil && (rows != p.live || chunk.Stats.Nulls != nulls) {
-		return nil, outcome.Fail(outcome.CodeRewriteCheckFailed, "column %s was written with %d rows and %d nulls, where %d and %d were read",
-			leaf.fullName, rows, chunk.Stats.Nulls, p.live, nulls)
+		return nil, j.group.CheckFailed("column %s was read with %s and %s, but written with %s and %s",
+			leaf.fullName, units.Count(p.live, "row"), units.Count(nulls, "null"), units.Number(rows), units.Number(chunk.Stats.Nulls))
 	}
 	return chunk, err
 }

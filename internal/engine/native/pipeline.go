@@ -13,9 +13,9 @@ type pipeline struct {
 	job    *job
 	tasks  *errgroup.Group
 	pieces chan *piece
-	// room bounds the pieces that are being filled, encoded or written.
+	// room bounds the memory of the pieces that are being filled, encoded or written.
 	room *semaphore.Weighted
-	// filling collects row groups that are not worth keeping apart.
+	// filling is the piece into which small row groups are being merged.
 	filling *piece
 	// A row group over cutSize is cut into parts of partSize, each of which reads past the pages before it.
 	// Small ones are merged up to mergeSize.
@@ -27,7 +27,8 @@ const leastPiece = 8 << 10
 
 func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
 	cut := max(leastPiece, min(j.writing.rowGroupBytes, rowGroupBytes, j.sizes.Target))
-	// A file can always be brought into the band by row groups that are no wider than it.
+	// If no row group is larger than the gap between the least and the greatest file size, a file can always end
+	// between the two.
 	band := j.sizes.Max - j.sizes.Min
 	part := max(leastPiece, min(cut, j.sizes.Target/4, band/2))
 	return &pipeline{
@@ -36,7 +37,8 @@ func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
 	}
 }
 
-// feed leaves pieces open after an error, so that the writer does not take the group for complete.
+// feed starts every piece of the group. After an error it leaves the channel open, so that the writer does not
+// take the group to be complete.
 func (l *pipeline) feed(ctx context.Context) error {
 	for file, err := range prefetch(ctx, l.job.table.Files, l.job.group.Inputs) {
 		if err == nil {
@@ -125,7 +127,7 @@ func (l *pipeline) sizeOf(s segment) (size int64) {
 }
 
 func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error {
-	// However large, it leaves room for the piece that is being filled.
+	// However large this piece is, it must leave room for the one that is being filled, or neither could go on.
 	p := &piece{room: min(weight, pipelineBytes-mergeBytes), alone: true}
 	if err := l.room.Acquire(ctx, p.room); err != nil {
 		return err

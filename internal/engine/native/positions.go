@@ -28,8 +28,8 @@ type positions map[string]*roaring.Bitmap
 
 // pathMismatch refuses a delete that some engines apply and others do not.
 func pathMismatch(deleteFile, named, listed string) error {
-	return outcome.Refuse(outcome.CodeDeletePathMismatch, "%s deletes rows of %s, which the table lists as %s: engines disagree on whether those rows are deleted, "+
-		"so rewrite them with the engine that wrote the deletes", deleteFile, named, listed)
+	return outcome.Refuse(outcome.CodeDeletePathMismatch, "%s deletes rows of %s, but the table lists that file as %s. Engines disagree on whether those rows are deleted. "+
+		"Rewrite the data file with the engine that wrote the deletes", deleteFile, named, listed)
 }
 
 func (j *job) loadPositions(ctx context.Context) (positions, error) {
@@ -145,7 +145,7 @@ func (r *positionReader) read(file *source, named func(path string) error, delet
 	return nil
 }
 
-// ReadPaths is a table.ReadPaths.
+// ReadPaths yields the data files that a position delete file names. It is a table.ReadPaths.
 func ReadPaths(ctx context.Context, files storage.FS, deletes *manifest.Entry, yield func(path string)) error {
 	if err := Readable(deletes); err != nil {
 		return err
@@ -181,7 +181,7 @@ func (j *job) loadVectors(ctx context.Context, l *positionLoader, path string, b
 	defer file.Close()
 	for _, blob := range blobs {
 		if blob.ReferencedDataFile == "" || blob.ContentSize <= 0 || blob.ContentSize > file.Size() {
-			return fmt.Errorf("the manifest does not say where a deletion vector is in %s", path)
+			return fmt.Errorf("the manifest entry of a deletion vector in %s has no referenced data file, or no valid size", path)
 		}
 		raw := make([]byte, blob.ContentSize)
 		if n, err := file.ReadAt(raw, blob.ContentOffset); n < len(raw) {

@@ -28,7 +28,7 @@ type writing struct {
 	place   place
 }
 
-// properties remember the first value that was not what its key calls for.
+// properties reads table properties, and keeps the error for the first value that is not valid.
 type properties struct {
 	values map[string]string
 	err    error
@@ -44,7 +44,7 @@ func (p *properties) parse(key, text string, otherwise float64) float64 {
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil && p.err == nil {
-		p.err = outcome.Refuse(outcome.CodeBadTableProperty, "the table property %s is %q, and must be a number", key, text)
+		p.err = outcome.Refuse(outcome.CodeBadTableProperty, "the table property %s is %q, but it must be a number", key, text)
 	}
 	return n
 }
@@ -73,12 +73,12 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 	p := &properties{values: table.Properties}
 	for _, key := range []string{"encryption.key-id", "write.location-provider.impl"} {
 		if p.values[key] != "" {
-			return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table sets %s, which the native engine cannot honour", key)
+			return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table sets the property %s, which the native engine does not support", key)
 		}
 	}
 	name := cmp.Or(strings.TrimSpace(p.values[prefix+"compression-codec"]), "zstd")
 	if w.codec, err = parquet.NewCodec(name, max(0, int(p.number(prefix+"compression-level", 0)))); err != nil {
-		return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "%scompression-codec: %v", prefix, err)
+		return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table property %scompression-codec cannot be followed: %v", prefix, err)
 	}
 	w.rowGroupBytes, w.keyBytes = int64(p.number(prefix+"row-group-size-bytes", rowGroupBytes)), keyBytes
 	size := func(key string, otherwise, most float64) int {

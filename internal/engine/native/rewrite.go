@@ -20,12 +20,11 @@ import (
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
-const (
-	parquetFormat = "PARQUET"
-)
+const parquetFormat = "PARQUET"
 
 // Table is what a rewrite needs to know of a table.
 type Table struct {
@@ -35,7 +34,7 @@ type Table struct {
 	Schema     *iceberg.Schema
 	// History is every schema that the table has had. An equality delete may use a column that is gone.
 	History []*iceberg.Schema
-	// Written has those schemas as the table's metadata spells them, by id.
+	// Written has the JSON of those schemas, exactly as it stands in the table's metadata, by schema id.
 	Written map[int]json.RawMessage
 	// SortedBy are the columns of the table's sort order whose transforms keep their order.
 	SortedBy []int
@@ -50,6 +49,11 @@ type Group struct {
 	Inputs, Deletes []*manifest.Entry
 }
 
+// CheckFailed is the error for a rewrite of the group that did not pass a check. The finding says what was wrong.
+func (g Group) CheckFailed(finding string, args ...any) error {
+	return outcome.Fail(outcome.CodeRewriteCheckFailed, "%s, so the rewrite of the group of files that includes %s was not committed", fmt.Sprintf(finding, args...), g.Inputs[0].Path)
+}
+
 // Rewriter rewrites groups of one table. It is safe for concurrent use.
 type Rewriter struct {
 	table    Table
@@ -61,7 +65,7 @@ type Rewriter struct {
 	writing  writing
 }
 
-// New reads no file. It returns a outcome.Unsupported for a table that only Spark can rewrite.
+// New reads no file. It returns outcome.Unsupported for a table that only Spark can rewrite.
 func New(table Table, sizes engine.Sizes, reencode bool) (*Rewriter, error) {
 	fields := table.Schema.Fields()
 	if table.Lineage {
@@ -90,15 +94,15 @@ func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err erro
 	return r, err
 }
 
-// Readable returns a outcome.Unsupported for a file that only Spark can read.
+// Readable returns outcome.Unsupported for a file that only Spark can read.
 func Readable(file *manifest.Entry) error {
 	switch {
 	case file.Format != parquetFormat && !file.IsVector():
-		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is %s, and the native engine reads only Parquet", file.Path, file.Format)
+		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is in the format %s, and the native engine reads only Parquet", file.Path, file.Format)
 	case file.KeyMetadata != "":
-		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is encrypted, and the native engine has no keys", file.Path)
+		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is encrypted, and the native engine cannot decrypt files", file.Path)
 	case file.Records > math.MaxUint32:
-		return outcome.Unsupported(outcome.CodeTooLargeForMemory, "%s has %d rows, more than the native engine takes", file.Path, file.Records)
+		return outcome.Unsupported(outcome.CodeTooLargeForMemory, "%s has %s, which is more than the native engine can read from one file", file.Path, units.Count(file.Records, "row"))
 	}
 	return nil
 }
@@ -113,11 +117,11 @@ type job struct {
 	equality  *equality
 	// deleted are the rows that should be left out, and dropped those that the masks did leave out.
 	deleted, dropped rowDigest
-	// The manifests' null counts, and the nulls met in the same files, by output column.
+	// For each output column, nullsListed sums the manifests' null counts, and nullsRead the nulls found in the same files.
 	nullsListed []int64
 	nullsRead   []atomic.Int64
 	result      engine.Result
-	// created are the paths of the files begun.
+	// created are the paths of all the new files, finished or not, so that they can be removed after an error.
 	created []string
 }
 
@@ -146,9 +150,9 @@ func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error
 		if err := j.loadDeletes(ctx); err != nil {
 			return err
 		}
-		line := newPipeline(j, tasks)
-		tasks.Go(func() error { return j.write(ctx, line, done) })
-		return line.feed(ctx)
+		pieces := newPipeline(j, tasks)
+		tasks.Go(func() error { return j.write(ctx, pieces, done) })
+		return pieces.feed(ctx)
 	})
 	return tasks.Wait()
 }
@@ -165,7 +169,7 @@ func (j *job) loadDeletes(ctx context.Context) (err error) {
 	return err
 }
 
-// check is the last word before a commit.
+// check compares what was written with the manifests and the delete files. Nothing is committed unless it passes.
 func (j *job) check() error {
 	var listed, written int64
 	for _, input := range j.group.Inputs {
@@ -175,23 +179,21 @@ func (j *job) check() error {
 		written += file.Records
 	}
 	if r := j.result; r.RowsRead != listed || written != r.RowsRead-r.RowsDeleted {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the manifests list %d rows; %d were read, %d deleted and %d written, so they were not committed",
-			listed, r.RowsRead, r.RowsDeleted, written)
+		return j.group.CheckFailed("the manifests list %s, but icetender read %s, found %s deleted and wrote %s",
+			units.Count(listed, "row"), units.Number(r.RowsRead), units.Number(r.RowsDeleted), units.Number(written))
 	}
 	if j.dropped != j.deleted {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the %d rows that were left out of the group of %s are not those that its delete files name, so it was not committed",
-			j.dropped.rows, j.group.Inputs[0].Path)
+		return j.group.CheckFailed("the rows that were left out of the new files are not the ones that the delete files name")
 	}
 	for i, leaf := range j.layout.leaves {
 		if read := j.nullsRead[i].Load(); read != j.nullsListed[i] {
-			return outcome.Fail(outcome.CodeRewriteCheckFailed, "the manifests list %d nulls in column %s and %d were read, so the group of %s was not committed",
-				j.nullsListed[i], leaf.fullName, read, j.group.Inputs[0].Path)
+			return j.group.CheckFailed("the manifests list %s in column %s, but the files hold %s", units.Count(j.nullsListed[i], "null"), leaf.fullName, units.Number(read))
 		}
 	}
 	return nil
 }
 
-// reading puts a file's name on an error, and gives it the ending that it calls for.
+// reading adds a file's path to an error, and gives a missing or unsupported file its reason code.
 func reading(path string, err error) error {
 	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
 		named := *ending

@@ -47,14 +47,14 @@ func TestASabotagedDecoderStopsTheCommit(t *testing.T) {
 		}
 	}
 	for words, spoil := range map[string]func(*parquet.Page){
-		"column id was not read as it was written: its footer says that the greatest value is": longs(func(low *byte) { *low-- }),
-		"column id was not read as it was written: its footer says that the least value is":    longs(func(low *byte) { *low = 0 }),
-		"column kind was not read as it was written": func(page *parquet.Page) {
+		"column id does not match the file's own statistics: the footer says that the maximum is": longs(func(low *byte) { *low-- }),
+		"column id does not match the file's own statistics: the footer says that the minimum is": longs(func(low *byte) { *low = 0 }),
+		"column kind does not match the file's own statistics": func(page *parquet.Page) {
 			if page.Values.Width == 0 && len(page.Values.At(0)) == 1 {
 				page.Values.At(0)[0] = 'y'
 			}
 		},
-		"its footer says 0 nulls, and 1 were decoded": func(page *parquet.Page) { page.Def[len(page.Def)-1] = 0 },
+		"the footer says that the null count is 0, but 1 was found": func(page *parquet.Page) { page.Def[len(page.Def)-1] = 0 },
 	} {
 		t.Run(words, func(t *testing.T) {
 			table := fiveFiles(t, 2)
@@ -70,7 +70,7 @@ func TestASabotagedDecoderStopsTheCommit(t *testing.T) {
 		}
 		table.Append(tabletest.Rows("x", ids...)...)
 		native.SabotageDecoder(t, longs(func(low *byte) { *low-- }))
-		commitsNothing(t, table, policy.Options{"target-file-size-bytes": "20000"}, "the greatest value is 8999")
+		commitsNothing(t, table, policy.Options{"target-file-size-bytes": "20000"}, "the maximum is 8999")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"icetender/internal/engine/native/parquet"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -19,7 +20,7 @@ const fillRows = 8192
 type scanner struct {
 	segment segment
 	binding *binding
-	// row is the next to start, counted in the row group. nulls counts those met in the range, dropped or not.
+	// row is the position of the next row in the row group. nulls counts the segment's nulls, in dropped rows too.
 	row, nulls int64
 
 	reader parquet.Reader
@@ -52,7 +53,7 @@ func (s *scanner) reset(segment segment, b *binding) {
 	}
 }
 
-// forget lets go of the file.
+// forget drops the references to the file, so that an idle scanner does not keep it in memory.
 func (s *scanner) forget() {
 	s.segment, s.binding, s.page.Stored = segment{}, nil, parquet.Stored{}
 	s.reader.Reset(nil, nil, parquet.Leaf{})
@@ -112,11 +113,11 @@ func (s *scanner) read() (bool, error) {
 	skipped, err := decodePage(&s.reader, &s.page, s.segment.lo-s.row)
 	if s.row += skipped; err == nil {
 		return true, s.measure()
-	} else if err != io.EOF { //nolint:errorlint // a wrapped one is a failed read
+	} else if err != io.EOF { //nolint:errorlint // only a bare EOF ends the chunk; a wrapped one is a failed read
 		return true, err
 	}
 	if s.row != total {
-		return false, fmt.Errorf("its column %s has %d rows in a row group of %d", b.target.fullName, s.row, total)
+		return false, fmt.Errorf("column %s has %s, but its row group has %s", b.target.fullName, units.Count(s.row, "row"), units.Number(total))
 	}
 	return false, nil
 }
@@ -124,11 +125,12 @@ func (s *scanner) read() (bool, error) {
 // decodePage is a variable so that a test can show that a wrong decoder is caught.
 var decodePage = (*parquet.Reader).Next
 
-// measure counts each page in one segment alone, and hands the measure in after the segment's last page.
+// measure adds the page to the segment's statistics, and checks them after its last page. A page that spans two
+// segments counts only in the one where it starts.
 func (s *scanner) measure() error {
 	g := s.segment.group
 	if s.row == 0 && len(s.page.Rep) > 0 && s.page.Rep[0] != 0 {
-		return fmt.Errorf("its column %s starts in the middle of a row", s.binding.target.fullName)
+		return fmt.Errorf("column %s is damaged: it starts in the middle of a row", s.binding.target.fullName)
 	}
 	last := s.segment.hi == g.Rows
 	if s.row < s.segment.lo || s.row >= s.segment.hi && !last {
@@ -152,7 +154,7 @@ func (s *scanner) conform() error {
 			page.Def[i] = b.defs[level]
 		}
 		if bytes.IndexByte(page.Def, forbidden) >= 0 {
-			return outcome.Refuse(outcome.CodeUnreadableColumn, "it has a null in column %s, where the table requires a value", b.target.fullName)
+			return outcome.Refuse(outcome.CodeUnreadableColumn, "the file has a null in column %s, where the table requires a value. Make the column optional, or rewrite the file without that null", b.target.fullName)
 		}
 	}
 	if b.absent {
@@ -185,7 +187,8 @@ func (s *scanner) conform() error {
 	return nil
 }
 
-// collapse leaves one entry of a borrowed column for each instance of the ancestor that it stands for.
+// collapse turns the levels of the column that stands in for an absent one into one entry for each instance of
+// their common ancestor.
 func (s *scanner) collapse() {
 	page, n := &s.page, 0
 	for i, rep := range page.Rep {

@@ -14,6 +14,7 @@ import (
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -40,7 +41,8 @@ func (s *source) release() {
 	}
 }
 
-// open goes by the file's real size. The one in the manifest only decides how to fetch it.
+// open finds the footer from the file's real size, because the size in a manifest can be wrong. That size only
+// decides whether the file is fetched whole or in ranges.
 func open(ctx context.Context, files storage.FS, input *manifest.Entry) (s *source, err error) {
 	if err := Readable(input); err != nil {
 		return nil, err
@@ -88,22 +90,22 @@ func (s *source) checkFooter() (err error) {
 	var rows int64
 	for _, group := range s.RowGroups {
 		if !slices.EqualFunc(group.Chunks, types, func(c parquet.Chunk, t format.Type) bool { return c.Meta.Type == t }) || group.Rows < 0 {
-			return errors.New("its row groups do not match its schema")
+			return errors.New("the file's row groups do not match its schema")
 		}
 		for i := range group.Chunks {
 			if group.Chunks[i].FilePath != "" {
-				return outcome.Unsupported(outcome.CodeUnsupportedFormat, "it keeps a column in another file")
+				return outcome.Unsupported(outcome.CodeUnsupportedFormat, "the file keeps a column in another file, which the native engine cannot read")
 			}
 		}
 		rows += group.Rows
 	}
 	if listed := s.entry.Records; rows != listed {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "it holds %d rows, and its manifest says %d", rows, listed)
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the file holds %s, but its manifest says %s. Restore the file, or correct its manifest entry", units.Count(rows, "row"), units.Number(listed))
 	}
 	return nil
 }
 
-// prefetch yields the inputs in order, and opens those to come meanwhile. The caller releases each.
+// prefetch yields the inputs in order, while it opens the next ones in the background. The caller releases each.
 // Whatever is not released is closed when ctx ends.
 func prefetch(ctx context.Context, files storage.FS, inputs []*manifest.Entry) iter.Seq2[*source, error] {
 	type fetch struct {

@@ -19,7 +19,7 @@ type node struct {
 	children []*node
 }
 
-var errSchema = errors.New("its schema is damaged")
+var errSchema = errors.New("the file's schema is damaged")
 
 // storedSchema reads a file's schema, and lists its columns' types.
 func storedSchema(elements []parquet.Element) (*node, []format.Type, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/model/version"
@@ -121,4 +122,12 @@ func (j *job) finish(out *output) error {
 	}
 	j.result.Files = append(j.result.Files, j.dataFile(out.path, size, &out.metrics))
 	return nil
+}
+
+// roll reports whether a file of the given size should end before a row group of next bytes, which rest more
+// bytes will follow.
+func roll(s engine.Sizes, size, next, rest int64) bool {
+	total := size + next + rest
+	n := s.Files(total)
+	return size+next > s.Max || n > 1 && size >= s.Min && size+next/2 > total/n
 }

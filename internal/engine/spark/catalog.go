@@ -32,7 +32,7 @@ var translators = map[string]func(j *javaCatalog, p map[string]string, secrets *
 	policy.Glue: (*javaCatalog).glue, policy.REST: (*javaCatalog).rest, policy.SQL: (*javaCatalog).sql,
 }
 
-// translate respells a catalog's resolved properties, so that Spark reaches it as the native engine does.
+// translate gives a catalog's resolved properties the names that Java uses, so that Spark reaches it as the native engine does.
 func translate(config policy.Catalog, p map[string]string, secrets *secret.Resolver) (javaCatalog, error) {
 	java := javaCatalog{Name: config.Name, Properties: map[string]string{"io-impl": "org.apache.iceberg.io.ResolvingFileIO"}}
 	for key, value := range p {
@@ -43,7 +43,7 @@ func translate(config policy.Catalog, p map[string]string, secrets *secret.Resol
 	java.storage(p)
 	translator, known := translators[config.Kind]
 	if !known {
-		return javaCatalog{}, fmt.Errorf("a catalog of type %q cannot be opened in Spark", config.Kind)
+		return javaCatalog{}, fmt.Errorf("a Spark job cannot open a catalog of type %q", config.Kind)
 	}
 	signer, err := translator(&java, p, secrets)
 	if err != nil {
@@ -52,14 +52,14 @@ func translate(config policy.Catalog, p map[string]string, secrets *secret.Resol
 	return java, java.role(p, signer)
 }
 
-// set leaves a property that has a value alone, and sets none to nothing.
+// set sets a property, unless it already has a value or the new value is empty.
 func (j *javaCatalog) set(key, value string) {
 	if value != "" && j.Properties[key] == "" {
 		j.Properties[key] = value
 	}
 }
 
-// aws reads a service's property, or its client.* twin.
+// aws reads a service's own property, or else the client.* property of the same name.
 func aws(p map[string]string, service, key string) string {
 	return cmp.Or(p[service+"."+key], p["client."+key])
 }
@@ -106,7 +106,7 @@ func (j *javaCatalog) rest(p map[string]string, _ *secret.Resolver) (string, err
 	j.set("oauth2-server-uri", p["rest.authorization-url"])
 	if p["credential"] != "" {
 		j.set("oauth2-server-uri", strings.TrimSuffix(p["uri"], "/")+"/v1/oauth/tokens")
-		// Few servers but Iceberg's own renew a token by exchanging it.
+		// Java renews a token by exchanging it, which few servers other than Iceberg's own support.
 		j.set("token-exchange-enabled", "false")
 	}
 	j.set("header.X-Iceberg-Access-Delegation", "vended-credentials")
@@ -130,7 +130,7 @@ func (j *javaCatalog) jdbc(p map[string]string, secrets *secret.Resolver) error 
 	j.Name = cmp.Or(p["name"], j.Name)
 	j.set("catalog-impl", "org.apache.iceberg.jdbc.JdbcCatalog")
 	j.set("jdbc.init-catalog-tables", "false")
-	j.set("warehouse", "unused") // Java wants one, for tables that it would create
+	j.set("warehouse", "unused") // Java requires a warehouse, though only for creating tables
 	j.set("jdbc.user", cmp.Or(p["user"], p["jdbc.user"]))
 	j.set("jdbc.password", cmp.Or(p["password"], p["jdbc.password"]))
 	uri, isJDBC := strings.CutPrefix(p["uri"], "jdbc:")
@@ -146,7 +146,7 @@ func (j *javaCatalog) jdbc(p map[string]string, secrets *secret.Resolver) error 
 	address, err := url.Parse("postgresql:" + rest)
 	if err != nil {
 		// The parser's error would repeat the uri, and any password in it.
-		return errors.New("the catalog's uri does not read as postgresql://user@host:port/database")
+		return errors.New("the catalog's uri is not of the form postgresql://user@host:port/database; percent-encode any special characters")
 	}
 	password, _ := address.User.Password()
 	secrets.Hide(password)
@@ -171,7 +171,7 @@ func (j *javaCatalog) role(p map[string]string, signer string) error {
 	}
 	role := of("s3")
 	if of(signer) != role {
-		return errors.New("a Spark job assumes one role for a catalog and its files: set client.role-arn, not one for each")
+		return errors.New("a Spark job can assume only one role, but the catalog and its files have different ones. Set client.role-arn in place of a role for each service")
 	}
 	if role != "" {
 		j.set("client.factory", "org.apache.iceberg.aws.AssumeRoleAwsClientFactory")

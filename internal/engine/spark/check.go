@@ -2,7 +2,6 @@ package spark
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -12,14 +11,11 @@ import (
 	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
-	"icetender/internal/outcome"
+	"icetender/internal/model/units"
 )
 
-func checkFailed(g native.Group, format string, args ...any) error {
-	return outcome.Fail(outcome.CodeRewriteCheckFailed, "%s, so the group of %s was not committed", fmt.Sprintf(format, args...), g.Inputs[0].Path)
-}
-
-// audits bounds the groups whose keys and files are in memory at once. Spark has many more in hand.
+// audits bounds how many groups are audited at once. Spark rewrites many more at a time, but an audit holds keys
+// and files in this process's memory.
 var audits = semaphore.NewWeighted(2)
 
 // expect finds what Spark must write, before it starts, and refuses a file that engines read differently.
@@ -41,7 +37,7 @@ func expect(ctx context.Context, d draft.Draft, g native.Group) (*native.Audit, 
 	return audit, err
 }
 
-// checkData holds what Spark wrote against what was expected of it.
+// checkData compares what Spark wrote with what the audit of its inputs expects.
 func checkData(ctx context.Context, t *table.Table, g native.Group, expected *native.Audit, written []manifest.File, left []*table.Entry) error {
 	if err := checkPlaces(g, manifest.Data, written, left); err != nil {
 		return err
@@ -51,7 +47,7 @@ func checkData(ctx context.Context, t *table.Table, g native.Group, expected *na
 		rows += f.Records
 	}
 	if live := rowsOf(g) - expected.Deleted; rows != live {
-		return checkFailed(g, "Spark wrote %d rows where the manifests and delete files leave %d", rows, live)
+		return g.CheckFailed("Spark wrote %s where the manifests and delete files leave %s", units.Count(rows, "row"), units.Number(live))
 	}
 	if expected.Deleted == 0 {
 		if err := checkNulls(t.Metadata.CurrentSchema(), g, written); err != nil {
@@ -61,18 +57,18 @@ func checkData(ctx context.Context, t *table.Table, g native.Group, expected *na
 	return expected.CheckValues(ctx, written, expected.Deleted)
 }
 
-// checkPlaces sees that every file of one content was rewritten, and that the outputs are in the group's partition,
-// where the deletes that land meanwhile will find them.
+// checkPlaces checks that Spark rewrote every file of the given content, and that the new files are in the group's
+// partition. In any other partition, deletes that are committed during the rewrite would not apply to them.
 func checkPlaces(g native.Group, content manifest.Content, written []manifest.File, left []*table.Entry) error {
 	if i := slices.IndexFunc(left, func(e *table.Entry) bool { return e.Content == content }); i >= 0 {
-		return checkFailed(g, "Spark did not rewrite %s", left[i].Path)
+		return g.CheckFailed("Spark did not rewrite %s", left[i].Path)
 	}
 	for _, f := range written {
 		if f.Content != content || f.IsVector() {
-			return checkFailed(g, "Spark wrote %s, which is not the kind of file that it was asked for", f.Path)
+			return g.CheckFailed("Spark wrote %s, which is not the kind of file that it was asked for", f.Path)
 		}
 		if f.SpecID != g.Spec.ID || f.Partition != g.Partition {
-			return checkFailed(g, "Spark found rows that do not belong in their files' partition, %s", g.Spec.Path(g.Partition))
+			return g.CheckFailed("Spark found rows that do not belong in their files' partition, %s", g.Spec.Path(g.Partition))
 		}
 	}
 	return nil
@@ -105,13 +101,13 @@ func checkNulls(schema *iceberg.Schema, g native.Group, written []manifest.File)
 	}
 	for _, f := range schema.Fields() {
 		if sums := nulls[f.ID]; sums[0] != sums[1] {
-			return checkFailed(g, "the manifests list %d nulls in column %s and Spark wrote %d", sums[0], f.Name, sums[1])
+			return g.CheckFailed("the manifests list %s in column %s and Spark wrote %s", units.Count(sums[0], "null"), f.Name, units.Number(sums[1]))
 		}
 	}
 	return nil
 }
 
-// checkDeletes sees that merged position deletes remove as many of the data files' rows as their inputs do.
+// checkDeletes checks that merged position deletes remove as many of the data files' rows as their inputs do.
 func checkDeletes(ctx context.Context, t *table.Table, g native.Group, written []manifest.File, left []*table.Entry) error {
 	if err := checkPlaces(g, manifest.PositionDeletes, written, left); err != nil {
 		return err
@@ -130,7 +126,7 @@ func checkDeletes(ctx context.Context, t *table.Table, g native.Group, written [
 	}
 	after, err := native.DeletedPositions(ctx, t.Files, g)
 	if err == nil && after != before {
-		err = checkFailed(g, "the position deletes removed %d rows, and Spark's merge of them removes %d", before, after)
+		err = g.CheckFailed("the position delete files remove %s, but the files that Spark merged them into remove %s", units.Count(before, "row"), units.Number(after))
 	}
 	return err
 }

@@ -33,7 +33,7 @@ func (Executor) Capabilities() engine.Capabilities {
 // Check implements engine.Executor.
 func (Executor) Check(base *table.Table, plan engine.Plan) error {
 	if plan.Operation == engine.RewriteManifests && base.Metadata.Version() >= 3 {
-		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "from format version 3 on, Iceberg 1.10 drops the files' first row ids when it rewrites manifests")
+		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "Spark cannot rewrite the manifests of a table in format version 3 or later, because Iceberg 1.10 drops the files' first row ids")
 	}
 	// The native reader checks what Spark writes, so a table that it refuses outright is refused here too.
 	if err := (native.Executor{}).Check(base, plan); !outcome.IsUnsupported(err) {

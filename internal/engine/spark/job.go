@@ -1,4 +1,5 @@
-// Package spark is the Go half of a Spark job: the runner that the driver starts, and the pipe between them.
+// Package spark is the executor that has Spark write the files. A Spark job is a PySpark driver and a runner, which
+// is icetender's own executable, started by the driver. This package is the runner's end of the pipe between them.
 // Its subpackages start such jobs, on EMR Serverless and with a local spark-submit.
 package spark
 
@@ -47,7 +48,7 @@ func Run(ctx context.Context, work func(context.Context, Job) error) error {
 		return errors.New("only icetender's Spark driver can start this command")
 	}
 	if started.Protocol != protocol {
-		return fmt.Errorf("the Spark driver speaks version %d of the protocol, and this runner version %d", started.Protocol, protocol)
+		return fmt.Errorf("the Spark driver and this executable come from different releases of icetender: the driver uses version %d of their protocol, and the executable version %d", started.Protocol, protocol)
 	}
 	requests := os.NewFile(started.Requests, "requests")
 	defer func() { _ = requests.Close() }()

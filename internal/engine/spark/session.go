@@ -87,7 +87,7 @@ func (s *Session) Count(ctx context.Context, access policy.Access, table name.Ta
 }
 
 // ask interrupts all of Spark's work when ctx ends, and still waits for the reply: Spark must have stopped writing
-// before the caller clears up.
+// before the caller removes its files.
 func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft.Procedure) (reply, error) {
 	properties, err := catalog.Properties(ctx, access, s.secrets)
 	if err != nil {
@@ -118,7 +118,7 @@ func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft
 		case <-again:
 		}
 		s.mu.Lock()
-		_ = s.requests.Encode(map[string]bool{"interrupt": true}) // a dead driver shows in gone
+		_ = s.requests.Encode(map[string]bool{"interrupt": true}) // if the driver has died, s.gone says so
 		s.mu.Unlock()
 	}
 }
@@ -131,5 +131,5 @@ func (s *Session) failure(ctx context.Context, procedure draft.Procedure, r repl
 		slog.WarnContext(ctx, "Spark failed", "table", procedure.Table, "procedure", procedure.Name, "trace", s.secrets.Redact(r.Trace))
 	}
 	line, _, _ := strings.Cut(s.secrets.Redact(r.Error), "\n")
-	return cmp.Or(context.Cause(ctx), fmt.Errorf("%s on Spark: %.*s", procedure.Name, maxErrorLength, line))
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("the procedure %s failed on Spark: %.*s", procedure.Name, maxErrorLength, line))
 }

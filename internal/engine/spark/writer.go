@@ -19,7 +19,7 @@ import (
 	"icetender/internal/model/run"
 )
 
-// oneGroup is a limit on Spark's file groups that none reaches, since the plan has made the groups already.
+// oneGroup is a file group size so large that Spark never splits a group. The plan has made the groups already.
 const oneGroup = 1 << 50
 
 // writer runs one procedure for each group, on a draft that holds only that group's files.

@@ -46,7 +46,7 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 		"a changed value":                      {written: rows(2, 2, 3, 4), want: "in column id, "},
 		"a new value after an equality key":    {deleted: rows(4), written: rows(1, 2, 5), want: "in column id, "},
 		"changed text":                         {written: tabletest.Rows("y", 1, 2, 3, 4), want: "in column kind, "},
-		"a new null after an equality key":     {deleted: rows(4), written: append(rows(1, 2), tabletest.Row{"id": 3}), want: "1 nulls where the inputs have 0"},
+		"a new null after an equality key":     {deleted: rows(4), written: append(rows(1, 2), tabletest.Row{"id": 3}), want: "1 null where the inputs have 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			table := tabletest.InMemory(t).Create("t", tabletest.Options{})

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrUnsupported marks valid Parquet that this package cannot handle.
-var ErrUnsupported = errors.New("not supported natively")
+var ErrUnsupported = errors.New("not supported by the native engine")
 
 // Codec compresses pages.
 type Codec struct {
@@ -122,7 +122,7 @@ func decompress(codec format.CompressionCodec, dst, src []byte, size int) (out [
 		return nil, fmt.Errorf("the codec %s is %w", codec, ErrUnsupported)
 	}
 	if err == nil && len(out) != size {
-		err = fmt.Errorf("a page holds %d bytes, and its header says %d", len(out), size)
+		err = fmt.Errorf("a page's size in bytes is %d, but its header says %d", len(out), size)
 	}
 	return out, err
 }

@@ -92,7 +92,7 @@ func measure(pages []byte, meta ChunkMeta, leaf Leaf) (Stats, error) {
 	meta.DataOffset = 0
 	r.Reset(inMemory(pages), &Chunk{Meta: meta}, leaf)
 	for {
-		if _, err := r.Next(&page, 0); err == io.EOF { //nolint:errorlint // a wrapped one is a failed read
+		if _, err := r.Next(&page, 0); err == io.EOF { //nolint:errorlint // only a bare EOF ends the chunk; a wrapped one is a failed read
 			return meter.Stats(), nil
 		} else if err != nil {
 			return Stats{}, err

@@ -150,7 +150,7 @@ func (w *Writer) packIndices() (err error) {
 	return err
 }
 
-// unindex spells out the open page's values.
+// unindex replaces the open page's dictionary indices with the values that they stand for.
 func (w *Writer) unindex() {
 	w.values.Reset(w.Width)
 	w.values.gather(&w.dictionary.Values, w.indices)

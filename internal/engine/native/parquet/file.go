@@ -26,7 +26,7 @@ type File struct {
 	Footer
 	size   int64
 	ranged io.ReaderAt
-	// tail is the end of the file, or all of it. It mostly holds the page indexes too.
+	// tail is the end of the file, or all of it. It usually holds the page indexes too.
 	tail []byte
 }
 
@@ -53,7 +53,7 @@ func (f *File) parse() (err error) {
 		return fmt.Errorf("encryption is %w", ErrUnsupported)
 	}
 	if len(f.tail) < 12 || !bytes.HasSuffix(f.tail, []byte(magic)) {
-		return errors.New("it does not end as a Parquet file does")
+		return errors.New("the file does not end as a Parquet file does, so it may have been cut short")
 	}
 	length := int64(binary.LittleEndian.Uint32(f.tail[len(f.tail)-8:]))
 	if length > maxFooterBytes {
@@ -65,7 +65,7 @@ func (f *File) parse() (err error) {
 	}
 	// The footer points into what it was decoded from, and parts of it outlive the file's bytes.
 	if _, err := unmarshal(bytes.Clone(data), &f.Footer); err != nil {
-		return fmt.Errorf("its footer is damaged: %w", err)
+		return fmt.Errorf("the file's footer is damaged: %w", err)
 	}
 	if f.Encryption.Value != nil {
 		return fmt.Errorf("encryption is %w", ErrUnsupported)
@@ -79,7 +79,7 @@ func (f *File) Held() int64 { return int64(len(f.tail)) }
 // Bytes is a range of the file. The caller must not change it.
 func (f *File) Bytes(offset, length int64) ([]byte, error) {
 	if offset < 0 || length < 0 || length > f.size-offset {
-		return nil, fmt.Errorf("its metadata names %d bytes at %d, outside its %d bytes", length, offset, f.size)
+		return nil, fmt.Errorf("the file is damaged: its footer points to the bytes from %d to %d, but the file ends at %d", offset, offset+length, f.size)
 	}
 	if start := offset - (f.size - f.Held()); start >= 0 {
 		return f.tail[start : start+length], nil
@@ -102,9 +102,9 @@ func (f *File) Bytes(offset, length int64) ([]byte, error) {
 	return data, nil
 }
 
-// survive turns a panic into an error. The decoders that we borrow index past the end of damaged input.
+// survive turns a panic into an error. parquet-go's decoders index past the end of damaged input.
 func survive(err *error) {
 	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("it is damaged: %v", cause)
+		*err = fmt.Errorf("the file is damaged: %v", cause)
 	}
 }

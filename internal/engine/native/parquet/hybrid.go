@@ -67,7 +67,7 @@ func decodeSmall(dst, src []byte, n int, highest byte, repeated func(byte) byte)
 			Fill(dst[at:at], count, most)
 		}
 		if most > highest {
-			return nil, fmt.Errorf("a page has %d where the most is %d", most, highest)
+			return nil, fmt.Errorf("a page is damaged: it has the level or boolean %d, where the highest possible is %d", most, highest)
 		}
 		src, at = rest, at+count
 	}

@@ -10,7 +10,8 @@ import (
 // not tiny. Such a page is still decoded, for its statistics and the checks, and then keeps its stored bytes.
 
 const (
-	// A page of fewer rows is merged with others, since readers pay for each page.
+	// leastKeptRows is the smallest page that can be kept; keptLoss says whether it is. A page of fewer than 1,000
+	// values is merged with others, since readers pay for each page.
 	leastKeptRows = 1000
 	// pageOverhead is about what a page takes in its header and in the page indexes.
 	pageOverhead = 64

@@ -63,17 +63,18 @@ func (m *Meter) Stats() Stats {
 	return m.stats
 }
 
-// Trust is which of a footer's statistics mean the same to every writer. Tight bounds are values of the column.
+// Trust says which of a footer's statistics can be relied on, whoever wrote the file. Tight means that the bounds
+// are values that the column really holds.
 type Trust struct{ Nulls, Bounds, Tight bool }
 
-// Check holds what was decoded from a whole chunk against its footer, whose writer saw the values before they were
+// Check compares what was decoded from a whole chunk with its footer, whose writer saw the values before they were
 // encoded. It says how they differ, or returns nil.
 func (m *ChunkMeta) Check(leaf Leaf, decoded Stats, trust Trust) error {
 	s := m.Statistics
 	if trust.Nulls && s.Nulls.Valid && s.Nulls.V >= 0 && s.Nulls.V != decoded.Nulls {
-		return fmt.Errorf("its footer says %d nulls, and %d were decoded", s.Nulls.V, decoded.Nulls)
+		return fmt.Errorf("the footer says that the null count is %d, but %d was found", s.Nulls.V, decoded.Nulls)
 	}
-	// Writers have put all manner of things in the bounds of a column that has NaNs.
+	// Writers disagree on the bounds of a column that has NaNs.
 	if !trust.Bounds || decoded.Min == nil || decoded.NaNs > 0 {
 		return nil
 	}
@@ -82,14 +83,14 @@ func (m *ChunkMeta) Check(leaf Leaf, decoded Stats, trust Trust) error {
 		stated, decoded []byte
 		exact           thrift.Null[bool]
 		outward         int
-	}{{"least", s.Min, decoded.Min, s.MinExact, -1}, {"greatest", s.Max, decoded.Max, s.MaxExact, 1}} {
+	}{{"minimum", s.Min, decoded.Min, s.MinExact, -1}, {"maximum", s.Max, decoded.Max, s.MaxExact, 1}} {
 		if !leaf.isBound(side.stated) {
 			continue
 		}
 		// Writers shorten byte arrays, and older ones do not say so.
 		exact := side.exact.V || !side.exact.Valid && (leaf.Signed || leaf.Type != format.ByteArray && leaf.Type != format.FixedLenByteArray)
 		if order := leaf.Compare(side.stated, side.decoded); order == -side.outward || order != 0 && exact && trust.Tight {
-			return fmt.Errorf("its footer says that the %s value is %s, and %s was decoded", side.name, leaf.spell(side.stated), leaf.spell(side.decoded))
+			return fmt.Errorf("the footer says that the %s is %s, but %s was found", side.name, leaf.spell(side.stated), leaf.spell(side.decoded))
 		}
 	}
 	return nil
@@ -112,5 +113,5 @@ func (l Leaf) spell(value []byte) string {
 	case l.Type == format.Boolean:
 		return fmt.Sprint(value[0] != 0)
 	}
-	return fmt.Sprintf("one of %d bytes", len(value))
+	return fmt.Sprintf("a %d-byte value", len(value))
 }

@@ -154,7 +154,7 @@ func (r *Reader) nextPage() ([]byte, error) {
 func (r *Reader) readDictionary(body []byte) (err error) {
 	h, described := r.header.Dictionary.Get()
 	if !described || h.NumValues < 0 || h.Encoding != format.Plain && h.Encoding != dictionaryV1 || r.dictionaryID != 0 {
-		return errors.New("a column's dictionary is damaged, or it has two")
+		return errors.New("a column has a damaged dictionary, or more than one")
 	}
 	if r.rawDictionary, err = decompress(r.codec, r.rawDictionary, body, int(r.header.RawSize)); err != nil {
 		return err

@@ -57,7 +57,7 @@ func (s *Stats) observe(leaf Leaf, v *Values) {
 	}
 	s.widen(leaf, v.At(lo), v.At(hi))
 	if leaf.isZero(s.Min) || leaf.isZero(s.Max) {
-		// The search took one zero for the other.
+		// The search above treats 0.0 and -0.0 as equal, so it may have picked the wrong one.
 		for _, sign := range []byte{0, 0x80} {
 			if zero := leaf.zero(sign); v.holds(zero) {
 				s.widen(leaf, zero, zero)
@@ -188,7 +188,7 @@ func (m *ChunkMeta) Stats(leaf Leaf) (Stats, bool) {
 // maxBound is the longest bound that a footer holds.
 const maxBound = 4096
 
-// statistics has no bounds where there are NaNs: readers that sort NaN last would skip rows by them.
+// statistics leaves out the bounds of a chunk with NaNs, because readers that sort NaN last would skip rows by them.
 func (s Stats) statistics(leaf Leaf) Statistics {
 	out := Statistics{Nulls: thrift.New(s.Nulls)}
 	if s.Min != nil && s.NaNs == 0 && len(s.Min)+len(s.Max) <= maxBound {

@@ -2,15 +2,17 @@ package parquet
 
 import "math"
 
-// A chunk's encoding and compression level are chosen by trying them on its first page. A trial that fails
-// is of no account: the same error comes again when the page is written.
+// A chunk's encoding and compression level are chosen by trying them on its first page. A trial's error is
+// ignored, because the same error comes again when the page is written.
 
 const (
 	// A dictionary of up to fewValues needs no trial.
 	fewValues = 256
-	// quickLoss is how much larger a column may get for being compressed in about half the time.
+	// quickLoss decides the zstd level of a table that sets none. Level 1, which takes about half the time, is used
+	// where a column's first page comes out within 6% of its size at level 3.
 	quickLoss = 0.06
-	// keptLoss is how much larger it may be for not being compressed at all.
+	// keptLoss decides whether pages are compressed again. A page of 1,000 or more plain values (leastKeptRows) is
+	// kept as it was stored if its column's first pages were within 9% of their recompressed size.
 	keptLoss = 0.09
 )
 
@@ -19,8 +21,8 @@ func (w *Writer) trySize(compress compressor, raw []byte) int {
 	return len(w.buf.compressed)
 }
 
-// dictionaryPays is false if it saves no bytes, or if the plain values compress better than even the indices
-// alone, as those of a rising key do.
+// dictionaryPays reports whether a dictionary is worth having. It is not if it saves no bytes, or if the plain
+// values compress better than even the indices alone, as those of a rising key do.
 func (w *Writer) dictionaryPays() bool {
 	if len(w.dictionary.Data)+len(w.indices)*w.indexWidth()/8 >= w.plainBytes {
 		return false

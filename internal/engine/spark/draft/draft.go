@@ -42,7 +42,7 @@ func (d Draft) Files(ctx context.Context, procedure Procedure, files []*table.En
 		if known[e.Path] {
 			left = append(left, e)
 		} else {
-			// The ids that the draft gave out mean nothing in the table.
+			// The row ids that the draft gave out mean nothing in the table.
 			e.FirstRowID = nil
 			written = append(written, e.File)
 		}
@@ -149,7 +149,7 @@ func (s *scratch) write(ctx context.Context, list []table.Manifest) (string, err
 		Version: s.version, SnapshotID: head.SnapshotID, Sequence: head.SequenceNumber, FirstRowID: m.NextRowID(),
 	}, list)
 	if err := s.Table.Files.Write(ctx, path, data); err != nil {
-		return "", fmt.Errorf("writing a draft for Spark: %w", err)
+		return "", fmt.Errorf("writing the list of files for Spark to rewrite: %w", err)
 	}
 	return s.metadata(path)
 }
@@ -166,7 +166,7 @@ func (s *scratch) run(ctx context.Context, procedure Procedure, list []table.Man
 	s.paths = append(s.paths, path)
 	data, err := s.Table.Files.Read(ctx, path)
 	if err != nil {
-		return nil, fmt.Errorf("reading what Spark wrote: %w", err)
+		return nil, fmt.Errorf("reading the manifest list that Spark wrote: %w", err)
 	}
 	return manifest.ReadList(data)
 }

@@ -21,7 +21,7 @@ type Procedure struct {
 	// Name is rewrite_data_files, rewrite_position_delete_files or rewrite_manifests.
 	Name  string     `json:"name"`
 	Table name.Table `json:"table"`
-	// Draft is table metadata that holds only the files to rewrite. It travels as text, so that no number in it is respelled.
+	// Draft is table metadata that holds only the files to rewrite. It travels as text, so that no number in it is reformatted.
 	Draft    string            `json:"draft"`
 	Strategy string            `json:"strategy,omitempty"`
 	Columns  []string          `json:"columns,omitempty"`

@@ -1,4 +1,4 @@
-// Package emr runs Spark jobs on EMR Serverless. It links no Iceberg library, so the small functions can use it.
+// Package emr runs Spark jobs on EMR Serverless. It links no Iceberg library, so that the Lambda functions that read no table stay small.
 package emr
 
 import (
@@ -62,13 +62,13 @@ func New(cfg aws.Config, settings Settings) *Cluster {
 func (c *Cluster) Submit(ctx context.Context, stored run.Request) (string, error) {
 	var r request
 	if err := json.Unmarshal(stored.Body, &r); err != nil || r.Version != requestVersion {
-		return "", fmt.Errorf("%w: another version of icetender prepared it", run.ErrRejected)
+		return "", fmt.Errorf("%w: another version of icetender prepared its request. Start the run again", run.ErrRejected)
 	}
 	out, err := c.api.StartJobRun(ctx, r.input(stored.Token))
 	if err == nil {
 		return aws.ToString(out.JobRunId), nil
 	}
-	// AWS does not document its answer to a repeated token, and declares this one.
+	// AWS does not document its answer to a repeated token. The API declares a conflict error, so that may be it.
 	if _, conflict := errors.AsType[*types.ConflictException](err); conflict {
 		if id, err := c.find(ctx, r.Application, stored.Token); id != "" || err != nil {
 			return id, err
@@ -94,10 +94,11 @@ func (c *Cluster) find(ctx context.Context, application, name string) (string, e
 	return "", nil
 }
 
-// passing matches the validation errors that are about the application's state and not about the request.
-var passing = regexp.MustCompile(`(?i)\b(stopping|starting|creating|concurrent|queued?|capacity)\b`)
+// temporary matches the validation errors that are about the application's state and not about the request.
+var temporary = regexp.MustCompile(`(?i)\b(stopping|starting|creating|concurrent|queued?|capacity)\b`)
 
-// classify sorts StartJobRun's errors into no room, refused, and not known.
+// classify sorts StartJobRun's errors into run.ErrBusy, run.ErrRejected, and those after which the job may or may
+// not have started.
 func classify(err error) error {
 	refusal, answered := errors.AsType[smithy.APIError](err)
 	response, _ := errors.AsType[*smithyhttp.ResponseError](err)
@@ -108,7 +109,7 @@ func classify(err error) error {
 	text := code + ": " + refusal.ErrorMessage()
 	switch {
 	case status == http.StatusTooManyRequests, code == "ThrottlingException", code == "ServiceQuotaExceededException",
-		code == "ConflictException", code == "ValidationException" && passing.MatchString(text):
+		code == "ConflictException", code == "ValidationException" && temporary.MatchString(text):
 		return fmt.Errorf("%w: %s", run.ErrBusy, text)
 	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, strings.Contains(code, "Expired"):
 		return fmt.Errorf("starting the Spark job: %s", text)
@@ -127,7 +128,7 @@ func (c *Cluster) Status(ctx context.Context, jobID string) (run.JobStatus, erro
 	if _, unknown := errors.AsType[*types.ResourceNotFoundException](err); unknown {
 		return run.JobStatus{Ended: true, Error: fmt.Sprintf("EMR Serverless has no job %s in application %s", jobID, c.settings.ApplicationID)}, nil
 	} else if err != nil {
-		return run.JobStatus{}, fmt.Errorf("asking after the Spark job %s: %w", jobID, err)
+		return run.JobStatus{}, fmt.Errorf("getting the state of the Spark job %s: %w", jobID, err)
 	}
 	job := out.JobRun
 	status := run.JobStatus{
@@ -152,7 +153,8 @@ func price(job *types.JobRun) run.Cost {
 	if billed := job.BilledResourceUtilization; billed != nil {
 		return run.EMRCost(aws.ToFloat64(billed.VCPUHour), aws.ToFloat64(billed.MemoryGBHour), aws.ToFloat64(billed.StorageGBHour))
 	}
-	// What was used leaves out the minute's minimum, and counts disk that is free.
+	// Without a bill the cost is an estimate: the usage leaves out the one-minute minimum, and its storage includes
+	// the disk that is free of charge.
 	used := cmp.Or(job.TotalResourceUtilization, &types.TotalResourceUtilization{})
 	return run.Cost{USD: run.EMRCost(aws.ToFloat64(used.VCPUHour), aws.ToFloat64(used.MemoryGBHour), 0).USD, Estimated: true}
 }

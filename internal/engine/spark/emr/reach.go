@@ -17,12 +17,12 @@ func Unreachable(catalog policy.Catalog, region string, inVPC bool) string {
 		return why
 	}
 	if p := catalog.Properties; p["ssl.cabundle"] != "" || p["ssl.client.cert"] != "" {
-		return "Spark does not take the catalog's ssl.cabundle or ssl.client.cert"
+		return "a Spark job cannot use the catalog's ssl.cabundle or ssl.client.cert"
 	}
 	if inVPC {
 		return ""
 	}
-	const advice = "without a VPC, EMR Serverless reaches only S3 and Glue in %s, and not %s: give the application a VPC"
+	const advice = "without a VPC, EMR Serverless reaches only S3 and Glue in %s, so it cannot reach %s. Set SparkSubnetIds and SecurityGroupIds to give it a VPC"
 	p := catalog.Properties
 	for _, other := range []string{cmp.Or(p["glue.region"], p["client.region"]), p["s3.region"]} {
 		if other != "" && other != region {

@@ -40,7 +40,8 @@ type request struct {
 	Tags           map[string]string `json:"tags"`
 }
 
-// Prepare implements supervisor.Cluster. The request holds no table name but in a tag, no filter and no catalog property.
+// Prepare implements supervisor.Cluster. The request holds no filter and no catalog property, and the table's
+// name only in a tag.
 func (c *Cluster) Prepare(ctx context.Context, spec run.JobSpec) (run.Request, error) {
 	parameters, vcpus, err := c.configure(spec)
 	if err != nil {
@@ -87,7 +88,7 @@ func (c *Cluster) configure(spec run.JobSpec) (string, int, error) {
 	for _, key := range slices.Sorted(maps.Keys(conf)) {
 		// EMR splits the parameters at spaces, by rules that it does not document.
 		if strings.ContainsAny(conf[key], " \t\r\n\"'\\") {
-			return "", 0, fmt.Errorf("%s holds a space or a quote", key)
+			return "", 0, fmt.Errorf("the Spark setting %s has a space, a quote or a backslash in its value, which EMR Serverless cannot be given safely", key)
 		}
 		parameters = append(parameters, "--conf", key+"="+conf[key])
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 )
 
 const (
@@ -53,14 +54,14 @@ func (s sizing) count(key string, otherwise int) int {
 
 func (s sizing) orDefault(key, value string) { s[key] = cmp.Or(s[key], value) }
 
-// size fits a job to its plan and to the cap. It returns the settings, and the most vCPUs that they can take.
+// size fits a job to its plan and to the limit on vCPUs. It returns the settings, and the most vCPUs that they can take.
 func size(spec run.JobSpec) (sizing, int, error) {
 	s := sizing{}
 	maps.Copy(s, spec.Task.JobOptions)
 	limit := cmp.Or(spec.MaxVCPUs, defaultMaxVCPUs)
 	wanted := int(1 + (spec.Bytes+spec.Files*bytesPerFile)/bytesPerVCPU)
 	if spec.Files == 0 && spec.Bytes == 0 {
-		// There is no plan yet. Half of the cap leaves room for another job, and idle executors are never started.
+		// There is no plan yet. Half of the limit leaves room for another job, and idle executors are never started.
 		wanted = limit/2 - 2
 	}
 
@@ -85,8 +86,8 @@ func size(spec run.JobSpec) (sizing, int, error) {
 	}
 	room := (limit - driverCores) / executorCores
 	if room < 1 {
-		return nil, 0, fmt.Errorf("a driver of %d vCPUs and an executor of %d are past the cap of %d: lower the jobOptions, or raise the cap",
-			driverCores, executorCores, limit)
+		return nil, 0, fmt.Errorf("a driver with %s and an executor with %d need more than the limit of %d. Ask for fewer cores or less memory in jobOptions, or raise SparkMaxVcpus",
+			vCPUs(driverCores), executorCores, limit)
 	}
 
 	executors := s.allocate(max(1, (wanted+executorCores-1)/executorCores), room, spec.Bytes > 0)
@@ -104,7 +105,7 @@ func rewrites(step run.TaskStep) bool {
 	return step.Type != "snapshot-expiry" && step.Type != "orphan-cleanup"
 }
 
-// fit settles the cores and memory of the driver or the executors on a shape that EMR offers.
+// fit chooses the cores and memory of the driver or the executors from the shapes that EMR offers.
 func (s sizing) fit(role string, cores, mibPerCore int) (int, error) {
 	key := "spark." + role + "."
 	chosen := s[key+"cores"] != ""
@@ -124,11 +125,13 @@ func (s sizing) fit(role string, cores, mibPerCore int) (int, error) {
 			return offered.cores, nil
 		}
 	}
-	return 0, fmt.Errorf("EMR Serverless has no %s of %d vCPUs and %d GB with overhead; its workers go up to "+
-		"8 GB with 1 vCPU, 16 with 2, 30 with 4, 60 with 8 and 120 with 16", role, cores, gb)
+	return 0, fmt.Errorf("EMR Serverless has no %s with %s and %d GB of memory, overhead included. Change jobOptions to fit one of its sizes: up to "+
+		"8 GB with 1 vCPU, 16 with 2, 30 with 4, 60 with 8 and 120 with 16", role, vCPUs(cores), gb)
 }
 
-// allocate bounds every count of executors by the room that there is, and returns the largest.
+func vCPUs(n int) string { return units.Number(n) + " " + units.Plural(n, "vCPU", "vCPUs") }
+
+// allocate sets Spark's counts of executors, none of them above room, and returns the largest.
 func (s sizing) allocate(wanted, room int, planned bool) int {
 	const instances, dynamic = "spark.executor.instances", "spark.dynamicAllocation."
 	most := min(room, s.count(dynamic+"maxExecutors", max(wanted, s.count(instances, 0), s.count(dynamic+"minExecutors", 0))))

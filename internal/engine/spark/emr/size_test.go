@@ -34,9 +34,9 @@ func TestJobIsSizedToItsPlan(t *testing.T) {
 			want:    options{"spark.executor.instances": "7", "spark.dynamicAllocation.minExecutors": "7"}},
 		{name: "fixed executors", bytes: 900 * gib, vcpus: 10,
 			options: options{"spark.dynamicAllocation.enabled": "false", "spark.executor.instances": "2"}},
-		{name: "no such shape", options: options{"spark.executor.cores": "1", "spark.executor.memory": "8g"}, refusal: "no executor of 1 vCPUs and 9 GB"},
-		{name: "no such core count", options: options{"spark.driver.cores": "3"}, refusal: "no driver of 3 vCPUs"},
-		{name: "past the cap", options: options{"spark.executor.cores": "16"}, refusal: "past the cap of 16"},
+		{name: "no such shape", options: options{"spark.executor.cores": "1", "spark.executor.memory": "8g"}, refusal: "no executor with 1 vCPU and 9 GB"},
+		{name: "no such core count", options: options{"spark.driver.cores": "3"}, refusal: "no driver with 3 vCPUs"},
+		{name: "past the cap", options: options{"spark.executor.cores": "16"}, refusal: "more than the limit of 16"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got, vcpus, err := size(run.JobSpec{Files: c.files, Bytes: c.bytes, MaxVCPUs: c.limit,

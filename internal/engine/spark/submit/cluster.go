@@ -127,7 +127,7 @@ func localJars() (jars []string, err error) {
 			return nil, err
 		} else if info.IsDir() {
 			if found, _ = filepath.Glob(filepath.Join(path, "*.jar")); found == nil {
-				return nil, fmt.Errorf("%s holds no jar", path)
+				return nil, fmt.Errorf("the folder %s has no jar files", path)
 			}
 		}
 		jars = append(jars, found...)
@@ -144,7 +144,7 @@ func (c *Cluster) process(jobID string) Process {
 func (c *Cluster) Submit(_ context.Context, stored run.Request) (string, error) {
 	var r request
 	if err := json.Unmarshal(stored.Body, &r); err != nil || r.Version != requestVersion {
-		return "", fmt.Errorf("%w: another version of icetender prepared it", run.ErrRejected)
+		return "", fmt.Errorf("%w: another version of icetender prepared its request. Start the run again", run.ErrRejected)
 	}
 	id, p := stored.Token, c.process(stored.Token)
 	if _, err := os.Stat(p.Log()); err == nil {

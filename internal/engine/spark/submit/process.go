@@ -44,7 +44,8 @@ func (p Process) Start(dir string, command, env []string, ended func()) error {
 	}
 	defer func() { _ = log.Close() }()
 
-	// The shell's last act ends what spark-submit has left behind, such as the runner of a killed JVM.
+	// The shell ends by killing its process group, to stop whatever spark-submit has left behind,
+	// such as the runner of a killed JVM.
 	const script = `status=$1; shift; "$@"; echo $? >"$status"; kill -KILL 0`
 	shell := exec.Command("/bin/sh", append([]string{"-c", script, "spark-job", p.file("status")}, command...)...)
 	shell.Dir, shell.Env, shell.Stdout, shell.Stderr, shell.ExtraFiles = dir, env, log, log, []*os.File{lock}
@@ -93,7 +94,7 @@ func (p Process) Stop(why string) error {
 	}
 	group, err := strconv.Atoi(string(text))
 	if err != nil || group <= 1 {
-		return fmt.Errorf("%s names no process group", p.file("group"))
+		return fmt.Errorf("the Spark job cannot be stopped, because %s does not hold a process group id", p.file("group"))
 	}
 	return errors.Join(os.WriteFile(p.file("stopped"), []byte(why), 0o600), killGroup(group))
 }
