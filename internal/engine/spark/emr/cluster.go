@@ -20,7 +20,6 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"icetender/internal/control/queue"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 )
@@ -183,7 +182,7 @@ func ParseEvent(detail json.RawMessage) (jobID, jobName string, hasEnded bool, e
 		State                types.JobRunState
 	}
 	if json.Unmarshal(detail, &event) != nil || event.JobRunID == "" {
-		return "", "", false, fmt.Errorf("%w: the event names no EMR Serverless job", queue.ErrMalformed)
+		return "", "", false, errors.New("the event names no EMR Serverless job")
 	}
 	return event.JobRunID, event.JobRunName, ended(event.State), nil
 }

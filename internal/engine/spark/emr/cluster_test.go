@@ -18,7 +18,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"pgregory.net/rapid"
 
-	"icetender/internal/control/queue"
 	"icetender/internal/engine/spark/emr"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -265,7 +264,7 @@ func TestSampleEventIsRead(t *testing.T) {
 	if id, jobName, ended, err := emr.ParseEvent(event.Detail); id != "00g4k7m2p9r1t50b" || jobName == "" || !ended || err != nil {
 		t.Errorf("got %q, %q, %v, %v", id, jobName, ended, err)
 	}
-	if _, _, _, err := emr.ParseEvent([]byte(`{"state": "SUCCESS"}`)); !errors.Is(err, queue.ErrMalformed) {
+	if _, _, _, err := emr.ParseEvent([]byte(`{"state": "SUCCESS"}`)); err == nil || err.Error() != "the event names no EMR Serverless job" {
 		t.Errorf("an event with no job gave %v", err)
 	}
 }
