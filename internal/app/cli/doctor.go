@@ -66,5 +66,5 @@ func (p *printer) printFindings(findings []doctor.Finding) {
 	}
 	p.table("", rows...)
 	p.blank()
-	p.line("%s, %s.", units.Count(tally[doctor.Error], "error"), units.Count(tally[doctor.Warning], "warning"))
+	p.line("%s, %s.", units.GroupedCount(tally[doctor.Error], "error"), units.GroupedCount(tally[doctor.Warning], "warning"))
 }

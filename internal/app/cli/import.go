@@ -48,7 +48,7 @@ A FILE of - is stdin.`,
 			if output == "" {
 				a.out.lines("", string(result.YAML))
 			} else {
-				a.out.line("Wrote %s to %s.", units.Count(result.Policies, "policy"), output)
+				a.out.line("Wrote %s to %s.", units.GroupedCount(result.Policies, "policy"), output)
 			}
 			for _, note := range result.Notes {
 				a.err.line("note: %s", note)

@@ -96,9 +96,9 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 	s := inspection.Sample
 	p.line("%s  (format version %d)", inspection.Table, s.FormatVersion)
 	p.facts("  ",
-		"data", fmt.Sprintf("%s in %s: %s, %s", units.Count(s.DataFiles, "file"), units.Count(s.Partitions, "partition"), units.FormatSize(s.Bytes), units.Count(s.Records, "record")),
+		"data", fmt.Sprintf("%s in %s: %s, %s", units.GroupedCount(s.DataFiles, "file"), units.GroupedCount(s.Partitions, "partition"), units.FormatSize(s.Bytes), units.GroupedCount(s.Records, "record")),
 		"small files", fmt.Sprintf("%s under %s, for a target of %s", units.Number(s.SmallFiles), units.FormatSize(s.SmallBelow()), units.FormatSize(s.TargetFileBytes)),
-		"deletes", units.Count(s.DeleteFiles, "file")+", "+units.Count(s.DeleteRecords, "record"),
+		"deletes", units.GroupedCount(s.DeleteFiles, "file")+", "+units.GroupedCount(s.DeleteRecords, "record"),
 		"manifests", units.Number(s.Manifests), "snapshots", units.Number(s.Snapshots), "oldest snapshot", moment(s.OldestSnapshot),
 		"newest snapshot", moment(s.NewestSnapshot))
 	p.blank()

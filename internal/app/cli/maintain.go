@@ -218,7 +218,7 @@ func (m *pass) bars(total int) (lines []string) {
 		lines = append(lines, bar(m.open[table]))
 	}
 	if total > 1 {
-		lines = append(lines, fmt.Sprintf("%s of %s finished", units.Number(len(m.runs)), units.Count(total, "table")))
+		lines = append(lines, fmt.Sprintf("%s of %s finished", units.Number(len(m.runs)), units.GroupedCount(total, "table")))
 	}
 	return lines
 }

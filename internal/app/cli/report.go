@@ -128,7 +128,7 @@ func tally(runs []run.Run) string {
 			parts = append(parts, units.Number(kinds[kind])+" "+kind)
 		}
 	}
-	return units.Count(len(runs), "table") + ": " + strings.Join(parts, ", ")
+	return units.GroupedCount(len(runs), "table") + ": " + strings.Join(parts, ", ")
 }
 
 func took(r run.Run) string {

@@ -87,7 +87,7 @@ func (a *app) run(ctx context.Context, at *place, names []string, options runOpt
 		}
 	}
 	if left := len(found.Tables) - len(orders); left > 0 && (len(names) > 0 || len(orders) == 0) {
-		a.warn("no %spolicy applies to %s; 'icetender explain TABLE' says why", orTypes(options.only), units.Count(left, "table"))
+		a.warn("no %spolicy applies to %s; 'icetender explain TABLE' says why", orTypes(options.only), units.GroupedCount(left, "table"))
 	}
 	done := a.maintain(ctx, at, orders, workers)
 	for _, catalog := range slices.Sorted(maps.Keys(found.Unlisted)) {
@@ -142,7 +142,7 @@ func (m *pass) unlisted(catalog string, err error) {
 func (m *pass) conclude(took time.Duration, dryRun bool) error {
 	code := run.ExitCode(m.runs...)
 	if m.unstarted > 0 {
-		m.complain("interrupted: %s %s not started", units.Count(m.unstarted, "table"), units.Plural(m.unstarted, "was", "were"))
+		m.complain("interrupted: %s %s not started", units.GroupedCount(m.unstarted, "table"), units.Plural(m.unstarted, "was", "were"))
 		if code == exitOK {
 			code = exitUndone
 		}

@@ -126,7 +126,7 @@ func (p *printer) printStep(step run.Step) {
 	}
 	facts = append(facts, "figures", inWords(step.Figures))
 	if step.Deletions != nil {
-		facts = append(facts, "deletion plan", units.Count(step.Deletions.Files, "file")+", "+units.FormatSize(step.Deletions.Bytes))
+		facts = append(facts, "deletion plan", units.GroupedCount(step.Deletions.Files, "file")+", "+units.FormatSize(step.Deletions.Bytes))
 	}
 	p.facts("  ", facts...)
 }

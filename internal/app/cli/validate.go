@@ -37,7 +37,7 @@ the stack could use it. 'icetender doctor' checks access.`,
 			}
 			a.warnAll(warnings)
 			if err == nil {
-				a.out.line("%s is valid: %s, %s.", a.configPath, units.Count(len(loaded.Catalogs), "catalog"), units.Count(len(loaded.Policies), "policy"))
+				a.out.line("%s is valid: %s, %s.", a.configPath, units.GroupedCount(len(loaded.Catalogs), "catalog"), units.GroupedCount(len(loaded.Policies), "policy"))
 			}
 			return err
 		}),
