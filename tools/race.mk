@@ -1,11 +1,21 @@
 # Go's race detector needs a C compiler. With none on PATH, Debian's is installed.
 
 # The packages that share memory between goroutines, and those whose tests drive them.
-RACE_PACKAGES := $(addprefix ./internal/, app/web config/secret control/... engine/... iceberg/... maintenance/...)
+RACE_PACKAGES := $(addprefix ./internal/, app/local app/web config/secret control/event control/queue/... control/store/sqlite \
+	engine/native engine/spark engine/spark/submit iceberg/catalog iceberg/storage/s3 iceberg/table \
+	$(addprefix maintenance/, compaction expiry gc orphans ownership))
+
+# These repeat code that other tests run concurrently, at a size or with a JVM or browser that would take minutes here.
+RACE_SKIP := TenThousand|Chromium|Java|OwnRESTServer
+
+# Compiling these with the detector would take most of the time, and none shares memory with our code without a lock.
+RACE_UNWATCHED := github.com/aws/aws-sdk-go-v2/service github.com/apache/arrow-go github.com/substrait-io github.com/antlr4-go \
+	github.com/jackc google.golang.org modernc.org
+RACE_FLAGS := -race $(foreach module,$(RACE_UNWATCHED),-gcflags='$(module)/...=-race=false -N -l')
 
 .PHONY: test-race c-compiler
 test-race: build c-compiler $(TEST_ENV)
-	CGO_ENABLED=1 go test -vet=off -race -timeout 20m $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test -vet=off $(RACE_FLAGS) -timeout 20m -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 
 c-compiler:
 	@command -v "$$(go env CC)" >/dev/null || $(call apt-install,gcc libc6-dev,Install a C compiler.)
