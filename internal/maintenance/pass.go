@@ -7,19 +7,21 @@ import (
 	"icetender/internal/model/policy"
 )
 
-// Pass is what a step that deletes needs in order to learn of other tables. The steps of one `icetender run`, or of
-// one firing of a cron, belong to one pass, and share what is learned in it.
+// Pass is what a step that deletes files needs in order to find out which files other tables use. A pass is all the
+// steps of one `icetender run` command, or of one firing of a cron. They share one refresh of the ownership index.
 type Pass struct {
-	// Began is by the store's clock. A step that a commit triggered has no use for it.
+	// Began is when the pass started, by the state store's clock. A commit-triggered step does not use it.
 	Began time.Time
-	// Access is to the table's own catalog, and Others gives those to the rest of the configuration's.
+	// Access reaches the table's own catalog. Others returns the access to every other configured catalog.
 	Access policy.Access
 	Others func(ctx context.Context) ([]policy.Access, error)
 	// Yield reports that the deadline is near.
 	Yield func() bool
-	// Turn gives this run alone the right to do some shared work, until it calls release or ends. Release is nil
-	// while another run has it. Only effort depends on it, and never safety.
+	// Turn takes a lease on some shared work, so that two runs do not both do it. The lease lasts until release is
+	// called or the run ends, and release is nil while another run has it. It only saves effort: safety never depends
+	// on it.
 	Turn func(ctx context.Context, work string) (release func(), err error)
-	// Advice is set where nothing will be deleted or stored, so that an answer may leave out what takes too long.
+	// Advice is set when nothing will be deleted or stored, as in `icetender inspect`. Checks that take too long may
+	// then be left out.
 	Advice bool
 }

@@ -1,5 +1,5 @@
-// Package maintenance is the contract between the types of maintenance, which have a folder each, and the runner
-// that calls them.
+// Package maintenance is the contract between the runner and the types of maintenance. The runner and each type have a
+// package below this one, as does the code that the two deleting types share.
 package maintenance
 
 import (
@@ -26,7 +26,7 @@ type Table interface {
 	OnlyOursSince(snapshotID int64) bool
 }
 
-// Catalog loads tables. Its errors are run.Endings with CodeTableMissing, CodeNotIceberg or CodeUnreachable where those apply.
+// Catalog loads tables. Its errors are *outcome.Ending values, with a code such as outcome.CodeTableMissing.
 type Catalog[T Table] interface {
 	// Locate is the table's current metadata location, for one catalog call and no file read.
 	Locate(ctx context.Context, table name.Table) (string, error)
@@ -34,7 +34,7 @@ type Catalog[T Table] interface {
 	Load(ctx context.Context, table name.Table) (T, error)
 }
 
-// Type is one kind of maintenance: the unit that is registered.
+// Type is one kind of maintenance. runner.Types lists them all.
 type Type[T Table] interface {
 	Spec() policy.Spec
 	// Recommend changes nothing and reads no data file. It refuses with outcome.Refuse.
@@ -48,9 +48,9 @@ type Input[T Table] struct {
 	Options policy.Resolved
 	Trigger run.Trigger
 	Pass    Pass
-	// Now is the store's time. A type reads no other clock for a cut-off.
+	// Now comes from the state store, so that all workers agree on it. A type uses no other clock for a cut-off.
 	Now time.Time
-	// Executor is what the executor that would write the files can do.
+	// Executor lists the capabilities of the executor that would write the files.
 	Executor engine.Capabilities
 	// MaxBytes, unless 0, is the most that this plan may rewrite. The rest is for a later run.
 	MaxBytes int64
@@ -62,19 +62,21 @@ type Input[T Table] struct {
 // Recommendation is a plan and its reason, or only the reason why nothing is needed.
 type Recommendation[T Table] struct {
 	Reason outcome.Reason
-	// Action is nil when nothing is needed. If it is an io.Closer, the chain closes it.
+	// Action is nil when nothing is needed. If it is an io.Closer, the runner closes it.
 	Action Action[T]
 	// Files and Bytes are what the plan would rewrite or, for a Deleter, delete.
 	Files, Bytes int64
 	// Check asks an executor whether it can write the files, as engine.Executor's Check does. It is nil for work
 	// that needs no executor, such as deleting.
 	Check func(engine.Executor) error
-	// ValidUntil applies when nothing is needed: until then the answer stands while the table and the
-	// policy are unchanged. Forever is for answers that time cannot change; zero takes no shortcut.
+	// ValidUntil applies when nothing is needed. Until then the runner repeats this answer without planning, provided
+	// that the table and the policy are unchanged. Use Forever if time cannot change the answer, and zero to be asked
+	// every time.
 	ValidUntil time.Time
-	// Revisit, if set, is when work that was held back, as in a hot partition, will be ready.
+	// Revisit, if set, is when work that had to wait will be ready, such as a partition that was written to recently.
 	Revisit time.Time
-	// Postponed marks a Revisit for all of the work. A cron then comes back too, or its next fire might meet the same.
+	// Postponed is set if all of the work waits for Revisit. A cron-triggered step then runs again at that time too,
+	// because its next scheduled run might find the same obstacle.
 	Postponed bool
 }
 
@@ -83,7 +85,7 @@ func Postpone[T Table](why outcome.Reason, until time.Time) Recommendation[T] {
 	return Recommendation[T]{Reason: why, Revisit: until, Postponed: true}
 }
 
-// Forever is a Holds that never ends.
+// Forever is the ValidUntil of an answer that time cannot change.
 var Forever = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Action is work that has been decided on.
@@ -95,8 +97,12 @@ type Action[T Table] interface {
 	Validate(ctx context.Context, after T, result Result) error
 }
 
-// Deleter is a Plan that deletes files. The chain stores the list before Work, and in a dry run.
-// Work deletes nothing that is not in it.
+// RollBackAdvice ends the reason for a snapshot that does not match its parent. icetender has no command that rolls
+// a table back.
+const RollBackAdvice = "compare the two, and if their rows differ, roll the table back to the parent with Spark or another Iceberg client (see docs/troubleshooting.md)"
+
+// Deleter is an Action that deletes files. The runner stores the list before it calls Work, and also in a dry run. Work
+// deletes nothing that is not in the list.
 type Deleter interface {
 	Deletions(ctx context.Context) iter.Seq2[File, error]
 }
@@ -127,11 +133,12 @@ type Job struct {
 	Now time.Time
 	// Summary goes into every snapshot that Work commits.
 	Summary map[string]string
-	// Fence is called before each commit and each batch of deletes. On an error, Work stops and returns it.
+	// Fence checks that the run still has its lock and has not been paused or cancelled. Work calls it before each
+	// commit and each batch of deletes, and stops if it returns an error.
 	Fence func(ctx context.Context) error
 	// Yield reports that the deadline is near: start nothing new, commit what is finished, and set Left.
 	Yield func() bool
-	// Report tells of finished work. It is cheap and cannot fail.
+	// Report updates the run's progress. It is cheap and cannot fail.
 	Report func(phase string, files, bytes run.Figure)
 	// Access is how the task reaches its catalog.
 	Access policy.Access
@@ -144,10 +151,10 @@ func (j Job) CommitOptions() table.CommitOptions {
 	return table.CommitOptions{Now: j.Now, Summary: j.Summary, Fence: j.Fence}
 }
 
-// Close frees what the plan holds.
+// Close releases the Action's resources.
 func (r Recommendation[T]) Close() {
 	if closer, ok := r.Action.(io.Closer); ok {
-		// A plan holds only scratch space, so there is nothing to lose.
+		// An Action has only scratch space to release, so an error here loses nothing.
 		_ = closer.Close()
 	}
 }

@@ -37,7 +37,7 @@ func TestAutoSendsSparkOnlyWhatNeedsIt(t *testing.T) {
 	for short, want := range map[string]string{
 		"healthy": "not-needed native ", "unsafe": "refused native ", "sorted": "done spark the strategy is sort",
 		"small": "done native the plan's 3 MiB are within the native limit of 4 MiB",
-		"large": "done spark the plan's 10 MiB are past the native limit of 4 MiB",
+		"large": "done spark the plan's 10 MiB are over the native limit of 4 MiB",
 	} {
 		w.event(short)
 		w.minutes(2)

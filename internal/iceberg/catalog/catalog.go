@@ -35,13 +35,13 @@ type Loaded struct {
 	// Metadata is for reading. Whatever is written back comes from Document, which is the same version as it was stored.
 	Metadata table.Metadata
 	Document *document.Document
-	// Location is the metadata file's.
+	// Location is the path of the metadata file.
 	Location string
 	// Files holds whatever credentials the catalog vended for this table.
 	Files storage.FS
 }
 
-// backend is one kind of catalog. Its errors are worded by Catalog.
+// backend is one kind of catalog. Catalog.explain turns its errors into messages for users.
 type backend interface {
 	locate(ctx context.Context, t name.Table) (string, error)
 	// load may return known as it is, when that is still current.
@@ -133,7 +133,7 @@ func (c *Catalog) Load(ctx context.Context, t name.Table) (Loaded, error) {
 	return c.Refresh(ctx, Loaded{Name: t})
 }
 
-// Refresh is Load, but spares reading the metadata file again if the table has not moved.
+// Refresh is like Load, but does not read the metadata file again if the table is still at the known version.
 func (c *Catalog) Refresh(ctx context.Context, known Loaded) (Loaded, error) {
 	loaded, err := c.backend.load(ctx, known.Name, known)
 	return loaded, c.explain(ctx, known.Name.String(), err)
@@ -158,7 +158,7 @@ func (c *Catalog) Tables(ctx context.Context, namespace []string, cursor string)
 		err := c.backend.list(ctx, namespace, cursor, func(listed name.Listed) bool {
 			listed.Table.Catalog = c.name
 			if err := listed.Table.Check(); err != nil {
-				slog.WarnContext(ctx, "skipping a table that cannot be named", "catalog", c.name, "error", err)
+				slog.WarnContext(ctx, "skipping a table whose name icetender cannot use", "catalog", c.name, "error", err)
 				return true
 			}
 			return yield(listed, nil)

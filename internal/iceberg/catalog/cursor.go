@@ -7,7 +7,8 @@ import (
 
 const cursorVersion = 1
 
-// position is a place in a listing: just after one table. Expansions store it.
+// position is the place in a listing just after one table. The scheduler stores it to resume a listing, so its JSON is
+// a stored format.
 type position struct {
 	Version   int      `json:"v"`
 	Namespace []string `json:"ns"`
@@ -24,7 +25,7 @@ func (p position) String() string {
 
 func parseCursor(cursor string) (p position, err error) {
 	if cursor != "" && (json.Unmarshal([]byte(cursor), &p) != nil || p.Version != cursorVersion) {
-		return p, fmt.Errorf("%q is not a listing's cursor of version %d", cursor, cursorVersion)
+		return p, fmt.Errorf("the listing cannot continue, because %q is not a cursor of version %d", cursor, cursorVersion)
 	}
 	return p, nil
 }

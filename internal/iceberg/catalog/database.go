@@ -60,7 +60,7 @@ func openPostgres(uri string, s setup) (*sql.DB, error) {
 	config, err := pgx.ParseConfig(uri)
 	if err != nil {
 		// The parser's error would repeat the uri, and any password in it.
-		return nil, errors.New("its uri does not read as postgresql://user@host:port/database; percent-encode any special characters")
+		return nil, errors.New("its uri is not of the form postgresql://user@host:port/database; percent-encode any special characters")
 	}
 	config.User = cmp.Or(s.properties["user"], s.properties["jdbc.user"], config.User)
 	config.Password = cmp.Or(s.properties["password"], s.properties["jdbc.password"], config.Password)

@@ -54,7 +54,8 @@ func openGlue(ctx context.Context, s setup) (backend, error) {
 	return clientSide{store, s.wrap(s.files)}, nil
 }
 
-// glueBackoff is patient with a Glue that throttles, and not with one that cannot be reached.
+// glueBackoff retries with growing delays when Glue answers with an error such as throttling. If Glue cannot be reached
+// at all, it retries only once.
 func glueBackoff(attempt int, err error) (time.Duration, error) {
 	if _, unsent := errors.AsType[*smithyhttp.RequestSendError](err); !unsent {
 		return retries.Delay(attempt), nil
@@ -90,7 +91,7 @@ func (g *glueStore) get(ctx context.Context, t name.Table) (*types.Table, error)
 		return nil, glueError(err)
 	}
 	if out.Table == nil {
-		return nil, errors.New("the answer to GetTable holds no table")
+		return nil, errors.New("Glue's response to GetTable has no table in it")
 	}
 	return out.Table, g.checkNotLink(ctx, t, out.Table)
 }

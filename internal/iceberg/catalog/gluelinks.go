@@ -13,8 +13,9 @@ import (
 	"icetender/internal/outcome"
 )
 
-// A resource link is a second name for a table or a database, perhaps another account's. Glue follows it on every
-// call, so a table that was maintained under both names would race with itself, and count as its own twin.
+// A resource link is a second name for a table or a database, which may be in another account. Glue follows it on every
+// call. A table that was maintained under both names would race with itself, and would look like two tables that share
+// their files.
 
 // linkMemory is how long it is remembered whether a database is a link.
 const linkMemory = 15 * time.Minute
@@ -40,8 +41,8 @@ func inCatalog(id *string) string {
 	return " in Glue catalog " + *id
 }
 
-// linkTarget is the database that the named one links to, or "". A role need not be allowed to ask, since
-// checkNotLink also notices an answer that comes from another database.
+// linkTarget returns the database that the named one links to, or "". It ignores a refusal to answer, because
+// checkNotLink also notices a table that comes from another database.
 func (g *glueStore) linkTarget(ctx context.Context, database string) string {
 	if note, known := g.links.Load(database); known && time.Since(note.(databaseNote).at) < linkMemory {
 		return note.(databaseNote).target

@@ -12,8 +12,8 @@ import (
 	"icetender/internal/iceberg/storage"
 )
 
-// IO lends files to iceberg-go, for as long as ctx lasts. Its Remove does nothing: the library
-// cleans up after commits that it wrongly takes to have failed, so it is never let delete.
+// IO adapts files to iceberg-go's interface, for as long as ctx lasts. Its Remove does nothing, because the library can
+// wrongly conclude that a commit failed, and would then delete that commit's files.
 func IO(ctx context.Context, files storage.FS) iceio.WriteFileIO { return libraryIO{ctx, files} }
 
 type libraryIO struct {

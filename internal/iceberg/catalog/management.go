@@ -16,7 +16,7 @@ type Management struct {
 	LakeFormation bool
 	// Optimizers are Glue's enabled ones: compaction, retention or orphan_file_deletion.
 	Optimizers []string
-	// OptimizersUnknown is set when Glue would not say.
+	// OptimizersUnknown is set if Glue refused to list them, or failed to.
 	OptimizersUnknown bool
 }
 

@@ -42,7 +42,7 @@ func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded
 	}
 }
 
-// unparsable is table.ErrInvalidMetadata, which only some of the parser's errors are by themselves.
+// unparsable makes any error of the parser match table.ErrInvalidMetadata, which only some do by themselves.
 type unparsable struct{ error }
 
 func (unparsable) Is(target error) bool { return target == table.ErrInvalidMetadata }

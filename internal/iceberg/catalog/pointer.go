@@ -66,7 +66,7 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 	if next.Metadata, err = table.ParseMetadataBytes(edited.Text()); err != nil {
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
-	// Looking first spares a metadata file that could never be used.
+	// Checking the pointer first avoids writing a metadata file that could never be committed.
 	current, err := c.read(ctx, base.Name)
 	if err != nil {
 		return Loaded{}, err
@@ -78,7 +78,7 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	if err := current.swap(ctx, next.Location); err != nil {
-		// The reply may have been lost, or a retry may have met its own first attempt.
+		// The swap may have succeeded even so: its reply may have been lost, or a retry may have conflicted with it.
 		if now, unread := c.read(ctx, base.Name); unread != nil || now.location != next.Location {
 			return Loaded{}, err
 		}

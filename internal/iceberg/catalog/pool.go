@@ -18,7 +18,7 @@ import (
 type Pool struct {
 	// Secrets is the pool's own resolver when nil.
 	Secrets *secret.Resolver
-	// WrapFiles, if set, stands between every table and its files.
+	// WrapFiles, if set, wraps the storage of every table, for example to count or fail its requests.
 	WrapFiles func(storage.FS) storage.FS
 
 	own     secret.Resolver
@@ -33,7 +33,8 @@ type entry struct {
 // NewPool resolves secrets with the given resolver.
 func NewPool(secrets *secret.Resolver) *Pool { return &Pool{Secrets: secrets} }
 
-// Open gives the catalog for an access. A failure is not kept, and a rotated secret opens the catalog anew.
+// Open returns the catalog for an access, and opens it if need be. A failure is not cached, and a rotated secret opens
+// the catalog anew.
 func (p *Pool) Open(ctx context.Context, access policy.Access) (*Catalog, error) {
 	secrets := p.Secrets
 	if secrets == nil {

@@ -6,7 +6,7 @@ import (
 	"icetender/internal/model/name"
 )
 
-// Resident is a table of any format, with what its catalog's listing tells of where it lives.
+// Resident is a table of any format, with whatever its catalog's listing says about where its files are.
 type Resident struct {
 	Name    name.Table
 	Iceberg bool
@@ -16,14 +16,15 @@ type Resident struct {
 	Locations []string
 }
 
-// Namespaces are those just below a parent, which is nil for the catalog itself. Together with Residents it reaches
-// every table whose files the catalog knows of, one namespace at a time, so that one failure hides no more than it must.
+// Namespaces returns the children of a namespace, or with nil the catalog's top level. With Residents it lets a caller
+// list every table one namespace at a time, so that a namespace that cannot be read does not hide the others.
 func (c *Catalog) Namespaces(ctx context.Context, parent []string) ([][]string, error) {
 	children, err := c.backend.namespaces(ctx, parent)
 	return children, c.explain(ctx, "", err)
 }
 
-// Residents are the tables of a namespace. A SQL catalog, which one query lists, has them all under nil.
+// Residents returns the tables of a namespace. A SQL catalog returns all of its tables under nil, because one query
+// lists them.
 func (c *Catalog) Residents(ctx context.Context, namespace []string) ([]Resident, error) {
 	residents, err := c.backend.residents(ctx, namespace)
 	for i := range residents {

@@ -76,8 +76,8 @@ func (t restTable) version(known Loaded) (Loaded, error) {
 	return known, nil
 }
 
-// fetch never asks for only the refs' snapshots, whatever the server prefers: the files of the others would look
-// like orphans.
+// fetch loads a table with all of its snapshots. It never asks for only those of the refs, whatever the server prefers,
+// because the files of the others would then look like orphans.
 func (r restBackend) fetch(ctx context.Context, t name.Table) (answer restTable, s *restSession, err error) {
 	s, err = r.call(ctx, tablePath(t), nil, &answer)
 	return answer, s, restError(err)

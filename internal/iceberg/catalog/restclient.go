@@ -63,7 +63,8 @@ func statusOf(err error) int {
 // statusExpired is the specification's answer to a token that has lapsed.
 const statusExpired = 419
 
-// session is the one in use. If that is the stale one, it signs in and reads the server's configuration anew.
+// session returns the current session. If that is the one given as stale, it first signs in again and reads the
+// server's configuration anew.
 func (c *restClient) session(ctx context.Context, stale *restSession) (*restSession, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -118,7 +119,7 @@ func (c *restClient) newSession(ctx context.Context, properties map[string]strin
 	return &restSession{properties: properties, base: address.JoinPath(properties["prefix"]).String(), auth: auth}, err
 }
 
-// separator parts the levels of a namespace, as a path spells it and as it reads.
+// separator returns the text between the levels of a namespace, both URL-encoded and plain.
 func (s *restSession) separator() (escaped, plain string) {
 	escaped = cmp.Or(s.properties["namespace-separator"], "%1F")
 	plain, err := url.QueryUnescape(escaped)
@@ -128,7 +129,8 @@ func (s *restSession) separator() (escaped, plain string) {
 	return escaped, plain
 }
 
-// escape leaves nothing for a server to interpret. Java's decode a path as they do a form, where + is a space.
+// escape percent-encodes every special character. Java servers decode a path as they do a form, so a space must not be
+// written as +.
 func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 // path addresses the tables of a namespace, or one of them. It fails for a name that would lead somewhere else.
@@ -137,7 +139,7 @@ func (s *restSession) path(namespace []string, table ...string) (string, error) 
 	levels := make([]string, len(namespace))
 	for i, level := range namespace {
 		if strings.Contains(level, plain) || strings.Contains(level, "\x1f") {
-			return "", failf(outcome.CodeUnaddressableName, "the namespace %q holds the character that parts levels", level)
+			return "", failf(outcome.CodeUnaddressableName, "the namespace %q contains the character that separates the levels of a namespace", level)
 		}
 		levels[i] = escape(level)
 	}
@@ -147,7 +149,7 @@ func (s *restSession) path(namespace []string, table ...string) (string, error) 
 	}
 	for _, segment := range segments {
 		if segment == "" || segment == "." || segment == ".." {
-			return "", failf(outcome.CodeUnaddressableName, "a URL cannot hold the name %q", segment)
+			return "", failf(outcome.CodeUnaddressableName, "a URL cannot contain the name %q", segment)
 		}
 	}
 	return "/" + strings.Join(segments, "/"), nil
@@ -219,7 +221,7 @@ func (c *restClient) exchange(ctx context.Context, s *restSession, address strin
 		return refused
 	}
 	if err := json.Unmarshal(answer, into); err != nil {
-		return fmt.Errorf("its answer is not what Iceberg's REST protocol has: %w", err)
+		return fmt.Errorf("its response does not follow Iceberg's REST protocol: %w", err)
 	}
 	return nil
 }

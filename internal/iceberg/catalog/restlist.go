@@ -60,8 +60,8 @@ type restPage struct {
 	Next        string `json:"next-page-token"`
 }
 
-// pages asks for the whole listing, and follows the pages of a server that cuts it all the same. Iceberg's own
-// server pages by offset, and so would skip a table if another were dropped between two pages.
+// pages asks for the whole listing at once, because Iceberg's own server pages by offset, and would skip a table if
+// another were dropped between two pages. If a server sends pages anyway, it follows them.
 func (r restBackend) pages(ctx context.Context, path func(*restSession) (string, error)) (all restPage, err error) {
 	for seen := map[string]bool{}; !seen[all.Next]; {
 		seen[all.Next] = true
@@ -81,7 +81,7 @@ func (r restBackend) pages(ctx context.Context, path func(*restSession) (string,
 		all = restPage{append(all.Namespaces, page.Namespaces...), append(all.Identifiers, page.Identifiers...), page.Next}
 	}
 	if all.Next != "" {
-		return all, errors.New("its listing goes round in a circle")
+		return all, errors.New("its listing never ends, because it returned the same page token twice")
 	}
 	return all, nil
 }

@@ -54,7 +54,8 @@ func (s *sqlStore) columns(ctx context.Context) ([]string, error) {
 
 func (s *sqlStore) close() error { return s.db.Close() }
 
-// namespaceKey joins the levels with dots, so no row can stand for a level that has one.
+// namespaceKey joins the levels with dots, as the database stores them. A level that contains a dot cannot be stored,
+// and possible is then false.
 func namespaceKey(namespace []string) (key string, possible bool) {
 	return strings.Join(namespace, "."), !strings.Contains(strings.Join(namespace, ""), ".")
 }
@@ -62,7 +63,7 @@ func namespaceKey(namespace []string) (key string, possible bool) {
 func (s *sqlStore) read(ctx context.Context, t name.Table) (pointer, error) {
 	namespace, possible := namespaceKey(t.Namespace)
 	if !possible {
-		return pointer{}, failf(outcome.CodeTableMissing, "in a SQL catalog a dot always parts namespaces, so leave out the backticks")
+		return pointer{}, failf(outcome.CodeTableMissing, "in a SQL catalog a dot always separates the levels of a namespace, so leave out the backticks")
 	}
 	const row = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3"
 	var location, kind string
@@ -96,7 +97,8 @@ func (s *sqlStore) read(ctx context.Context, t name.Table) (pointer, error) {
 	}}, nil
 }
 
-// checkName explains finding nothing, when the database knows other catalogs but not this one.
+// checkName is called when a query finds nothing. It returns a hint if the database has other catalogs but not this
+// one, because the catalog's name is then probably wrong.
 func (s *sqlStore) checkName(ctx context.Context) error {
 	var other string
 	err := s.db.QueryRowContext(ctx, `SELECT catalog_name FROM iceberg_tables

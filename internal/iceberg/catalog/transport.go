@@ -40,7 +40,7 @@ func tlsConfig(properties map[string]string) (*tls.Config, error) {
 			return nil, fmt.Errorf("ssl.cabundle: %w", err)
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(bundle) {
-			return nil, fmt.Errorf("ssl.cabundle: %s holds no PEM certificate", path)
+			return nil, fmt.Errorf("ssl.cabundle: %s contains no PEM certificate", path)
 		}
 	}
 	if path := properties["ssl.client.cert"]; path != "" {

@@ -1,5 +1,6 @@
-// Package document treats table metadata as the JSON that was read. A commit edits a few of its keys, and every
-// other byte passes through: a library's types would round defaults, drop unknown keys and invent missing ones.
+// Package document edits table metadata as the JSON that was read. A commit changes a few keys and leaves every other
+// byte as it is, because going through a library's types would round defaults, drop unknown keys and invent missing
+// ones.
 package document
 
 import (
@@ -35,7 +36,7 @@ func New(text []byte) *Document {
 	return &Document{text: text, members: sync.OnceValues(func() (object, error) {
 		members, err := parseObject(text)
 		if err != nil {
-			return nil, fmt.Errorf("the table's metadata cannot be taken apart: %w", err)
+			return nil, fmt.Errorf("the table's metadata is not a valid JSON object: %w", err)
 		}
 		return members, nil
 	})}

@@ -137,7 +137,7 @@ func (w *editor) snapshot(s *table.Snapshot) json.RawMessage {
 	return fields.encode()
 }
 
-// mainAt is the ref main with another head, and all else that it has.
+// mainAt returns the ref main with a new head, and with its other settings unchanged.
 func (w *editor) mainAt(id int64) object {
 	main := w.object(w.object(w.members.get(keyRefs)).get(mainBranch))
 	return main.with(keySnapshotID, encode(id)).with("type", encode(table.BranchRef))
@@ -153,7 +153,8 @@ func (w *editor) removeSnapshots(ids map[int64]bool) {
 			w.set(key, encodeList(slices.DeleteFunc(list, goes)))
 		}
 	}
-	// With a gap in the log, a query as of that time would read the snapshot before the gap. So all before it goes.
+	// If the log had a gap, a query as of that time would wrongly read the snapshot before the gap. So every earlier
+	// entry is removed too.
 	log := w.list(keySnapshotLog)
 	for i, entry := range slices.Backward(log) {
 		if goes(entry) {

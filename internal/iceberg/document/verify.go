@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// verify compares two versions as they would be stored, and names the first difference that the edit does not
-// account for. It takes nothing from the editor but its result.
+// verify compares two versions as they would be stored, and names the first difference that the edit does not account
+// for. It shares no state with the editor, so that it can catch the editor's mistakes.
 func verify(before, after *Document, e Edit) error {
 	was, err := before.members()
 	if err != nil {

@@ -14,8 +14,8 @@ func ReadList(data []byte) ([]Manifest, error) {
 	return list, err
 }
 
-// WalkList calls yield with each manifest whose path is wanted, and allocates nothing for the others.
-// The path given to want lasts only until it returns. It tallies them all, as the list of the given snapshot.
+// WalkList calls yield with each manifest whose path is wanted, and allocates nothing for the others. The path given to
+// want is valid only until want returns. The Tally counts every manifest, wanted or not.
 func WalkList(data []byte, snapshotID int64, want func(path []byte) bool, yield func(Manifest)) (Tally, error) {
 	tally := Tally{SnapshotID: snapshotID}
 	f, err := openContainer(data)
@@ -46,7 +46,7 @@ func WalkList(data []byte, snapshotID int64, want func(path []byte) bool, yield 
 	return tally, err
 }
 
-// manifest reads one row. Unless it is wanted whole, it leaves out what would take memory.
+// manifest reads one row of a manifest list. Unless whole is set, it skips the fields that would allocate memory.
 func (c *cursor) manifest(record *node, whole bool) (m Manifest, path []byte) {
 	m = *Unlisted(DataManifests)
 	for _, f := range record.fields {

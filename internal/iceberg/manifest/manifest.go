@@ -4,7 +4,11 @@
 // schema: here that schema is compiled once, and column metrics are carried without being unpacked.
 package manifest
 
-import "fmt"
+import (
+	"fmt"
+
+	"icetender/internal/model/units"
+)
 
 // Content is what a data or delete file holds.
 type Content int8
@@ -91,28 +95,29 @@ type Manifest struct {
 	SnapshotID            int64
 	// Files and Rows are indexed by Status.
 	Files, Rows [3]int64
-	// Partitions is nil when the summaries are absent, which readers tell from an empty list.
+	// Partitions is nil when the summaries are absent. Readers treat that differently from an empty list.
 	Partitions  []Summary
 	KeyMetadata string
 	FirstRowID  *int64
 }
 
-// Unlisted stands for a manifest of which no list tells anything.
+// Unlisted returns a Manifest with unknown counts, for reading a manifest that is in no manifest list.
 func Unlisted(kind Kind) *Manifest {
 	return &Manifest{Kind: kind, Files: [3]int64{Unknown, Unknown, Unknown}, Rows: [3]int64{Unknown, Unknown, Unknown}}
 }
 
-// checkWhole holds what was read of a manifest against its list. A file that was cut between two blocks is still
-// good Avro, and some writers get the length or the counts wrong, so either one may vouch for it.
+// checkWhole compares what was read of a manifest with its row in the manifest list, because a file that was cut
+// between two blocks is still valid Avro. Some writers get either the length or the counts wrong, so it is enough that
+// one of them matches.
 func (m *Manifest) checkWhole(length int, entries, live int64) error {
 	listed := m.Files[Added] + m.Files[Existing] + m.Files[Deleted]
 	switch counted := min(m.Files[Added], m.Files[Existing], m.Files[Deleted]) > Unknown; {
 	case counted && entries < listed && int64(length) != m.Length:
-		return fmt.Errorf("it is cut short: it has %d of %d entries", entries, listed)
+		return fmt.Errorf("it is cut short: it has %d of %s", entries, units.Count(listed, "entry"))
 	case !counted && int64(length) < m.Length:
 		return fmt.Errorf("it is cut short: it has %d of %d bytes", length, m.Length)
 	case live > 0 && m.Empty():
-		return fmt.Errorf("it has %d live files where its manifest list says none, so some engines read it and others do not", live)
+		return fmt.Errorf("it has %s, but its manifest list says that it has none, so some engines read it and others do not", units.Count(live, "live file"))
 	}
 	return nil
 }

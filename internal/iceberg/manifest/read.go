@@ -69,7 +69,7 @@ type reader struct {
 	places []int
 	values []value
 	packed []byte
-	// last is the partition of the entry before, whose memory neighbours share.
+	// last is the previous entry's partition. Consecutive entries of one partition share its memory.
 	last Partition
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"icetender/internal/model/units"
 )
 
 // Spec is a partition spec with its fields' types.
@@ -59,14 +61,14 @@ func (s *Spec) Unpartitioned() bool {
 // Writable says why manifests of this spec cannot be written, or returns nil.
 func (s *Spec) Writable() error {
 	if s.schema == nil {
-		return fmt.Errorf("no schema has all %d source columns of partition spec %d", len(s.Fields), s.ID)
+		return fmt.Errorf("partition spec %d has %s, and none of the table's schemas has every source column", s.ID, units.Count(len(s.Fields), "field"))
 	}
 	for _, f := range s.Fields {
 		if _, unknown := f.Transform.(iceberg.UnknownTransform); unknown {
 			return fmt.Errorf("partition spec %d has the unknown transform %s", s.ID, f.Transform)
 		}
 		if layoutOf(f.Type).avro == "" {
-			return fmt.Errorf("partition spec %d has a field of type %s", s.ID, f.Type)
+			return fmt.Errorf("partition spec %d has a field of the unsupported type %s", s.ID, f.Type)
 		}
 	}
 	return nil
@@ -76,7 +78,7 @@ func (s *Spec) Writable() error {
 func (s *Spec) Values(p Partition) ([]iceberg.Literal, error) {
 	values := p.values()
 	if len(values) != len(s.Fields) {
-		return nil, fmt.Errorf("a partition has %d values where spec %d has %d fields", len(values), s.ID, len(s.Fields))
+		return nil, fmt.Errorf("a partition has %s, but spec %d has %s", units.Count(len(values), "value"), s.ID, units.Count(len(s.Fields), "field"))
 	}
 	literals := make([]iceberg.Literal, len(values))
 	for i, v := range values {

@@ -11,7 +11,7 @@ func (a Amount) Plus(b Amount) Amount { return Amount{a.Files + b.Files, a.Rows 
 // Minus is what is left of a without b.
 func (a Amount) Minus(b Amount) Amount { return Amount{a.Files - b.Files, a.Rows - b.Rows} }
 
-// Tally sums up a snapshot's manifest list, so that it can be held against what else is known of the snapshot.
+// Tally sums up a snapshot's manifest list, so that it can be compared with what else is known of the snapshot.
 type Tally struct {
 	SnapshotID int64
 	Manifests  int

@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	"github.com/apache/iceberg-go"
+
+	"icetender/internal/model/units"
 )
 
 // Writer builds one manifest in memory.
@@ -129,7 +131,7 @@ func (w *Writer) partition(p Partition) error {
 	}
 	values := p.values()
 	if len(values) != len(w.layouts) {
-		return fmt.Errorf("its partition has %d values where spec %d has %d fields", len(values), w.spec.ID, len(w.layouts))
+		return fmt.Errorf("its partition has %s, but spec %d has %s", units.Count(len(values), "value"), w.spec.ID, units.Count(len(w.layouts), "field"))
 	}
 	w.last, w.encoded = p, w.encoded[:0]
 	for i, v := range values {

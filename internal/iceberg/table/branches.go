@@ -21,7 +21,7 @@ func (t *Table) Unpublished(now time.Time) (why outcome.Reason, until time.Time)
 	}
 	waits := func(s *table.Snapshot, what string) {
 		if end := time.UnixMilli(s.TimestampMs).Add(publishTime).UTC(); end.After(now) && end.After(until) && t.isAhead(s) {
-			why = outcome.Because(outcome.CodeUnpublishedWork, "%s was written in the last day, and a commit to main would keep it from being published; main is left as it is until then, or until %s",
+			why = outcome.Because(outcome.CodeUnpublishedWork, "%s was written in the last day, and a commit to main would keep it from being published; icetender leaves main alone until it is published, or until %s at the latest",
 				what, end.Format(time.RFC3339))
 			until = end
 		}
@@ -54,7 +54,8 @@ func (t *Table) isAhead(s *table.Snapshot) bool {
 	return false
 }
 
-// branchesAtHead requires main, and the branches that one commit would put ahead of it, to be where they are.
+// branchesAtHead requires that main has not moved, and nor has any branch with the same head. One commit to such a
+// branch would put it ahead of main, and our commit would then keep it from being published.
 func (t *Table) branchesAtHead() (requirements []table.Requirement) {
 	for name, ref := range t.Metadata.Refs() {
 		if ref.SnapshotRefType == table.BranchRef && ref.SnapshotID == t.head.SnapshotID {

@@ -33,7 +33,8 @@ type CommitOptions struct {
 	Now time.Time
 	// Summary is added to the summary of every new snapshot.
 	Summary map[string]string
-	// Fence is called before each try. If it returns an error, nothing more is sent to the catalog.
+	// Fence checks that the caller may still commit. It is called before each try, and after an error nothing more is
+	// sent to the catalog.
 	Fence func(ctx context.Context) error
 }
 
@@ -80,7 +81,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		case outcome.CodeOf(err) == outcome.CodeTableReplaced:
 			return current, err
 		case err != nil:
-			return current, fmt.Errorf("%w; whether the commit landed is not known, so its files are kept", failure)
+			return current, fmt.Errorf("%w; it is not known whether the commit succeeded, so its files are kept", failure)
 		case change.Landed(next):
 			return next, nil
 		case ctx.Err() != nil:
@@ -88,7 +89,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		case !raced && next == current:
 			return next, failure
 		case try == maxTries && raced:
-			return next, outcome.Fail(outcome.CodeConflict, "other writers committed to %s first %d times in a row", t.Name, try)
+			return next, outcome.Fail(outcome.CodeConflict, "icetender could not commit to %s, because other writers committed first %d times in a row", t.Name, try)
 		case try == maxTries:
 			return next, failure
 		}

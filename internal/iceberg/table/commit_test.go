@@ -139,7 +139,7 @@ func TestACatalogThatFallsSilentAfterTheCommitLosesNoFile(t *testing.T) {
 		})
 		return catalog.ErrConflict
 	})
-	if _, err := m.replace(); err == nil || !strings.Contains(err.Error(), "whether the commit landed is not known") {
+	if _, err := m.replace(); err == nil || !strings.Contains(err.Error(), "it is not known whether the commit succeeded") {
 		t.Errorf("got the error %v", err)
 	}
 	m.wantMerged()

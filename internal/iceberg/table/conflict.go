@@ -7,6 +7,7 @@ import (
 
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/units"
 )
 
 // find looks up the groups' inputs in the current version, and notes any group whose outputs are there already.
@@ -51,8 +52,8 @@ func byPath(list []Manifest) map[string]*Manifest {
 	return index
 }
 
-// conflicts compares the state that each group was planned on with the current one. It needs no history,
-// so it holds after a rollback, and when the snapshots in between have expired.
+// conflicts compares the state that each group was planned on with the current one. It reads no history, so it is also
+// right after a rollback, and when the snapshots in between have expired.
 func (r *replacement) conflicts(ctx context.Context, current *Table, found map[identity][]*Entry) (map[int]string, error) {
 	before, err := r.base.Deletes(ctx)
 	if err != nil {
@@ -77,7 +78,7 @@ func (r *replacement) conflicts(ctx context.Context, current *Table, found map[i
 			why, err = r.touched(ctx, g, now, arrived, "another writer deleted rows of %s")
 		}
 		if why == "" && err == nil && len(left) > 0 {
-			why, err = r.touched(ctx, g, before, left, "another writer took back deletes of %s")
+			why, err = r.touched(ctx, g, before, left, "another writer removed deletes that applied to %s")
 		}
 		if err != nil {
 			return nil, err
@@ -122,7 +123,7 @@ func (g Group) moved(found map[identity][]*Entry, now *Deletes) string {
 		case len(live) == 0:
 			return "another writer removed " + input.Path
 		case len(live) != listed[identityOf(input)]:
-			return fmt.Sprintf("the table lists %s %d times", input.Path, len(live))
+			return fmt.Sprintf("the table now lists %s %s", input.Path, units.Count(len(live), "time"))
 		case !slices.ContainsFunc(live, func(e *Entry) bool { return same(e.FirstRowID, input.FirstRowID) }):
 			return "another commit gave row ids to " + input.Path
 		}
@@ -137,8 +138,9 @@ func (g Group) moved(found map[identity][]*Entry, now *Deletes) string {
 
 func same(a, b *int64) bool { return a == b || a != nil && b != nil && *a == *b }
 
-// touched words the first of the group's data files to which one of the changed deletes applies, or returns "".
-// An equality delete that is later than the outputs will apply to them as it does to the inputs.
+// touched finds the first of the group's data files to which one of the changed deletes applies, and returns format
+// filled in with its path, or "". It ignores an equality delete that is later than the outputs, because that will apply
+// to them just as it does to the inputs.
 func (r *replacement) touched(ctx context.Context, g Group, index *Deletes, changed map[identity]bool, format string) (string, error) {
 	sequence := r.sequence(g)
 	for _, input := range g.Inputs {
@@ -158,10 +160,10 @@ func (r *replacement) touched(ctx context.Context, g Group, index *Deletes, chan
 	return "", nil
 }
 
-// stillHolds reports that the last staging is right for the current version too: others have only added later
-// files, and no deletes of our inputs. It reads just the new delete manifests, so that a retry is quick enough
-// to fit between a streaming writer's commits.
-func (r *replacement) stillHolds(ctx context.Context, current *Table) (bool, error) {
+// stillValid reports whether the last staging can be committed on the current version too. It can if other writers have
+// only added later files, and no deletes of our inputs. It reads just the new delete manifests, so that a retry is
+// quick enough to fit between a streaming writer's commits.
+func (r *replacement) stillValid(ctx context.Context, current *Table) (bool, error) {
 	s := r.last
 	before, err := s.on.Manifests(ctx)
 	if err != nil {

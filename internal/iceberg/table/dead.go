@@ -20,7 +20,7 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 	if err != nil || len(d.all) == 0 {
 		return nil, err
 	}
-	// oldest are the least sequence numbers of the data files that stay.
+	// oldest has the least sequence number of the data files that stay, for each partition.
 	oldest, oldestOfAll := map[scope]int64{}, int64(math.MaxInt64)
 	noteKept := func(e *Entry) {
 		if n, known := oldest[scopeOf(&e.File)]; !known || e.Sequence < n {
@@ -31,8 +31,9 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 	for _, e := range added {
 		noteKept(e)
 	}
-	// A position delete is matched if metadata lets it apply to a file that stays, and likely if that file is
-	// no younger than it. It is shaken if it may have applied to one that goes.
+	// Metadata alone cannot always show whether a position delete is still needed. It is in mayApplyToKept if metadata
+	// allows it to apply to a data file that stays, and also in probablyApplies if that file was not committed after
+	// it. It is in appliedToRemoved if it may have applied to a file that goes. The doubtful ones are then read.
 	mayApplyToKept, probablyApplies, appliedToRemoved := map[*Entry]bool{}, map[*Entry]bool{}, map[*Entry]bool{}
 	err = t.Scan(ctx, DataManifests, func(e *Entry) error {
 		goes := gone != nil && gone(e)
@@ -70,7 +71,7 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, added [
 	}), nil
 }
 
-// confirm reads the doubtful position deletes, and leaves matched only those that name a file that stays.
+// confirm reads the doubtful position deletes, and leaves in mayApplyToKept only those that name a file that stays.
 func (t *Table) confirm(ctx context.Context, d *Deletes, doubtful []*Entry, gone func(*Entry) bool, mayApplyToKept map[*Entry]bool, reader *pathReader) error {
 	if len(doubtful) == 0 {
 		return nil

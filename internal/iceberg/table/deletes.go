@@ -23,7 +23,7 @@ type Deletes struct {
 	positions map[scope][]*Entry
 	equality  map[scope][]*Entry
 	global    []*Entry
-	// paths bound the paths in each of positions, where its writer recorded them.
+	// paths has the bounds of the data file paths in each file of positions, where its writer recorded them.
 	paths map[*Entry]pathRange
 }
 
@@ -87,7 +87,7 @@ func (d *Deletes) addPositions(e *Entry) error {
 	}
 	key := storage.Bare(target)
 	if e.IsVector() && slices.ContainsFunc(d.targeted[key], isVectorOf(target)) {
-		return outcome.Refuse(outcome.CodeTwoDeletionVectors, "%s has two deletion vectors, which Iceberg does not allow", target)
+		return outcome.Refuse(outcome.CodeTwoDeletionVectors, "%s has two deletion vectors, which Iceberg does not allow; repair the table with the engine that wrote them", target)
 	}
 	d.targeted[key] = append(d.targeted[key], e)
 	return nil
@@ -100,8 +100,8 @@ func isVectorOf(path string) func(*Entry) bool {
 // All are the delete files and vectors, oldest first.
 func (d *Deletes) All() []*Entry { return d.all }
 
-// For are the deletes that may apply to a data file, as far as metadata tells. Position deletes that spell its
-// path with another scheme or host are among them, since engines disagree on those.
+// For returns the deletes that may apply to a data file, as far as metadata tells. It includes position deletes that
+// spell the file's path with another scheme or host, because engines disagree on whether those apply.
 func (d *Deletes) For(data *Entry) []*Entry {
 	if len(d.all) == 0 {
 		return nil
@@ -126,7 +126,8 @@ func (d *Deletes) positionsFor(data *Entry) []*Entry {
 	return found
 }
 
-// shared reports whether e is a position delete file whose data files only its rows tell.
+// shared reports whether e is a position delete file that may name several data files, so that only its rows tell
+// which.
 func (d *Deletes) shared(e *Entry) bool {
 	_, is := d.paths[e]
 	return is

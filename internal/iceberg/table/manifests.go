@@ -6,6 +6,7 @@ import (
 
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -50,15 +51,15 @@ func (t *Table) sameFiles(ctx context.Context, old, fresh []Manifest) error {
 		return err
 	}
 	if before != after {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the new manifests list %d files and the old ones %d, or not the same ones, so they were not committed",
-			after.DataFiles+after.DeleteFiles, before.DataFiles+before.DeleteFiles)
+		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the new manifests (%s) do not list the same files as the old ones (%s), so they were not committed",
+			units.Count(after.DataFiles+after.DeleteFiles, "file"), units.Count(before.DataFiles+before.DeleteFiles, "file"))
 	}
 	return nil
 }
 
 func (t *Table) stillLists(ctx context.Context, base *Table, old []Manifest) error {
 	if was, is := base.Metadata.Version(), t.Metadata.Version(); was != is {
-		return outcome.Fail(outcome.CodeConflict, "another writer took the table from format %d to %d", was, is)
+		return outcome.Fail(outcome.CodeConflict, "another writer changed the table's format version from %d to %d", was, is)
 	}
 	list, err := t.Manifests(ctx)
 	if err != nil {

@@ -51,7 +51,8 @@ func (t *Table) byPartition(ctx context.Context, list []Manifest, yield func(*En
 	if held != nil {
 		return drain(order, held, yield)
 	}
-	// A pass streams its first partition, which may be of any size, and holds as many after it as fit.
+	// The entries do not fit in memory, so the manifests are read several times. Each reading streams one partition,
+	// which may be of any size, and buffers as many of the following ones as fit.
 	for len(order) > 0 {
 		held = map[manifest.Partition][]*Entry{}
 		n := 1

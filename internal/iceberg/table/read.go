@@ -49,8 +49,8 @@ func (t *Table) ManifestsOf(ctx context.Context, s *table.Snapshot) (list []Mani
 	return list, err
 }
 
-// WalkManifests yields the manifests of a snapshot whose paths are wanted, and allocates nothing for the rest.
-// The path given to want lasts only until it returns. Only CheckList tells whether they were all.
+// WalkManifests yields the manifests of a snapshot whose paths are wanted, and allocates nothing for the rest. The path
+// given to want is valid only until want returns. It does not notice a list that is cut short: call CheckList for that.
 func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(path []byte) bool, yield func(Manifest)) error {
 	if s == nil {
 		return nil
@@ -188,8 +188,8 @@ func where(list []Manifest, keep func(*Manifest) bool) []Manifest {
 	return slices.DeleteFunc(slices.Clone(list), func(m Manifest) bool { return !keep(&m) })
 }
 
-// cacheBytes bounds the manifests that a run keeps. Sampling, planning, committing and validating all read the
-// same ones from first to last, so keeping those that came first beats evicting.
+// cacheBytes bounds the manifests that a run keeps in memory. Measuring, planning, committing and validating all read
+// the same ones from first to last, so keeping the earliest gives more hits than evicting them would.
 const cacheBytes = 32 << 20
 
 type cache struct {
@@ -228,7 +228,7 @@ func (m missing) Unwrap() []error { return []error{m.error, fs.ErrNotExist} }
 
 func reading(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return missing{outcome.Fail(outcome.CodeMissingFile, "the table needs %s, which does not exist: restore it, or roll the table back", path)}
+		return missing{outcome.Fail(outcome.CodeMissingFile, "the table needs %s, which does not exist: restore it, or roll the table back with Spark or another Iceberg client (see docs/troubleshooting.md)", path)}
 	}
 	return fmt.Errorf("reading %s: %w", path, err)
 }
@@ -243,10 +243,10 @@ func (t *Table) decoding(path string, err error) error {
 	return outcome.Fail(outcome.CodeManifestUnreadable, "cannot read %s: %v", path, err)
 }
 
-// checkPlain refuses an encrypted table, whose snapshots would lose their key ids in our metadata files.
+// checkPlain refuses an encrypted table, because icetender has no keys with which to read or write its files.
 func (t *Table) checkPlain() error {
 	if t.Properties()["encryption.key-id"] != "" || len(slices.Collect(t.Metadata.EncryptionKeys())) > 0 {
-		return outcome.Refuse(outcome.CodeEncryptedTable, "%s is encrypted, and icetender has no keys", t.Name)
+		return outcome.Refuse(outcome.CodeEncryptedTable, "%s is encrypted, and icetender has no keys; exclude the table from its policies", t.Name)
 	}
 	return nil
 }

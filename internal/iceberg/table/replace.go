@@ -16,7 +16,7 @@ type Group struct {
 	Outputs []manifest.File
 }
 
-// Replaced is what became of some groups. It holds even when there is an error.
+// Replaced says what became of the groups. It is valid even when Replace returns an error.
 type Replaced struct {
 	// Table is the newest version seen.
 	Table *Table
@@ -40,17 +40,18 @@ func (t *Table) Replace(ctx context.Context, options CommitOptions, groups []Gro
 	}
 	err := r.commit(ctx, func(current *Table) (*revision, error) { return r.revise(ctx, current) })
 
-	result, outcome := Replaced{Table: r.latest}, r.last
+	result, staged := Replaced{Table: r.latest}, r.last
 	if r.landed != nil {
-		outcome = r.stagings[r.landed.revision]
+		staged = r.stagings[r.landed.revision]
 		result.SnapshotID, result.DeleteFilesRemoved = r.id, int(r.landed.summary["removed-delete-files"])
 	} else if err == nil && len(r.adopted) > 0 {
 		result.SnapshotID = slices.Max(slices.Collect(maps.Values(r.adopted)))
 	}
-	if outcome != nil {
-		result.Conflicts = outcome.conflicts
+	if staged != nil {
+		result.Conflicts = staged.conflicts
 	}
-	// Until the table has been looked at, it is not known that an earlier call did not commit the outputs.
+	// An earlier call may have committed these outputs, so none may be discarded until the table has been searched for
+	// them.
 	var outputs []string
 	for i, g := range groups {
 		if _, adopted := r.adopted[i]; !adopted && r.looked {
@@ -107,9 +108,9 @@ type staging struct {
 
 func (r *replacement) revise(ctx context.Context, current *Table) (*revision, error) {
 	if r.last != nil {
-		if holds, err := r.stillHolds(ctx, current); err != nil {
+		if valid, err := r.stillValid(ctx, current); err != nil {
 			return nil, err
-		} else if holds {
+		} else if valid {
 			r.last.on = current
 			return r.last.revision, nil
 		}
@@ -186,7 +187,8 @@ func (r *replacement) sequence(g Group) (n int64) {
 	return n
 }
 
-// write fills in the revision. Other writers find their own conflicts by its deleted entries.
+// write writes the revision's manifests. They list the removed files as deleted entries, which other writers need in
+// order to detect a conflict with this commit.
 func (r *replacement) write(ctx context.Context, t *Table, rev *revision, added []*Entry, goes func(*Entry) bool) error {
 	list, err := t.Manifests(ctx)
 	if err != nil {

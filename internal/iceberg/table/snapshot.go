@@ -21,7 +21,7 @@ type revision struct {
 	// dropped are paths of the parent's manifests.
 	dropped map[string]bool
 	summary counters
-	// files are those that the snapshot names and its parent does not, but for its list.
+	// files are the files that the snapshot refers to and its parent does not, apart from its manifest list.
 	files []string
 }
 
@@ -48,7 +48,8 @@ func newCommitter(t *Table, options CommitOptions) *committer {
 	return &committer{id: NewSnapshotID(), options: options, latest: t}
 }
 
-// commit tries what revise makes of each version of the table. A nil revision is nothing to commit.
+// commit calls revise with each version of the table that it sees, and tries to commit the result. A nil revision means
+// that there is nothing to commit.
 func (c *committer) commit(ctx context.Context, revise func(current *Table) (*revision, error)) (err error) {
 	options := c.options
 	options.Fence = func(ctx context.Context) error {
@@ -66,7 +67,7 @@ func (c *committer) commit(ctx context.Context, revise func(current *Table) (*re
 	if s := c.latest.Metadata.SnapshotByID(c.id); s != nil {
 		i := slices.IndexFunc(c.proposals, func(p *proposal) bool { return p.list == s.ManifestList })
 		if i < 0 {
-			return fmt.Errorf("the catalog has given snapshot %d the manifest list %s, which was not sent", c.id, s.ManifestList)
+			return fmt.Errorf("the catalog says that snapshot %d has the manifest list %s, which is not one that icetender sent", c.id, s.ManifestList)
 		}
 		c.landed = c.proposals[i]
 	}
@@ -110,7 +111,8 @@ func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change,
 	}, nil
 }
 
-// carried is the revision's manifests, and those of the parent's that stay and list a live file.
+// carried returns the new manifest list: the revision's manifests, and those of the parent that stay and list a live
+// file.
 func (t *Table) carried(ctx context.Context, r *revision) ([]Manifest, error) {
 	parent, err := t.Manifests(ctx)
 	if err != nil {
@@ -147,8 +149,9 @@ func (c *committer) unnamed(files []string) []string {
 	return slices.DeleteFunc(files, func(path string) bool { return named[path] })
 }
 
-// beaten reports proof that p has not landed and cannot: another snapshot has its place on main. That ours is
-// absent proves nothing, as a request may still be on its way, and a snapshot that landed may have expired.
+// beaten reports whether p is proven not to have landed, and never to land, because another snapshot has taken its
+// place on main. The mere absence of our snapshot proves nothing: the request may still be on its way, or the snapshot
+// may have landed and expired.
 func (c *committer) beaten(p *proposal) bool {
 	if c.landed != nil {
 		return p != c.landed

@@ -8,8 +8,9 @@ import (
 	"icetender/internal/iceberg/document"
 )
 
-// InheritedStatistics are the statistics that a snapshot lacks, and that an ancestor with the same rows has.
-// Engines look for statistics on the snapshot that they read, and expiry removes them with their own.
+// InheritedStatistics finds the statistics that a snapshot lacks, and that an ancestor with the same rows has. They
+// must be carried over because engines look for statistics only on the snapshot that they read, and expiry removes
+// statistics along with their snapshot.
 func (t *Table) InheritedStatistics(s *table.Snapshot) (carries []document.Carry) {
 	has := map[document.StatisticsKind]map[int64]bool{document.TableStatistics: {}, document.PartitionStatistics: {}}
 	for file := range t.Metadata.Statistics() {
@@ -29,7 +30,8 @@ func (t *Table) InheritedStatistics(s *table.Snapshot) (carries []document.Carry
 		}
 	}
 	inherit(document.TableStatistics, keepsRows)
-	// Partition statistics count files, and Iceberg updates them by differences, so stale ones would never mend.
+	// Partition statistics count files, and Iceberg updates them incrementally, so a stale count would never be
+	// corrected.
 	inherit(document.PartitionStatistics, keepsFiles)
 	return carries
 }

@@ -38,7 +38,8 @@ func (c counters) count(status manifest.Status, f *manifest.File) {
 	c[verb+"files-size"] += size
 }
 
-// properties adds the totals. Those that the manifest list does not tell are carried on from the parent, if it has them.
+// properties returns the summary with the table's totals added. Totals that the manifest list does not give are worked
+// out from the parent's, if it has them.
 func (c counters) properties(parent *table.Snapshot, list []Manifest, created int) map[string]string {
 	all := counters{
 		"total-data-files": 0, "total-records": 0, "total-delete-files": 0,

@@ -35,8 +35,8 @@ type Source interface {
 type Catalog struct {
 	source Source
 	cache  cache
-	// These are keyed by path: the manifest.Tally of each list that was read, the lists that were found whole, and
-	// the counts of manifests whose lists had none.
+	// These caches are keyed by path. tallies has the manifest.Tally of each list that was read, whole has the lists
+	// that were found to be complete, and counts has the counts of manifests whose lists gave none.
 	tallies, whole, counts sync.Map
 }
 
@@ -175,7 +175,7 @@ func (t *Table) Spec(id int) (*manifest.Spec, error) {
 	if spec := t.specs()[id]; spec != nil {
 		return spec, nil
 	}
-	return nil, fmt.Errorf("a manifest has partition spec %d, which the table's metadata lacks", id)
+	return nil, fmt.Errorf("a manifest uses partition spec %d, which is not in the table's metadata", id)
 }
 
 func (t *Table) typeSpecs() map[int]*manifest.Spec {

@@ -23,7 +23,7 @@ const DefaultManifestBytes = 8 << 20
 // NewSnapshotID draws an id for a snapshot.
 func NewSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64-1) }
 
-// Writer writes entries into manifests of a target size, apart for each kind and partition spec.
+// Writer writes entries into manifests of a target size, with separate manifests for each kind and partition spec.
 type Writer struct {
 	// Target is the size at which a manifest is closed. It starts as the table's.
 	Target int64
@@ -36,7 +36,8 @@ type Writer struct {
 	paths []string
 }
 
-// manifestKey is the entries that may share a manifest. Deleted ones are kept apart, so that the next commit sheds them.
+// manifestKey is the same for entries that may share a manifest. Deleted entries get manifests of their own, so that
+// the next commit can drop those whole.
 type manifestKey struct {
 	kind    manifest.Kind
 	spec    int
@@ -65,12 +66,12 @@ func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) erro
 		}
 		block := int(min(max(w.Target/8, 1<<10), 256<<10))
 		if out, err = manifest.NewWriter(w.table.Metadata.Version(), spec, key.kind, w.snapshotID, block); err != nil {
-			return outcome.Refuse(outcome.CodeUnwritableSpec, "%v", err)
+			return outcome.Refuse(outcome.CodeUnwritableSpec, "icetender cannot write a manifest: %v", err)
 		}
 		w.open[key] = out
 	}
 	if err := out.Add(status, e); err != nil {
-		return outcome.Refuse(outcome.CodeUnwritableSpec, "%v", err)
+		return outcome.Refuse(outcome.CodeUnwritableSpec, "icetender cannot write a manifest: %v", err)
 	}
 	// A wide table's header may be larger than the target.
 	if out.Size() < w.Target || out.Size()-out.HeaderSize() < w.Target-w.Target/2 {

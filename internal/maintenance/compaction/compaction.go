@@ -20,7 +20,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Type is compaction, as the chain registers it.
+// Type implements maintenance.Type for compaction.
 type Type struct{}
 
 // New returns the type.
@@ -38,11 +38,13 @@ type plan struct {
 	groups   []group
 	// order is nil for bin-packing.
 	order *order
-	// limit, unless 0, is the most to rewrite. deferred bytes did not fit.
+	// limit, unless 0, is the most bytes to rewrite, and deferred is how many bytes did not fit in it.
 	limit, deferred int64
-	// sliced is set when the limit is the job's and not the policy's, so that the rest is due at once.
+	// sliced is set when the limit is the worker's and not the policy's. The step then ends as partial, so that another
+	// run takes the rest at once.
 	sliced bool
-	// removed is how many deleted rows each of Work's snapshots left out, and fewer how many data files it saved.
+	// removed and fewer are what Validate expects of each snapshot that Work commits: the number of deleted rows that
+	// it left out, and how many fewer data files it has than its parent.
 	removed, fewer map[int64]int64
 }
 
@@ -90,7 +92,7 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	c := choose(p.partitions, p.settings, in.Now, p.limit)
 	r := recommendation{Revisit: c.revisit}
 	if len(c.groups) == 0 && c.deferred > 0 && p.sliced {
-		// No group is small enough for a slice, so slicing would never make progress.
+		// No group fits in the worker's limit, so obeying that limit would never make progress.
 		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes)
 		p.limit, p.sliced = p.settings.maxBytes, false
 	}
@@ -106,7 +108,8 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	}
 	if len(dead) > 0 {
 		r.Action, r.Files = p, int64(len(dead))
-		r.Reason = outcome.Because(outcome.CodeDeadDeletes, "%d of %d delete files apply to no data file", len(dead), len(p.deletes.All()))
+		r.Reason = outcome.Because(outcome.CodeDeadDeletes, "%d of %s no longer %s to any data file",
+			len(dead), units.Count(len(p.deletes.All()), "delete file"), units.Plural(len(dead), "applies", "apply"))
 		return r, nil
 	}
 	r.Reason, r.ValidUntil = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
@@ -131,12 +134,14 @@ func (p *plan) check(executor engine.Executor) error { return executor.Check(p.t
 func (p *plan) checkSpecs() error {
 	for _, g := range p.groups {
 		if err := g.partition.spec.Writable(); err != nil {
-			return outcome.Refuse(outcome.CodeUnwritableSpec, "%v", err)
+			return outcome.Refuse(outcome.CodeUnwritableSpec, "icetender cannot write manifests for the new files: %v", err)
 		}
 	}
 	return nil
 }
 
+// reason says "picked" because the plan may leave out files that meet the same conditions, such as the small files
+// of a partition that has too few of them.
 func (p *plan) reason(c choice) outcome.Reason {
 	s := p.settings
 	var small, heavy, oversized int
@@ -154,14 +159,16 @@ func (p *plan) reason(c choice) outcome.Reason {
 	}
 	var code string
 	var parts []string
-	add := func(n int, as, what string) {
+	add := func(n int, as, verb, condition string) {
 		if n > 0 {
-			code, parts = cmp.Or(code, as), append(parts, fmt.Sprintf("%d of %d files %s", n, p.dataFiles, what))
+			code = cmp.Or(code, as)
+			parts = append(parts, fmt.Sprintf("picked %d of %s to %s (%s%s)",
+				n, units.Count(p.dataFiles, "data file"), verb, units.Plural(n, "", "each "), condition))
 		}
 	}
-	add(small, outcome.CodeSmallFiles, "are under "+units.FormatSize(s.sizes.Min))
-	add(heavy, outcome.CodeDeletedRows, "have enough deletes to be rewritten")
-	add(oversized, outcome.CodeOversizedFiles, "are over "+units.FormatSize(s.sizes.Max))
+	add(small, outcome.CodeSmallFiles, "merge", "under "+units.FormatSize(s.sizes.Min))
+	add(heavy, outcome.CodeDeletedRows, "rewrite", "with too many deletes")
+	add(oversized, outcome.CodeOversizedFiles, "split", "over "+units.FormatSize(s.sizes.Max))
 	if c.hot > 0 {
 		parts = append(parts, p.hotText(c))
 	}
@@ -172,17 +179,35 @@ func (p *plan) reason(c choice) outcome.Reason {
 }
 
 func (p *plan) hotText(c choice) string {
-	return fmt.Sprintf("%d partitions were written to in the last %s, and the first is ready at %s",
-		c.hot, units.FormatDuration(p.settings.quiet), c.revisit.UTC().Format(time.RFC3339))
+	return fmt.Sprintf("%s must wait, because %s written to in the last %s; %s ready at %s",
+		units.Count(c.hot, "partition"), units.Plural(c.hot, "it was", "they were"), units.FormatDuration(p.settings.quiet),
+		units.Plural(c.hot, "it is", "the first is"), c.revisit.UTC().Format(time.RFC3339))
 }
 
 func (p *plan) deferredText() string {
-	return fmt.Sprintf("%s more is past this run's limit of %s", units.FormatSize(p.deferred), units.FormatSize(p.limit))
+	return fmt.Sprintf("another %s is left for a later run, because this run may rewrite only %s", units.FormatSize(p.deferred), units.FormatSize(p.limit))
 }
 
+// whyNot explains a plan that has no groups.
 func (p *plan) whyNot(c choice) outcome.Reason {
+	switch {
+	case c.hot > 0:
+		return outcome.Because(outcome.CodeHotPartitions, "%s", p.hotText(c))
+	case c.deferred > 0:
+		return outcome.Because(outcome.CodeOverLimit, "%s is worth rewriting, but no useful part of it fits in %s, which is %s; raise that option",
+			units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
+	case p.matching == 0 && p.dataFiles > 0:
+		return outcome.Because(outcome.CodeNoMatch, "the where filter matches 0 of %s", units.Count(p.dataFiles, "data file"))
+	}
+	return outcome.Because(outcome.CodeCompact, "nothing to merge: %s", p.whyNoMerge())
+}
+
+func (p *plan) whyNoMerge() string {
+	if p.dataFiles < 2 {
+		return "the table has " + units.Count(p.dataFiles, "data file")
+	}
 	s := p.settings
-	var small, most int
+	most, candidates := 0, false
 	for _, partition := range p.partitions {
 		n := 0
 		for _, f := range partition.files {
@@ -190,21 +215,28 @@ func (p *plan) whyNot(c choice) outcome.Reason {
 				n++
 			}
 		}
-		small, most = small+n, max(most, n)
+		most, candidates = max(most, n), candidates || len(s.pick(partition.files)) > 0
 	}
-	switch {
-	case c.hot > 0:
-		return outcome.Because(outcome.CodeHotPartitions, "%s", p.hotText(c))
-	case c.deferred > 0:
-		return outcome.Because(outcome.CodeOverLimit, "no part of the %s worth rewriting fits %s, %s", units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
-	case p.matching == 0 && p.dataFiles > 0:
-		return outcome.Because(outcome.CodeNoMatch, "0 of %d files can match where", p.dataFiles)
-	case most < max(2, s.minInputs):
-		return outcome.Because(outcome.CodeCompact, "%d of %d files are under %s; no partition has more than %d of the %d that a merge needs",
-			small, p.dataFiles, units.FormatSize(s.sizes.Min), most, max(2, s.minInputs))
-	case s.tiered:
-		return outcome.Because(outcome.CodeCompact, "%d of %d files are under %s, but no %d in a partition are of similar size; a cron or manual run merges them",
-			small, p.dataFiles, units.FormatSize(s.sizes.Min), s.minInputs)
+	switch enough := max(2, s.minInputs); {
+	case p.small == 0:
+		return p.smallText()
+	case most < enough:
+		return fmt.Sprintf("%s, but a merge starts at %d in one partition, and none has more than %d", p.smallText(), enough, most)
+	case s.tiered && !candidates:
+		return fmt.Sprintf("%s, but no partition has %d of similar size; only a cron or manual run merges files of very different sizes", p.smallText(), enough)
 	}
-	return outcome.Because(outcome.CodeCompact, "%d of %d files are under %s, but merging them would not make fewer", small, p.dataFiles, units.FormatSize(s.sizes.Min))
+	return p.smallText() + ", but merging them would not leave fewer files"
+}
+
+// smallText counts the small files that could be merged, and says which others it leaves out.
+func (p *plan) smallText() string {
+	verb := units.Plural(p.small, "is", "are")
+	if p.settings.where != nil {
+		verb = units.Plural(p.small, "matches", "match") + " the where filter and " + verb
+	}
+	text := fmt.Sprintf("%d of %s %s under %s", p.small, units.Count(p.dataFiles, "data file"), verb, units.FormatSize(p.settings.sizes.Min))
+	if p.smallSorted > 0 {
+		text += fmt.Sprintf(" (not counting %s, which bin-packing leaves alone)", units.Count(p.smallSorted, "sorted file"))
+	}
+	return text
 }

@@ -117,7 +117,7 @@ func TestSmallFilesAreMergedInEveryFormat(t *testing.T) {
 			}
 			fragment(tb, "few", 20, 21)
 			properties := tb.Load().Properties()
-			if r := must(tb.Plan(New(), nil)); r.Reason.Text != "10 of 12 files are under 384 MiB" || r.Files != 10 {
+			if r := must(tb.Plan(New(), nil)); r.Reason.Text != "picked 10 of 12 data files to merge (each under 384 MiB)" || r.Files != 10 {
 				t.Errorf("the plan has %d files, because %s", r.Files, r.Reason.Text)
 			}
 			result := compact(t, tb, nil)

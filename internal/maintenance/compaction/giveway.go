@@ -14,8 +14,8 @@ import (
 // A MERGE, UPDATE or DELETE fails if a compaction commits while it runs and replaces a file that it has read. Nothing
 // shows that one is running, but they come in series, so a recent one is the sign that another may be.
 
-// mergesUnderWay says why a triggered compaction should wait, and until when. The time is zero if it need not.
-// It waits until the table has had no such commit for the quiet period, and never longer than the most wait.
+// mergesUnderWay says why a triggered compaction should wait, and until when. The time is zero if it need not. It waits
+// until the table has had no such commit for merge-quiet-period, but no longer than merge-max-wait.
 func mergesUnderWay(t *table.Table, s settings, now time.Time) (why outcome.Reason, until time.Time) {
 	var latest time.Time
 	first, bounded := now, false
@@ -31,7 +31,7 @@ func mergesUnderWay(t *table.Table, s settings, now time.Time) (why outcome.Reas
 			}
 		}
 	}
-	// Where the series reaches into expired history, it may have gone on for any time.
+	// A series that goes back into expired snapshots may already have lasted longer than merge-max-wait.
 	if latest.IsZero() || !bounded {
 		return why, until
 	}
@@ -41,7 +41,7 @@ func mergesUnderWay(t *table.Table, s settings, now time.Time) (why outcome.Reas
 	if !until.After(now) || s.mergeQuiet == 0 {
 		return why, time.Time{}
 	}
-	return outcome.Because(outcome.CodeMergesUnderWay, "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits for a pause of %s, and goes on regardless at %s",
+	return outcome.Because(outcome.CodeMergesUnderWay, "a batch job changed rows at %s, and a compaction could make its next MERGE, UPDATE or DELETE fail; compaction waits until no such job has committed for %s, or until %s at the latest",
 		latest.Format(time.RFC3339), units.FormatDuration(s.mergeQuiet), first.Add(s.mergeWait).Format(time.RFC3339)), until
 }
 
@@ -49,8 +49,9 @@ func compacted(s *icetable.Snapshot) bool {
 	return s.Summary != nil && s.Summary.Operation == icetable.OpReplace && s.Summary.Properties.GetInt("deleted-data-files", 0) > 0
 }
 
-// changesRowsInBatch leaves out the writers that no compaction can fail: streaming sinks, those that delete by
-// equality, and those that replace whole partitions.
+// changesRowsInBatch reports whether a snapshot looks like a batch MERGE, UPDATE or DELETE. It leaves out the writers
+// that a compaction cannot make fail: streaming sinks, those that delete by equality, and those that replace whole
+// partitions.
 func changesRowsInBatch(s *icetable.Snapshot) bool {
 	if s.Summary == nil || s.Summary.Operation != icetable.OpOverwrite && s.Summary.Operation != icetable.OpDelete {
 		return false

@@ -23,8 +23,9 @@ import (
 // smallDeletes is 75% of Iceberg's default target for a delete file.
 const smallDeletes = 48 << 20
 
-// withDeleteMerges adds to a plan, if the executor can do it, the merging of position deletes that have piled up on files which are
-// not worth rewriting. Format 3 has no need of it: a data file has one deletion vector at most.
+// withDeleteMerges extends a recommendation to merge the position deletes that have piled up on data files which are
+// not worth rewriting, if the executor can do that. Only format 2 needs it, because in format 3 a data file has at most
+// one deletion vector.
 func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, error) {
 	if !in.Executor.Can(engine.MergeDeletes) || p.table.Metadata.Version() != 2 {
 		return r, nil
@@ -51,7 +52,7 @@ func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, erro
 	if files == 0 {
 		return r, nil
 	}
-	why := outcome.Because(outcome.CodeSmallDeletes, "%d of %d delete files are small position deletes that can be merged", files, len(p.deletes.All()))
+	why := outcome.Because(outcome.CodeSmallDeletes, "picked %d of %s to merge (small position deletes)", files, units.Count(len(p.deletes.All()), "delete file"))
 	if r.Action != nil {
 		why = outcome.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
 	}
@@ -59,7 +60,8 @@ func withDeleteMerges(in input, p *plan, r recommendation) (recommendation, erro
 	return r, nil
 }
 
-// pile is the small position delete files of those data files in a partition that have min-input-files of them.
+// pile returns the position delete files to merge in a partition. They are the small ones of each data file that has at
+// least min-input-files of them, and is not in except.
 func (v *survey) pile(p *partition, s settings, except map[*table.Entry]bool) (pile []*table.Entry) {
 	enough, seen := max(2, s.minInputs), map[*table.Entry]bool{}
 	for _, f := range p.files {
@@ -79,12 +81,12 @@ func (v *survey) pile(p *partition, s settings, except map[*table.Entry]bool) (p
 	return pile
 }
 
-// merging is a plan that merges position deletes, after another plan if there is one.
+// merging is the Action that merges position deletes. It first carries out the rewrite of data files, if there is one.
 type merging struct {
 	plan  *plan
 	first maintenance.Action[*table.Table]
 	piles map[partitionKey]bool
-	// firstResult is first's own, and snapshots are the merges'.
+	// firstResult is what the rewrite of data files did. The other fields count only the merges of delete files.
 	firstResult maintenance.Result
 	snapshots   []int64
 	in, out     int64
@@ -119,14 +121,14 @@ func (m *merging) Work(ctx context.Context, job maintenance.Job) (result mainten
 	return result, err
 }
 
-// merge plans afresh, since the first plan has dropped delete files. It commits as many partitions at a time
-// as the executor takes at once.
+// merge reads the table again, because the rewrite of data files has dropped some delete files. Each commit has as many
+// partitions as the executor works on at once.
 func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome.Reason, err error) {
 	t, err := m.plan.table.Reload(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// Spark drops the deletes of any data file that the draft lacks, so `where` must not narrow it.
+	// Spark drops the deletes of any data file that it is not shown, so `where` must not hide any from it.
 	s := m.plan.settings
 	s.where = nil
 	v, err := newSurvey(ctx, t, s, m.piles)
@@ -150,7 +152,7 @@ func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome
 	var failure error
 	for batch := range slices.Chunk(rewrite.Groups, job.Executor.Capabilities().Parallel) {
 		if job.Yield() {
-			return new(outcome.Because(outcome.CodeDeadline, "the deadline came with position deletes still to merge")), failure
+			return new(outcome.Because(outcome.CodeDeadline, "the run reached its time limit with position deletes still to merge; a later run continues")), failure
 		}
 		groups := make([]table.Group, len(batch))
 		var tasks errgroup.Group
@@ -171,7 +173,7 @@ func (m *merging) merge(ctx context.Context, job maintenance.Job) (left *outcome
 		}
 	}
 	if m.in == 0 && m.first == nil && left == nil {
-		left = new(outcome.Because(outcome.CodeConflict, "other commits changed the delete files first, and left nothing to merge"))
+		left = new(outcome.Because(outcome.CodeConflict, "other writers changed the delete files first, and left nothing to merge"))
 	}
 	return left, failure
 }
@@ -187,7 +189,7 @@ func (m *merging) commit(ctx context.Context, job maintenance.Job, t *table.Tabl
 	}
 	for i, g := range groups {
 		if why, lost := replaced.Conflicts[i]; lost {
-			conflict = new(outcome.Because(outcome.CodeConflict, "a merge of position deletes lost to another commit, because %s", why))
+			conflict = new(outcome.Because(outcome.CodeConflict, "a merge of position deletes was not committed, because %s", why))
 		} else if replaced.SnapshotID != 0 {
 			m.in, m.out = m.in+int64(len(g.Inputs)), m.out+int64(len(g.Outputs))
 		}
@@ -195,7 +197,7 @@ func (m *merging) commit(ctx context.Context, job maintenance.Job, t *table.Tabl
 	return conflict, err
 }
 
-// Validate implements maintenance.Action. A merge's snapshot holds its parent's records.
+// Validate implements maintenance.Action. Merging delete files must not change the number of records.
 func (m *merging) Validate(ctx context.Context, after *table.Table, _ maintenance.Result) error {
 	if m.first != nil {
 		if err := m.first.Validate(ctx, after, m.firstResult); err != nil {
@@ -210,8 +212,8 @@ func (m *merging) Validate(ctx context.Context, after *table.Table, _ maintenanc
 			return err
 		}
 		if ours.Records != parent.Records {
-			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d merged only delete files, yet changed the table's records by %d: roll back to its parent",
-				id, ours.Records-parent.Records)
+			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d merged only delete files, but has %s than its parent; %s",
+				id, fewerOrMore(parent.Records-ours.Records, "record"), maintenance.RollBackAdvice)
 		}
 	}
 	return nil

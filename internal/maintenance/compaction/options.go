@@ -58,25 +58,25 @@ func (Type) Spec() policy.Spec {
 		Conflict:      conflict, FileSizes: fileSizes,
 		Options: []policy.Option{
 			{Key: keyStrategy, Kind: policy.Text, Default: strategyBinpack, Values: []string{strategyBinpack, strategySort, strategyZOrder},
-				Doc: "binpack merges files as they are; sort and zorder also order their rows, on Spark."},
+				Doc: "binpack merges files without reordering their rows. sort and zorder also order the rows, and need Spark."},
 			{Key: keySortOrder, Kind: policy.Text, Check: checkSortOrder,
-				Doc: "The columns to order by, as in \"day DESC NULLS LAST, id\". The default is the table's order."},
+				Doc: "The columns to order by, as in \"day DESC NULLS LAST, id\". The default is the table's sort order."},
 			{Key: keyWhere, Kind: policy.Text, Check: func(text string) error { _, err := filter.Parse(text); return err },
-				Doc: "Rewrites only the files that may hold rows that match. It never filters rows."},
+				Doc: "A SQL filter. Only files that may contain matching rows are rewritten. All of their rows are kept, whether they match or not."},
 			{Key: keyTarget, Kind: policy.Size, Min: 1, Default: fmt.Sprint(defaultTarget), Property: "write.target-file-size-bytes",
-				Doc: "The size that new files aim for."},
-			{Key: keyMin, Kind: policy.Size, Doc: "A smaller file is merged with others. The default is 75% of the target."},
-			{Key: keyMax, Kind: policy.Size, Min: 1, Doc: "A larger file is split. The default is 180% of the target."},
+				Doc: "The target size of new data files."},
+			{Key: keyMin, Kind: policy.Size, Doc: "Files under this size are merged. The default is 75% of the target."},
+			{Key: keyMax, Kind: policy.Size, Min: 1, Doc: "Files over this size are split. The default is 180% of the target."},
 			{Key: keyMinInputs, Kind: policy.Count, Min: 1, Default: "5",
-				Doc: "How many small files a partition needs before they are merged, unless they fill a file already."},
-			{Key: keyDeleteFiles, Kind: policy.Count, Min: 1, Doc: "A file with this many delete files is rewritten, whatever its size."},
-			{Key: keyDeleteRatio, Kind: policy.Ratio, Default: "0.3", Doc: "A file with this share of its rows deleted is rewritten, whatever its size."},
-			{Key: keyQuiet, Kind: policy.Duration, Doc: "Leaves alone the partitions that were written to this recently."},
+				Doc: "The number of small files in a partition at which a merge starts. Fewer are merged if together they reach the target size."},
+			{Key: keyDeleteFiles, Kind: policy.Count, Min: 1, Doc: "A data file to which at least this many delete files apply is rewritten, whatever its size."},
+			{Key: keyDeleteRatio, Kind: policy.Ratio, Default: "0.3", Doc: "A data file with at least this share of its rows deleted is rewritten, whatever its size."},
+			{Key: keyQuiet, Kind: policy.Duration, Doc: "A partition is not compacted until nothing has been written to it for this long."},
 			{Key: keyMergeQuiet, Kind: policy.Duration, Default: (30 * time.Minute).String(),
-				Doc: "A triggered run waits until no batch MERGE, UPDATE or DELETE has committed for this long. 0s never waits."},
+				Doc: "A triggered run waits until no batch MERGE, UPDATE or DELETE has committed for this long. Set it to 0s to never wait."},
 			{Key: keyMergeWait, Kind: policy.Duration, Default: (4 * time.Hour).String(),
-				Doc: "The longest that a series of such commits keeps a triggered run waiting."},
-			{Key: keyMaxBytes, Kind: policy.Size, Min: 1, Doc: "The most that one run rewrites. The partitions that gain most go first."},
+				Doc: "The longest time for which a series of batch MERGE, UPDATE or DELETE commits can keep a triggered run waiting."},
+			{Key: keyMaxBytes, Kind: policy.Size, Min: 1, Doc: "The most data that one run rewrites. The partitions that benefit most go first."},
 			{Key: keyReencode, Kind: policy.Bool, Default: "false", Doc: "Encodes and compresses every row group and page again, even one that could be copied as it is."},
 		},
 	}
@@ -122,7 +122,8 @@ func checkOptions(o policy.Options) (key string, err error) {
 	return "", nil
 }
 
-// conflict finds policies of which one would merge or split the files that the other makes.
+// conflict says why two policies cannot share a table, which is when one would split the files that the other makes. It
+// returns "" if they can.
 func conflict(a, b policy.Options) string {
 	if !a.Has(keyTarget) && !b.Has(keyTarget) {
 		return ""
@@ -137,7 +138,8 @@ func conflict(a, b policy.Options) string {
 	if x.Target > y.Target {
 		x, y = y, x
 	}
-	// Merging the smaller files again is a second stage, and settles. Splitting the larger ones does not.
+	// It is harmless if one policy merges the other's files further, because that ends. Splitting them would go on for
+	// ever.
 	if y.Target <= x.Max {
 		return ""
 	}
@@ -159,7 +161,8 @@ type settings struct {
 	mergeWait   time.Duration
 	maxBytes    int64
 	reencode    bool
-	// tiered merges only files of similar size, for runs that come after every few commits.
+	// tiered is set for commit-triggered runs, which merge only files of similar size. They run so often that they
+	// would otherwise rewrite a large file for every few new rows.
 	tiered      bool
 	mostPlanned int
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -84,7 +85,7 @@ type order struct {
 	fields   []engine.SortField
 	// columns has the source of each field, under its full name.
 	columns []iceberg.NestedField
-	// id, unless nil, is the table's sort order that every output is sorted by from end to end.
+	// id is the id of the table's sort order, if every output is sorted by exactly that order. Otherwise it is nil.
 	id *int
 }
 
@@ -101,16 +102,16 @@ func orderOf(s settings, m table.Metadata) (o order, err error) {
 		}
 	}
 	if len(o.fields) == 0 {
-		return o, outcome.Refuse(outcome.CodeNoSortOrder, "the table has 0 sort columns: give it a sort order, or give the policy a %s", keySortOrder)
+		return o, outcome.Refuse(outcome.CodeNoSortOrder, "the table has 0 sort columns, so there is nothing to sort by; give the table a sort order, or set the policy's %s", keySortOrder)
 	}
 	exact := o.strategy == strategySort && slices.Equal(o.fields, own)
 	for _, f := range o.fields {
 		column, found := schema.FindFieldByID(f.SourceID)
 		if !found {
-			return o, outcome.Refuse(outcome.CodeBadSortOrder, "the table's sort order names column %d, which has been dropped", f.SourceID)
+			return o, outcome.Refuse(outcome.CodeBadSortOrder, "the table's sort order uses the column with id %d, which has been dropped; change that sort order, or set the policy's %s", f.SourceID, keySortOrder)
 		}
 		if o.strategy == strategyZOrder && !isTopLevel(schema, column.ID) {
-			return o, outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, which is inside another column; strategy: sort can", column.Name)
+			return o, outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, which is inside another column; leave it out, or use strategy: sort", column.Name)
 		}
 		column.Name, _ = schema.FindColumnName(f.SourceID)
 		if o.strategy == strategyZOrder {
@@ -119,7 +120,7 @@ func orderOf(s settings, m table.Metadata) (o order, err error) {
 			}
 		}
 		o.columns = append(o.columns, column)
-		// Spark takes -0.0 for 0.0, and Iceberg orders them.
+		// Spark treats -0.0 and 0.0 as equal and Iceberg does not, so floats may not come out in Iceberg's order.
 		exact = exact && !slices.Contains([]string{"float", "double"}, column.Type.Type())
 	}
 	if exact {
@@ -147,10 +148,10 @@ func bindOrder(text string, schema *iceberg.Schema) (fields []engine.SortField, 
 	for _, t := range terms {
 		column, err := findColumn(schema, []string{t.column})
 		if err != nil {
-			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "%s names %s, which is not one of the table's %d columns", keySortOrder, t.column, schema.NumFields())
+			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "%s names %s, which is not among the table's %s", keySortOrder, t.column, units.Count(schema.NumFields(), "column"))
 		}
 		if _, plain := column.Type.(iceberg.PrimitiveType); !plain || !t.transform.CanTransform(column.Type) {
-			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "rows cannot be ordered by %s of %s, a %s", t.transform, t.column, column.Type)
+			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "rows cannot be sorted by %s(%s), because the column is of type %s", t.transform, t.column, column.Type)
 		}
 		f := engine.SortField{SourceID: column.ID, Transform: t.transform.String(), Direction: table.SortASC, NullOrder: table.NullsLast}
 		if t.descending {
@@ -173,13 +174,13 @@ func checkZOrder(f engine.SortField, column iceberg.NestedField) error {
 	case f.Transform != iceberg.IdentityTransform{}.String():
 		why = "under the transform " + f.Transform
 	case !slices.Contains(zOrderTypes, column.Type.Type()):
-		why = "a " + column.Type.String()
+		why = "which is of type " + column.Type.String()
 	case strings.ContainsAny(column.Name, ".`"):
-		why = "whose name holds a dot or a backtick"
+		why = "whose name contains a dot or a backtick"
 	default:
 		return nil
 	}
-	return outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, %s; strategy: sort can", column.Name, why)
+	return outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, %s; leave it out, or use strategy: sort", column.Name, why)
 }
 
 // planned is the order as an executor takes it.
@@ -191,8 +192,9 @@ func (o order) planned() engine.Order {
 	return planned
 }
 
-// folder is where the order's outputs go. It is the record that they are sorted: unlike a snapshot's summary it
-// outlives expiry, and unlike a sort order's id it can name a z-order. Its spelling is a stored format.
+// folder names the folder for this order's outputs. A file's path is how later runs know that it is sorted: unlike a
+// snapshot's summary it outlives expiry, and unlike a sort order's id it can stand for a z-order. The name is therefore
+// a stored format, and must not change.
 func (o order) folder() string {
 	text := o.strategy
 	for _, f := range o.fields {

@@ -11,7 +11,7 @@ import (
 // file is a live data file, as the planner sees it.
 type file struct {
 	*manifest.Entry
-	// deleteFiles may apply to it, and are estimated to delete deletedRows of its rows.
+	// deleteFiles counts the delete files that may apply to it, and deletedRows estimates the rows that they delete.
 	deleteFiles int
 	deletedRows float64
 	// sorted marks a sort's output, which is not merged or split.
@@ -51,8 +51,8 @@ func (s settings) deleteHeavy(f file) bool {
 // urgent files are rewritten even if they are alone.
 func (s settings) urgent(f file) bool { return s.oversized(f) || s.deleteHeavy(f) }
 
-// gain is how many data and delete files a rewrite takes off a reader's hands. A rewrite that gains
-// nothing is never planned, so no file is rewritten for ever.
+// gain is how many fewer data and delete files a reader opens after a rewrite. Splitting a file counts as a gain too. A
+// rewrite that gains nothing is never planned, so that no file is rewritten again and again.
 func (s settings) gain(files []file) int64 {
 	var gain int64
 	for _, f := range files {
@@ -86,11 +86,11 @@ func (s settings) pick(files []file) []file {
 	return nil
 }
 
-// growth is the least factor by which a commit-triggered merge makes a file grow, so the times that a byte
-// is rewritten are logarithmic in the target size.
+// growth is the least factor by which a commit-triggered merge makes a file grow. The number of times that a byte is
+// rewritten is therefore logarithmic in the target size.
 const growth = 3
 
-// tier is the most files, from the smallest up, of which none dwarfs the rest.
+// tier returns as many of the smallest files as can be merged without one of them making up most of the result.
 func (s settings) tier(small []file) []file {
 	slices.SortStableFunc(small, bySize)
 	factor := min(growth, 0.75*float64(max(2, s.minInputs)))
@@ -107,8 +107,8 @@ func (s settings) tier(small []file) []file {
 
 func bySize(a, b file) int { return cmp.Compare(a.Size, b.Size) }
 
-// A group holds about groupTargets outputs, so that its leftover is spread over full files and little is lost
-// if it fails, and at most groupFiles inputs.
+// A group makes about groupTargets output files, so that a remainder can be spread over full files and a failure loses
+// little work. It has at most groupFiles inputs.
 const (
 	groupTargets = 2
 	groupFiles   = 20_000
@@ -136,7 +136,8 @@ func (s settings) pack(p *partition, files []file) (groups []group) {
 // choice is what the planner decided.
 type choice struct {
 	groups []group
-	// hot partitions were passed over; the first of them cools at revisit.
+	// hot counts the partitions that were left out because they were written to within partition-quiet-period. revisit
+	// is when that period ends for the first of them.
 	hot     int
 	revisit time.Time
 	// deferred bytes were worth rewriting, and did not fit the limit.
@@ -150,7 +151,7 @@ func (c choice) totals() (files, bytes int64) {
 	return files, bytes
 }
 
-// choose plans bin-packing. It is pure. A limit of 0 is none.
+// choose plans bin-packing, as a pure function of its arguments. A limit of 0 means no limit.
 func choose(partitions []*partition, s settings, now time.Time, limit int64) choice {
 	var c choice
 	type candidate struct {

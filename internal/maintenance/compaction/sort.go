@@ -19,7 +19,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	if err != nil {
 		return recommendation{}, err
 	}
-	// The native engine's limit is not Spark's.
+	// Sorts run on Spark, so the native engine's limit does not apply to them.
 	p.limit, p.sliced = p.settings.maxBytes, false
 	s := sorter{p.settings, "/" + o.folder() + "/"}
 	c := s.choose(p.partitions, in.Now)
@@ -28,8 +28,12 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	p.groups, p.deferred = c.groups, c.deferred
 
 	r := recommendation{Revisit: c.revisit}
+	considered := units.Count(len(p.partitions), "partition")
+	if p.settings.where != nil {
+		considered += " matching the where filter"
+	}
 	if len(c.groups) == 0 {
-		r.Reason = outcome.Because(outcome.CodeSorted, "0 of %d partitions have new data since they were %s", len(p.partitions), by)
+		r.Reason = outcome.Because(outcome.CodeSorted, "nothing to sort: the data in %s is already %s", considered, by)
 		if c.hot > 0 || c.deferred > 0 || len(p.partitions) == 0 && p.dataFiles > 0 {
 			r.Reason = p.whyNot(c)
 		}
@@ -43,8 +47,8 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	for _, g := range c.groups {
 		due, partitions[g.partition] = due+len(s.due(g.files)), true
 	}
-	parts := []string{fmt.Sprintf("%d of %d partitions are to be %s, for %s new or changed since they last were",
-		len(partitions), len(p.partitions), by, units.Count(int64(due), "file"))}
+	parts := []string{fmt.Sprintf("picked %d of %s to be %s, because %s %s too many deletes",
+		len(partitions), considered, by, units.Count(due, "file"), units.Plural(due, "is not yet in that order or has", "are not yet in that order or have"))}
 	if c.hot > 0 {
 		parts = append(parts, p.hotText(c))
 	}
@@ -59,13 +63,13 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 // sorter is the pure planner of sorts.
 type sorter struct {
 	settings
-	// mark is in the path of every file that is in the wanted order.
-	mark string
+	// folder is part of the path of every file that is already in the wanted order.
+	folder string
 }
 
 // due are the files that call for a sort, whatever their sizes.
 func (s sorter) due(files []file) []file {
-	return slices.DeleteFunc(slices.Clone(files), func(f file) bool { return strings.Contains(f.Path, s.mark) && !s.deleteHeavy(f) })
+	return slices.DeleteFunc(slices.Clone(files), func(f file) bool { return strings.Contains(f.Path, s.folder) && !s.deleteHeavy(f) })
 }
 
 // choose takes whole partitions, since new files overlap the old. Those with the largest share of new data go first.
@@ -99,7 +103,8 @@ func (s sorter) choose(partitions []*partition, now time.Time) (c choice) {
 	return c
 }
 
-// split cuts a partition that cannot be sorted at once. Only its due files are then taken, so that it settles.
+// split divides a partition that is too large to sort at once. It then takes only the files that are due, because
+// otherwise every run would sort the same files again.
 func (s sorter) split(files []file, most int64) (groups [][]file) {
 	if sizeOf(files) <= most {
 		return [][]file{files}

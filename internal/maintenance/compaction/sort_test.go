@@ -52,12 +52,12 @@ func TestSortOrdersAreReadAsTyped(t *testing.T) {
 		{"sort", "id; DROP TABLE t", `at "id; DROP TABLE t"`},
 		{"sort", "lower(id)", "lower(…) is not one of"},
 		{"sort", "bucket(0, id)", "bucket(…) is not one of"},
-		{"sort", "missing", "names missing, which is not one of the table's 5 columns"},
-		{"sort", "hours(id)", "cannot be ordered by hour of id"},
-		{"sort", "info", "cannot be ordered by identity of info"},
-		{"zorder", "id, day", "cannot z-order by day, a date"},
+		{"sort", "missing", "names missing, which is not among the table's 5 columns"},
+		{"sort", "hours(id)", "cannot be sorted by hour(id)"},
+		{"sort", "info", "cannot be sorted by identity(info)"},
+		{"zorder", "id, day", "cannot z-order by day, which is of type date"},
 		{"zorder", "id, info.n", "inside another column"},
-		{"zorder", "id, `a.b, \"c\"`", "holds a dot"},
+		{"zorder", "id, `a.b, \"c\"`", "contains a dot"},
 		{"zorder", "bucket(2, id)", "under the transform bucket[2]"},
 	} {
 		o, err := orderOf(settings{strategy: c.strategy, sortOrder: c.text}, orderedTable(t, 1))

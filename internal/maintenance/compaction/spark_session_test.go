@@ -124,7 +124,7 @@ func (l *sparkLab) meanwhile(t *testing.T, statements ...string) draft.Driver {
 	})
 }
 
-// maintain takes a step on a table as the chain does, natively if driver is nil. With no plan, the result's
+// maintain takes a step on a table as the runner does, natively if driver is nil. With no plan, the result's
 // summary is the reason's code.
 func (l *sparkLab) maintain(t *testing.T, driver draft.Driver, kind maintenance.Type[*table.Table], tbl string, options policy.Options) (maintenance.Result, error) {
 	t.Helper()

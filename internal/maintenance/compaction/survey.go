@@ -19,11 +19,15 @@ type survey struct {
 	partitions []*partition
 	// dataFiles counts them all, and matching those that `where` lets through.
 	dataFiles, matching int
-	// planned files are in partitions. unplanned ones would be, but for the limit on their number.
+	// small counts the matching files that bin-packing may merge. smallSorted counts those that it may not, because
+	// a sort wrote them.
+	small, smallSorted int
+	// planned counts the files that were added to partitions. unplanned counts those left out because of mostPlanned.
 	planned, unplanned int
 }
 
-// Once a survey holds mostPlanned files, a partition gets no more than leastPlanned: enough to make progress.
+// To bound memory, a survey that has mostPlanned files fills each partition only up to leastPlanned, which is enough to
+// make progress.
 const (
 	mostPlanned  = 200_000
 	leastPlanned = 64
@@ -94,10 +98,15 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 	return v, err
 }
 
-// keep adds a file to its partition, unless bin-packing has no use or no room for it. So memory does not follow
-// the size of the table.
+// keep counts a file that `where` lets through, and adds it to its partition unless bin-packing has no use or no room
+// for it. Memory therefore does not grow with the size of the table.
 func (v *survey) keep(p *partition, f file, hasDeletes bool, s settings) {
 	v.matching++
+	if s.small(f) {
+		v.small++
+	} else if f.Size < s.sizes.Min {
+		v.smallSorted++
+	}
 	switch binpack := s.strategy == strategyBinpack; {
 	case binpack && !hasDeletes && !s.small(f) && !s.oversized(f):
 	case binpack && v.planned >= s.mostPlanned && len(p.files) >= leastPlanned && !s.oversized(f):
@@ -136,7 +145,8 @@ func (p *partition) saw(write time.Time) {
 	}
 }
 
-// writeTimes are those of the snapshots that changed rows. A rewrite does not make a partition hot.
+// writeTimes returns the times of the snapshots that changed rows. Rewrites are left out, so that they do not restart a
+// partition's quiet period.
 func writeTimes(t *table.Table, s settings) map[int64]time.Time {
 	if s.quiet == 0 {
 		return nil

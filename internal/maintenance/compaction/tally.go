@@ -27,10 +27,10 @@ type tally struct {
 	latest *table.Table
 	// known are the files that the run began with or wrote.
 	known map[string]bool
-	// lost is set once a group has lost a race.
+	// lost is set once a group has conflicted with another writer's commit.
 	lost bool
 
-	// These are of the current round. pending counts its files that are not committed.
+	// These fields describe the current round of planning. pending counts its input files that are not committed yet.
 	touched   map[partitionKey]bool
 	conflicts []string
 	pending   int64
@@ -163,17 +163,19 @@ func (t *tally) finish() (maintenance.Result, error) {
 	var left outcome.Reason
 	switch {
 	case t.yielded:
-		left = outcome.Because(outcome.CodeDeadline, "the deadline came with %s still to rewrite", units.Count(t.pending, "file"))
+		left = outcome.Because(outcome.CodeDeadline, "the run reached its time limit with %s still to rewrite; a later run continues", units.Count(t.pending, "file"))
 	case len(t.conflicts) > 0:
-		left = outcome.Because(outcome.CodeConflict, "%s lost to other commits, the first because %s", units.Count(int64(len(t.conflicts)), "group"), t.conflicts[0])
+		left = outcome.Because(outcome.CodeConflict, "%s of rewritten files could not be committed, %s %s",
+			units.Count(len(t.conflicts), "group"), units.Plural(len(t.conflicts), "because", "the first because"), t.conflicts[0])
 	case t.plan.sliced && t.plan.deferred > 0:
 		left = outcome.Because(outcome.CodeSlice, "%s", t.plan.deferredText())
 	case t.plan.unplanned > 0 && t.filesIn > 0:
-		left = outcome.Because(outcome.CodeSlice, "one run plans about %d files, and %d more wait for the next", t.plan.settings.mostPlanned, t.plan.unplanned)
+		left = outcome.Because(outcome.CodeSlice, "one run looks at about %s, so this one left %s for a later run",
+			units.Count(t.plan.settings.mostPlanned, "file"), units.Count(t.plan.unplanned, "more file"))
 	case t.filesIn == 0 && t.lost:
-		left = outcome.Because(outcome.CodeConflict, "other commits changed the files first, and left nothing to rewrite")
+		left = outcome.Because(outcome.CodeConflict, "other writers changed the files first, and left nothing to rewrite")
 	case t.filesIn == 0:
-		return result, outcome.Refuse(outcome.CodeNoGain, "rewriting %s made no fewer, so none was committed: widen the band between %s and %s",
+		return result, outcome.Refuse(outcome.CodeNoGain, "rewriting %s did not produce fewer files, so nothing was committed; lower %s or raise %s",
 			units.Count(t.pending, "file"), keyMin, keyMax)
 	default:
 		return result, nil

@@ -6,6 +6,7 @@ import (
 
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -20,12 +21,21 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, result maintena
 			return err
 		}
 		if lost := parent.Records - ours.Records; lost != p.removed[id] {
-			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d has %d fewer records than its parent, where %d were deleted rows: roll back to its parent",
-				id, lost, p.removed[id])
+			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d has %s than its parent, but the rewrite left out %s; %s",
+				id, fewerOrMore(lost, "record"), units.Count(p.removed[id], "deleted row"), maintenance.RollBackAdvice)
 		}
 		if fewer := parent.DataFiles - ours.DataFiles; fewer != p.fewer[id] {
-			odd = outcome.Fail(outcome.CodeRewriteCheckFailed, "snapshot %d has %d fewer data files than its parent, and should have %d fewer", id, fewer, p.fewer[id])
+			odd = outcome.Fail(outcome.CodeRewriteCheckFailed, "snapshot %d has %s than its parent, but should have %s; its record count is right",
+				id, fewerOrMore(fewer, "data file"), fewerOrMore(p.fewer[id], "data file"))
 		}
 	}
 	return odd
+}
+
+// fewerOrMore words a decrease, as in "3 fewer records". A negative one reads "3 more records".
+func fewerOrMore(decrease int64, noun string) string {
+	if decrease < 0 {
+		return units.Count(-decrease, "more "+noun)
+	}
+	return units.Count(decrease, "fewer "+noun)
 }

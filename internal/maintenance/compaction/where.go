@@ -9,6 +9,7 @@ import (
 
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/maintenance/compaction/filter"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
@@ -19,7 +20,7 @@ type evidence struct {
 	stats     manifest.Stats
 }
 
-// matcher is false only if no row of the file can match.
+// matcher returns false only if no row of the file can match.
 type matcher func(*evidence) bool
 
 var opposites = map[filter.Op]filter.Op{
@@ -53,7 +54,7 @@ func compile(expr filter.Expr, schema *iceberg.Schema, negated bool) (matcher, e
 	}
 	value, ok := literalOf(e.Value, f.Type)
 	if !ok {
-		return nil, outcome.Refuse(outcome.CodeBadWhere, "where compares %s, of type %s, with %q, which is not such a value", e.Column.Name(), f.Type, e.Value.Text)
+		return nil, outcome.Refuse(outcome.CodeBadWhere, "the where filter compares %s, of type %s, with %q, which is not a value of that type", e.Column.Name(), f.Type, e.Value.Text)
 	}
 	if negated {
 		e.Op = opposites[e.Op]
@@ -82,7 +83,7 @@ func findColumn(schema *iceberg.Schema, column filter.Column) (iceberg.NestedFie
 		f, ok = schema.FindFieldByNameCaseInsensitive(column.Name())
 	}
 	if !ok {
-		return f, outcome.Refuse(outcome.CodeBadWhere, "where names %s, which is not one of the table's %d columns", column.Name(), schema.NumFields())
+		return f, outcome.Refuse(outcome.CodeBadWhere, "the where filter names %s, which is not among the table's %s", column.Name(), units.Count(schema.NumFields(), "column"))
 	}
 	return f, nil
 }
@@ -162,7 +163,7 @@ func bound(t iceberg.Type, data []byte) iceberg.Literal {
 	return literal
 }
 
-// within reports whether something between lo and hi can stand in the relation op to value.
+// within reports whether some x between lo and hi can satisfy "x op value". A nil bound is unknown.
 func within(op filter.Op, value, lo, hi iceberg.Literal) bool {
 	below, hasLo := compare(lo, value)
 	above, hasHi := compare(hi, value)

@@ -14,8 +14,8 @@ import (
 	"icetender/internal/model/run"
 )
 
-// maxRounds bounds how often one run plans. A later round takes the groups that lost a race, and outputs that came
-// out so much smaller than their inputs that the next run would merge them.
+// maxRounds bounds how often one run plans. A later round takes the groups that conflicted with another writer, and the
+// outputs that came out so small that the next run would merge them again.
 const maxRounds = 4
 
 // Work implements maintenance.Action. After bin-packing, it also does whatever a second run would find in the same partitions.
@@ -46,7 +46,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 	return t.finish()
 }
 
-// replan looks again at the partitions whose groups were committed or lost a race.
+// replan looks again at the partitions whose groups were committed, or conflicted with another writer.
 func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 	next := *last
 	next.groups, next.settings.quiet = nil, 0
@@ -60,7 +60,7 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 	if next.survey, err = newSurvey(ctx, t.latest, next.settings, t.touched); err != nil {
 		return nil, err
 	}
-	// What was appended since the run began is for the next one, or a busy table would never be finished.
+	// Files that were appended since the run began are left for the next run, or a run on a busy table would never end.
 	for _, p := range next.partitions {
 		kept := p.files[:0]
 		for _, f := range p.files {

@@ -30,7 +30,7 @@ func TestExpiryDeletesWhatOnlyExpiredSnapshotsReach(t *testing.T) {
 			b.Plant("metadata/1.stats", "metadata/1.parts", "metadata/shared.stats", "metadata/3.parts", "data/orphan")
 			b.Statistics = []gctest.Object{gctest.Statistics(1, b.Path("metadata/1.stats")), gctest.Statistics(2, b.Path("metadata/shared.stats")), gctest.Statistics(3, b.Path("metadata/shared.stats"))}
 			b.PartitionStats = []gctest.Object{gctest.Statistics(1, b.Path("metadata/1.parts")), gctest.Statistics(3, b.Path("metadata/3.parts"))}
-			s := b.Save().Expire(nil).Says("2 of 3 snapshots past retention (keep 5d and the last 1), freeing 8 files", "expired 2 snapshots and deleted 8 files")
+			s := b.Save().Expire(nil).Says("2 of 3 snapshots are due to expire (keeping 5d of history and at least 1 snapshot), with 8 files", "expired 2 snapshots and deleted 8 files")
 			gctest.Same(t, "deleted", b.Deleted(""), "data/k=a%2Fb é/old", "data/deletes",
 				"metadata/t-m1.avro", "metadata/t-m2.avro", "metadata/t-snap1.avro", "metadata/t-snap2.avro", "metadata/1.stats", "metadata/1.parts")
 			if f := s.Result.Figures; f["dataFilesDeleted"] != 1 || f["deleteFilesDeleted"] != 1 || f["statisticsFilesDeleted"] != 2 {
@@ -55,7 +55,7 @@ func TestACherryPickedFileOutlivesItsStagedSnapshot(t *testing.T) {
 func TestATagThatAgesOutTakesOnlyItsOwnFiles(t *testing.T) {
 	b := gctest.OnDisk(t).Table("t")
 	b.Ref("old", "tag", b.Commit(gctest.Commit{Add: []string{"data/1", "data/always"}}), gctest.Object{"max-ref-age-ms": 1})
-	b.Replace(2).Save().Expire(nil).Says("1 ref past max-ref-age: old")
+	b.Replace(2).Save().Expire(nil).Says("1 branch or tag is past its max-ref-age-ms: old")
 	gctest.Same(t, "deleted", b.Deleted("data/"), "data/1", "data/2")
 }
 
@@ -167,7 +167,7 @@ func TestAStoredPlanIsResumedAfterCheckingItAgain(t *testing.T) {
 	b.Commit(gctest.Commit{Add: []string{"data/1"}})
 	b.Save()
 	stored := append(first.Planned, maintenance.File{Path: b.At, Kind: "metadata"})
-	second := b.Plan(expiry.New(b.Index()), policy.Options{"retain-last": "2"}, gctest.Now, stored).Work().OK().Says("an earlier run left 5 files")
+	second := b.Plan(expiry.New(b.Index()), policy.Options{"retain-last": "2"}, gctest.Now, stored).Work().OK().Says("an earlier run stopped before it had finished, and there are 5 files")
 	gctest.Same(t, "deleted", b.Deleted("data/"), "data/2")
 	if second.Reason.Code != "unfinished-deletes" || b.Stored().Location != b.At {
 		t.Errorf("%s, and the table is at %s", second.Reason.Code, b.Stored().Location)

@@ -19,7 +19,7 @@ import (
 	"icetender/internal/model/units"
 )
 
-// gathering collects the files that may go. Its offer is safe for concurrent use.
+// gathering collects the files that may be deleted. Its offer method is safe for concurrent use.
 type gathering struct {
 	live *gc.Set
 	// own is nil if files anywhere may be deleted.
@@ -63,7 +63,8 @@ func (g *gathering) notes() (notes []string) {
 	return notes
 }
 
-// gather fills the plan's sweep with what the expired snapshots reach, and what an earlier run left, less all that stays.
+// gather lists the files to delete. They are those of the expired snapshots and those that an earlier run left, except
+// for any that a retained snapshot still uses.
 func (p *plan) gather(ctx context.Context, leftover iter.Seq2[maintenance.File, error]) (*gathering, error) {
 	t, folders := p.table, gc.FoldersOf(p.table.Metadata)
 	p.Live = gc.NewSet(folders)
@@ -92,7 +93,8 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[maintenance.File, 
 		return nil, err
 	}
 	manifests = slices.DeleteFunc(manifests, func(m table.Manifest) bool { return p.Live.Match(p.Live.Identity(m.Path)) == gc.Reached })
-	// Appends alone free no manifest, and so no data file: then no manifest is read.
+	// If every manifest is still in use, as after appends alone, then so is every data file, and no manifest need be
+	// read.
 	if p.Contents = len(manifests) > 0 || leftover != nil; p.Contents {
 		if err := p.Live.AddContents(ctx, t); err != nil {
 			return nil, err

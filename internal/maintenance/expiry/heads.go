@@ -23,9 +23,9 @@ func lastAsHead(metadata icetable.Metadata) map[int64]int64 {
 	return times
 }
 
-// formerHeads are the heads that the branches other than main had at the cut-off, each with a time until which it
-// is known to have been one. No log records when such a branch was dropped or reset, so they are read from the
-// version of the table that was current then, or else from the oldest that can still be read.
+// formerHeads returns the snapshots that were the heads of branches other than main at the retention cut-off, each with
+// the last time at which it is known to have been one. No log records when such a branch was dropped or reset, so they
+// are read from the metadata file that was current then, or else from the oldest one that still exists.
 func formerHeads(ctx context.Context, t *table.Table, r rules, now int64) (map[int64]int64, error) {
 	versions := slices.Collect(t.Metadata.PreviousFiles())
 	for i, version := range versions {

@@ -19,8 +19,8 @@ import (
 // maxOldMetadata bounds the files that one run opens to see whose they are. Later runs take the rest.
 const maxOldMetadata = 10_000
 
-// oldMetadata is the metadata files that our commit will push out of the table's log. If the policy itself asks,
-// and not just the table, it is also those that dropped out earlier.
+// oldMetadata returns the metadata files that our commit will push out of the table's log. If the option comes from the
+// policy, and not just from the table's property, it also returns those that dropped out earlier.
 func (p *plan) oldMetadata(ctx context.Context) (files []maintenance.File, err error) {
 	history := gc.History(p.table)
 	if !p.options.Bool(removeOldMetadata) || len(history) == 0 {
@@ -40,8 +40,8 @@ func (p *plan) oldMetadata(ctx context.Context) (files []maintenance.File, err e
 	return files, nil
 }
 
-// unlogged finds this table's own metadata files from before the oldest in its log. A commit in flight has a
-// higher number than that, and another table's file has another UUID.
+// unlogged finds this table's metadata files that are older than the oldest in its log. It cannot pick a commit in
+// progress, which has a higher version number, or another table's file, which has another UUID.
 func (p *plan) unlogged(ctx context.Context, history []string) ([]maintenance.File, error) {
 	t := p.table
 	oldest, numbered := gc.Version(history[0])

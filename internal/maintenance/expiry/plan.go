@@ -33,7 +33,7 @@ type plan struct {
 	// formerHeads is read once, and only if something would expire without it.
 	formerHeads map[int64]int64
 	notes       []string
-	// more is whether old metadata files remain past what one run takes.
+	// more is set if there may be more old metadata files than one run deletes.
 	more bool
 
 	// removed and dropped are the snapshots and refs of the last try at the commit, which was made on base.
@@ -61,12 +61,12 @@ func (p *plan) historyOf(t *table.Table) history {
 	return history{t.Metadata.Snapshots(), lastAsHead(t.Metadata), p.formerHeads}
 }
 
-// judge settles the plan's verdict.
+// judge decides which snapshots and refs expire.
 func (p *plan) judge(ctx context.Context) (err error) {
 	if p.verdict, err = p.decide(p.table); err != nil || len(p.verdict.snapshots) == 0 {
 		return err
 	}
-	r, _ := rulesOf(p.options.Options, p.table.Properties()) // decide has read them
+	r, _ := rulesOf(p.options.Options, p.table.Properties()) // decide has already reported any error.
 	if p.formerHeads, err = formerHeads(ctx, p.table, r, p.now.UnixMilli()); err == nil && len(p.formerHeads) > 0 {
 		p.verdict, err = p.decide(p.table)
 	}
@@ -110,12 +110,13 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenanc
 		"statisticsFilesDeleted": swept.Kinds[gc.Statistics], "metadataFilesDeleted": swept.Kinds[gc.Metadata],
 	}
 	if result.Left = swept.Left; result.Left == nil && p.more {
-		result.Left = new(outcome.Because(outcome.CodeMoreMetadata, "one run deletes up to %d old metadata files; the next run goes on", maxOldMetadata))
+		result.Left = new(outcome.Because(outcome.CodeMoreMetadata, "one run deletes at most %s, and there may be more; a later run continues", units.Count(maxOldMetadata, "old metadata file")))
 	}
 	return result, err
 }
 
-// stage judges the table's current version afresh, and removes what both that verdict and the plan's let go.
+// stage builds one attempt at the commit. It applies the retention rules to the table's current version, and removes
+// only what expires both there and in the plan, because the list of files to delete came from the plan.
 func (p *plan) stage(current *table.Table) (change table.Change, err error) {
 	fresh := p.verdict
 	if current != p.table {
@@ -126,8 +127,8 @@ func (p *plan) stage(current *table.Table) (change table.Change, err error) {
 	refs := refsOf(current.Metadata)
 	dropped := slices.DeleteFunc(slices.Clone(fresh.refs), func(name string) bool { return !slices.Contains(p.verdict.refs, name) })
 	if len(dropped) < len(fresh.refs) {
-		// A ref that the plan did not know to be past its age stays for now, with all that it holds.
-		r, _ := rulesOf(p.options.Options, current.Properties()) // decide has read them
+		// A ref that the plan did not see as expired stays for now, and so do its snapshots.
+		r, _ := rulesOf(p.options.Options, current.Properties()) // decide has already reported any error.
 		spared := maps.Clone(refs)
 		for _, name := range fresh.refs {
 			if ref := spared[name]; !slices.Contains(dropped, name) {
@@ -167,8 +168,8 @@ func (p *plan) survivors(t *table.Table) (n int) {
 	return n
 }
 
-// unchanged requires the very refs and properties that were judged. The specification's requirements cannot
-// forbid a new ref, and removing a snapshot silently removes the refs on it.
+// unchanged requires the refs and properties to be exactly those that the decision was based on. The specification's
+// requirements cannot forbid a new ref, and removing a snapshot silently removes the refs that point to it.
 type unchanged struct {
 	refs       map[string]icetable.SnapshotRef
 	properties map[string]string
@@ -183,8 +184,9 @@ func (u unchanged) Validate(metadata icetable.Metadata) error {
 	return nil
 }
 
-// checkNoRefLost looks at the versions that came between the one judged and our commit. A REST catalog cannot be
-// asked to refuse them, so a ref that was made in that instant on an expired snapshot is gone. Its files must stay.
+// checkNoRefLost reads the metadata versions that were committed between our decision and our commit. A REST catalog
+// cannot be asked to refuse a commit because of a new ref, so a ref that was just created on an expiring snapshot is
+// lost. Its files must then not be deleted.
 func (p *plan) checkNoRefLost(ctx context.Context, after *table.Table) error {
 	if len(p.removed) == 0 {
 		return nil
@@ -199,7 +201,7 @@ func (p *plan) checkNoRefLost(ctx context.Context, after *table.Table) error {
 		for name, ref := range version.Metadata.Refs() {
 			known := slices.Contains(p.dropped, name) || refsOf(p.base.Metadata)[name].SnapshotID == ref.SnapshotID
 			if !known && slices.Contains(p.removed, ref.SnapshotID) && after.Metadata.SnapshotByID(ref.SnapshotID) == nil {
-				return outcome.Fail(outcome.CodeRecordsMissing, "%s %s was made on snapshot %d just as that expired, and the catalog removed both; 0 files were deleted, and %s still has them",
+				return outcome.Fail(outcome.CodeRecordsMissing, "%s %s was made on snapshot %d just as that snapshot expired, and the catalog removed both; 0 files were deleted, and the metadata file %s still has them (see docs/troubleshooting.md)",
 					ref.SnapshotRefType, name, ref.SnapshotID, location)
 			}
 		}
@@ -224,7 +226,8 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, _ maintenance.R
 		return err
 	}
 	if n := p.survivors(after); n > 0 {
-		return outcome.Fail(outcome.CodeNotExpired, "the catalog took the commit, but still has %d of its %d expired snapshots; their files were kept", n, len(p.removed))
+		return outcome.Fail(outcome.CodeNotExpired, "the catalog accepted the commit, but still has %d of the %s that it should have removed; the files that the table still uses were kept",
+			n, units.Count(len(p.removed), "snapshot"))
 	}
 	return nil
 }

@@ -10,22 +10,23 @@ import (
 
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
+	"icetender/internal/model/units"
 )
 
-// verdict is what retention lets go of.
+// verdict says which snapshots and refs expire.
 type verdict struct {
 	snapshots map[int64]bool
 	// refs are the branches and tags past their age, sorted.
 	refs  []string
 	total int
-	// holds is the first moment at which time alone could change the verdict.
-	holds time.Time
-	rule  string
+	// validUntil is the first moment at which time alone could change the verdict.
+	validUntil time.Time
+	rule       string
 	// notes say what was kept beyond Iceberg's rules.
 	notes []string
 }
 
-// judge holds one pass over a table's history.
+// judge is the working state of one call of decide.
 type judge struct {
 	rules
 	now, next int64
@@ -36,7 +37,8 @@ type judge struct {
 // history is a table's snapshots, and what tells when each one stopped being a head.
 type history struct {
 	snapshots []table.Snapshot
-	// leftMain and leftBranch are times, by snapshot, that the snapshots themselves do not tell.
+	// leftMain and leftBranch say when a snapshot stopped being the head of main, or of another branch. The snapshots'
+	// own timestamps do not show this after a rollback or a dropped branch.
 	leftMain, leftBranch map[int64]int64
 }
 
@@ -91,7 +93,7 @@ func decide(h history, refs map[string]table.SnapshotRef, r rules, now time.Time
 			v.snapshots[id] = true
 		}
 	}
-	v.holds = time.UnixMilli(j.next).UTC()
+	v.validUntil = time.UnixMilli(j.next).UTC()
 	return v
 }
 
@@ -102,7 +104,7 @@ func or[N int | int64](own *N, fallback int64) int64 {
 	return fallback
 }
 
-// within reports whether a time is no longer ago than age, and notes when that will end.
+// within reports whether the time at is no more than age ago. If so, it notes in j.next when that stops being true.
 func (j *judge) within(at, age int64) bool {
 	if j.now-at > age {
 		return false
@@ -113,7 +115,8 @@ func (j *judge) within(at, age int64) bool {
 	return true
 }
 
-// recent is the start of a branch's line: at least so many snapshots, and on to the last that was its head within the age.
+// recent returns the snapshots that a branch keeps, given its ancestry from the head back. It keeps at least the given
+// number, and goes on to the oldest one that was still the head within the given age.
 func (j *judge) recent(line []*table.Snapshot, left map[int64]int64, least, age int64) []*table.Snapshot {
 	n := int(min(max(least, 1), int64(len(line))))
 	for i := n; i < len(line); i++ {
@@ -124,7 +127,7 @@ func (j *judge) recent(line []*table.Snapshot, left map[int64]int64, least, age 
 	return line[:n]
 }
 
-// keepOffBranch keeps what was staged, rolled back or on a branch that is gone, for as long as the table keeps snapshots.
+// keepOffBranch applies the maximum age to snapshots that were staged, rolled back or on a branch that is gone.
 func (j *judge) keepOffBranch(h history, referenced map[int64]bool) {
 	replaced := map[int64]int64{}
 	for _, s := range j.byID {
@@ -154,7 +157,7 @@ func (j *judge) ancestry(head *table.Snapshot) []*table.Snapshot {
 	return line
 }
 
-// keep returns how many of the snapshots would otherwise have gone.
+// keep retains the snapshots, and returns how many of them would otherwise have expired.
 func (j *judge) keep(snapshots []*table.Snapshot) (more int) {
 	for _, s := range snapshots {
 		if !j.kept[s.SnapshotID] {
@@ -165,8 +168,9 @@ func (j *judge) keep(snapshots []*table.Snapshot) (more int) {
 	return more
 }
 
-// keepCheckpoints keeps the unbroken line from a branch's head to each writer's last commit. A job that starts
-// again gets a new id, so only each engine's latest writer is waited for without end.
+// keepCheckpoints keeps every snapshot from a branch's head back to each streaming job's last commit, which the job
+// looks for when it restarts. A job that is started afresh gets a new id, so only the newest job of each engine is
+// protected for ever. Older ones are protected for checkpoint-max-age.
 func (j *judge) keepCheckpoints(line []*table.Snapshot) (notes []string) {
 	writers, engines := map[gc.Writer]bool{}, map[string]bool{}
 	var oldest gc.Writer
@@ -180,13 +184,13 @@ func (j *judge) keepCheckpoints(line []*table.Snapshot) (notes []string) {
 		}
 	}
 	if more := j.keep(line[:end+1]); more > 0 {
-		notes = append(notes, fmt.Sprintf("%d more are kept for the checkpoint of %s job %s in snapshot %d", more, oldest.Engine, oldest.ID, line[end].SnapshotID))
+		notes = append(notes, fmt.Sprintf("%s kept for the checkpoint of %s job %s in snapshot %d", moreSnapshots(more), oldest.Engine, oldest.ID, line[end].SnapshotID))
 	}
 	return notes
 }
 
-// keepPinned keeps each pinned snapshot and all that follow it on a branch. A reader can still go on from a
-// snapshot that is gone, so long as its child is there.
+// keepPinned keeps each pinned snapshot and all that follow it on a branch. It does so even if the pinned snapshot is
+// gone, because a reader can continue from there as long as its child exists.
 func (j *judge) keepPinned(pins []int64, branches [][]*table.Snapshot) (notes []string) {
 	for _, pin := range pins {
 		more := 0
@@ -198,8 +202,12 @@ func (j *judge) keepPinned(pins []int64, branches [][]*table.Snapshot) (notes []
 			more += j.keep(line[:child+1])
 		}
 		if more > 0 {
-			notes = append(notes, fmt.Sprintf("%d more are kept for the pin at snapshot %d", more, pin))
+			notes = append(notes, fmt.Sprintf("%s kept because snapshot %d is pinned", moreSnapshots(more), pin))
 		}
 	}
 	return notes
+}
+
+func moreSnapshots(n int) string {
+	return units.Count(n, "more snapshot") + units.Plural(n, " is", " are")
 }

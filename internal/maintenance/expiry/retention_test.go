@@ -115,7 +115,7 @@ func TestStreamingWritersCheckpointsStayReachable(t *testing.T) {
 		kept      []int64
 		says      string
 	}{
-		"Flink's last, however old":  {summaries{1: gctest.Flink("a", 1), 2: gctest.Flink("a", 2)}, nil, []int64{2, 3, 4, 5, 6}, "4 more are kept for the checkpoint of Flink job a-"},
+		"Flink's last, however old":  {summaries{1: gctest.Flink("a", 1), 2: gctest.Flink("a", 2)}, nil, []int64{2, 3, 4, 5, 6}, "4 more snapshots are kept for the checkpoint of Flink job a-"},
 		"Kafka Connect":              {summaries{3: kafka, 4: kafka}, nil, []int64{4, 5, 6}, "Kafka Connect job control.orders in snapshot 4"},
 		"Spark":                      {summaries{5: spark}, nil, []int64{5, 6}, "Spark job q"},
 		"each engine's":              {summaries{2: kafka, 6: gctest.Flink("a", 1)}, nil, []int64{2, 3, 4, 5, 6}, "Kafka Connect"},
@@ -135,7 +135,7 @@ func TestNothingToExpireCommitsNothingAndSaysHowLongThatHolds(t *testing.T) {
 	b := aged(gctest.OnDisk(t), nil)
 	b.Ref("old", "tag", 2, gctest.Object{"max-ref-age-ms": gctest.Ms(70)})
 	set := policy.Options{"older-than": "2400h"}
-	first := b.Save().Expire(set).Says("0 of 6 snapshots past retention (keep 100d and the last 1)")
+	first := b.Save().Expire(set).Says("0 of 6 snapshots are due to expire (keeping 100d of history and at least 1 snapshot)")
 	if want := time.UnixMilli(b.Snapshots[1].TimestampMs + gctest.Ms(70) + 1); !first.ValidUntil.Equal(want) || b.Stored().Location != b.At {
 		t.Errorf("the answer holds until %s, want %s; the table is at %s", first.ValidUntil, want, b.Stored().Location)
 	}

@@ -22,7 +22,8 @@ const (
 	maxAgeProperty  = "history.expire.max-snapshot-age-ms"
 	minKeepProperty = "history.expire.min-snapshots-to-keep"
 	refAgeProperty  = "history.expire.max-ref-age-ms"
-	// pinProperty, with a reader's name after it, holds the last snapshot that the reader has consumed.
+	// pinProperty is followed by a reader's name. Its value is the id of the last snapshot that the reader has
+	// consumed.
 	pinProperty = "icetender.pin."
 
 	forever = math.MaxInt64
@@ -55,7 +56,7 @@ func rulesOf(options policy.Options, properties map[string]string) (rules, error
 		n, err := strconv.ParseInt(text, 10, 64)
 		switch {
 		case err != nil || n < 0 && !pin:
-			return r, outcome.Refuse(outcome.CodeBadOption, "table property %s is %q, where a whole number is expected: 0 snapshots were expired", key, text)
+			return r, outcome.Refuse(outcome.CodeBadOption, "table property %s is %q, but must be a whole number, so 0 snapshots were expired; correct the property", key, text)
 		case pin:
 			r.pinnedIDs = append(r.pinnedIDs, n)
 		case key == refAgeProperty:
@@ -89,7 +90,7 @@ func checkPins(list string) error {
 }
 
 func (r rules) pinsTag(name string) bool {
-	// A slash is an ordinary character in a tag's name, and is not to path.Match.
+	// path.Match treats a slash as a separator, but in a tag's name it is an ordinary character.
 	plain := strings.NewReplacer("/", "\x00")
 	return slices.ContainsFunc(r.pinnedTags, func(pattern string) bool {
 		matched, _ := path.Match(plain.Replace(pattern), plain.Replace(name))
@@ -98,13 +99,13 @@ func (r rules) pinsTag(name string) bool {
 }
 
 func (r rules) String() string {
-	age := "for ever"
+	age := "all history"
 	if r.maxAge < forever/int64(time.Millisecond) {
-		age = units.FormatDuration(time.Duration(r.maxAge) * time.Millisecond)
+		age = units.FormatDuration(time.Duration(r.maxAge)*time.Millisecond) + " of history"
 	}
-	text := fmt.Sprintf("keep %s and the last %d", age, r.minKeep)
+	text := fmt.Sprintf("keeping %s and at least %s", age, units.Count(r.minKeep, "snapshot"))
 	if r.byTable {
-		text += ", as the table's own history.expire settings ask"
+		text += ", as the table's own history.expire properties ask"
 	}
 	return text
 }

@@ -10,7 +10,7 @@ import (
 	"icetender/internal/model/units"
 )
 
-// The options that both types have for streaming writers.
+// The options by which snapshot expiry and orphan cleanup protect streaming writers.
 const (
 	KeepCheckpoints  = "keep-checkpoints"
 	CheckpointMaxAge = "checkpoint-max-age"
@@ -27,9 +27,9 @@ const (
 func CheckpointOptions() []policy.Option {
 	return []policy.Option{
 		{Key: KeepCheckpoints, Kind: policy.Bool, Default: "true",
-			Doc: "Keep what Flink, Kafka Connect and Spark streaming jobs need to restart."},
+			Doc: "Keep the snapshots and files that Flink, Kafka Connect and Spark streaming jobs need in order to restart."},
 		{Key: CheckpointMaxAge, Kind: policy.Duration, Default: (30 * units.Day).String(),
-			Doc: "How long that is kept for a job that another has followed, or that has committed nothing."},
+			Doc: "How long keep-checkpoints protects a streaming job that a newer job of the same engine has followed, or that has never committed."},
 	}
 }
 

@@ -12,12 +12,12 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Folder is a folder's identity, with one slash at its end.
+// Folder returns a folder's drivers.Identity, with exactly one slash at its end.
 func Folder(location string) string {
 	return strings.TrimRight(drivers.Identity(location), "/") + "/"
 }
 
-// Folders are values of Folder.
+// Folders is a list of folders, each as Folder returns it.
 type Folders []string
 
 // Contain reports whether the file with this identity is in or below one of the folders.
@@ -37,7 +37,7 @@ func FoldersOf(metadata icetable.Metadata) Folders {
 	return folders
 }
 
-// HomeOf is the folder that a metadata file's place suggests for its table.
+// HomeOf guesses a table's location from the path of one of its metadata files.
 func HomeOf(id string) string {
 	folder, _ := path.Split(id)
 	if parent, usual := strings.CutSuffix(folder, "/metadata/"); usual {
@@ -49,7 +49,7 @@ func HomeOf(id string) string {
 // CheckGC refuses a table whose files may belong to someone else. As in Java, any value but true forbids deleting.
 func CheckGC(t *table.Table) error {
 	if value, set := t.Properties()["gc.enabled"]; set && !strings.EqualFold(value, "true") {
-		return outcome.Refuse(outcome.CodeGCDisabled, "%s has gc.enabled=%s, so its files may be another table's too: 0 files were deleted", t.Name, value)
+		return outcome.Refuse(outcome.CodeGCDisabled, "%s has gc.enabled=%s, which says that another table may use its files, so 0 files were deleted; exclude the table from this policy, or set the property to true if the files are its own", t.Name, value)
 	}
 	return nil
 }

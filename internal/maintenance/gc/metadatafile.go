@@ -38,7 +38,7 @@ func Version(file string) (int, bool) {
 	return version, err == nil
 }
 
-// Head is whose a metadata file is, and where in its table's history it stands.
+// Head is the part of a metadata file that says which table it belongs to, and where it stands in that table's history.
 type Head struct {
 	// Valid is false for a file that no engine could load, such as a half-written one.
 	Valid bool
@@ -68,7 +68,7 @@ func ReadHead(ctx context.Context, files storage.FS, path string, whole bool) (H
 	return head, nil
 }
 
-// watched tells a failure to read from a failure to parse.
+// watched remembers a read error, so that it is not mistaken for a file that does not parse.
 type watched struct {
 	io.Reader
 	err error
@@ -117,7 +117,7 @@ func decodeHead(source *bufio.Reader, whole bool) (head Head) {
 			into = &head.Log
 		}
 		if err != nil || decoder.Decode(into) != nil {
-			// What was read still says whose the file is.
+			// The UUID, if it was read, still says which table the file belongs to.
 			return Head{Valid: head.UUID != uuid.Nil, UUID: head.UUID}
 		}
 	}

@@ -22,24 +22,26 @@ type Match int
 const (
 	Unreached Match = iota
 	Reached
-	// Namesake has the name of a reached file that lies elsewhere or is oddly spelled, and may be that file.
+	// Namesake has the base name of a reached file that is outside the set's folders or has an odd path. The two may be
+	// the same file.
 	Namesake
 	// Elsewhere has the whole path of a reached file, under another scheme, host or bucket.
 	Elsewhere
 )
 
-type marks uint8
+// flags say what a hash in a Set is the hash of: a whole identity, a base name, or a path without scheme and host.
+type flags uint8
 
 const (
-	isFile marks = 1 << iota
+	isFile flags = 1 << iota
 	isName
 	isBare
-	// awaitsListing is on a file that a listing of the set's folders must show, until Tick has seen it.
+	// awaitsListing is set on a file that a listing of the set's folders must show, until MarkListed is called for it.
 	awaitsListing
 )
 
-// Set is the files that must be kept. It holds a hash of each, some 20 bytes, so a collision can only keep a file.
-// Files are added from many goroutines, but its methods that take a table are called one at a time.
+// Set is the files that must be kept. It stores only a hash of each, in about 20 bytes, and a collision can only cause
+// a file to be kept. Files may be added concurrently, but the methods that take a table must be called one at a time.
 type Set struct {
 	folders Folders
 	ids     drivers.Identities
@@ -48,16 +50,17 @@ type Set struct {
 	unread  []table.Manifest
 
 	mu       sync.RWMutex
-	hashes   map[uint64]marks
+	hashes   map[uint64]flags
 	unlisted int
-	// side is the metadata and statistics files. Commits let go of these, so Follow replaces them.
-	side map[uint64]marks
+	// side has the metadata and statistics files. A commit can stop referring to these, so Follow replaces them all.
+	side map[uint64]flags
 	at   *table.Table
 }
 
-// NewSet is empty. Paths in the given folders are taken to mean what they say; any other may be an alias.
+// NewSet returns an empty set. Paths in the given folders are trusted to mean what they say, but any other path may be
+// an alias for a file in them.
 func NewSet(folders Folders) *Set {
-	return &Set{folders: folders, seed: maphash.MakeSeed(), hashes: map[uint64]marks{}}
+	return &Set{folders: folders, seed: maphash.MakeSeed(), hashes: map[uint64]flags{}}
 }
 
 // Identity is drivers.Identity, with each folder resolved once.
@@ -71,7 +74,7 @@ func odd(id string) bool {
 	return strings.Contains(rest, "//") || strings.Contains(rest, "/./") || strings.Contains(rest, "/../")
 }
 
-func (s *Set) mark(hashes map[uint64]marks, id string) {
+func (s *Set) add(hashes map[uint64]flags, id string) {
 	hashes[s.hash(id)] |= isFile
 	inside := s.folders.Contain(id)
 	if !inside {
@@ -87,7 +90,7 @@ func (s *Set) Keep(path string) {
 	id := s.Identity(path)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.mark(s.hashes, id)
+	s.add(s.hashes, id)
 }
 
 // Need adds a file that must exist.
@@ -100,16 +103,16 @@ func (s *Set) Need(path string) {
 		s.hashes[key] |= awaitsListing
 		s.unlisted++
 	}
-	s.mark(s.hashes, id)
+	s.add(s.hashes, id)
 }
 
 // Match looks up a file by its identity.
 func (s *Set) Match(id string) Match {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	has := func(text string, mark marks) bool {
+	has := func(text string, flag flags) bool {
 		key := s.hash(text)
-		return (s.hashes[key]|s.side[key])&mark != 0
+		return (s.hashes[key]|s.side[key])&flag != 0
 	}
 	switch {
 	case has(id, isFile):
@@ -187,9 +190,9 @@ func (s *Set) Follow(ctx context.Context, t *table.Table, contents bool) error {
 			return err
 		}
 	}
-	side := map[uint64]marks{}
+	side := map[uint64]flags{}
 	for _, path := range sideFiles(t) {
-		s.mark(side, s.Identity(path))
+		s.add(side, s.Identity(path))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,29 +9,31 @@ import (
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
+	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
 
-// A batch of deletes is up to requestsInBatch requests at once, each of as many files as S3 takes.
+// A batch of deletes is up to requestsInBatch concurrent requests. filesInRequest is the most that S3 takes in one.
 const (
 	filesInRequest  = 1000
 	requestsInBatch = 4
 )
 
-// Sweep is a list of files to delete, and the means to check it again.
+// Sweep is a list of files to delete, with what is needed to check again that they are unused.
 type Sweep struct {
 	Files []maintenance.File
 	// Live is what must be kept.
 	Live *Set
 	// Contents is whether Files may hold data or delete files. If not, no manifest needs reading.
 	Contents bool
-	// Namesakes are tables that had this one's version when the files were chosen. What one reaches once it has another is kept.
+	// Namesakes are other tables that had the same metadata file as this one when the files were chosen. Each may be
+	// this table under another name. If one later has a different metadata file, it is a copy, and its files are kept.
 	Namesakes []*table.Table
 
 	deleted []deletion
 }
 
-// deletion is a place in Files, with the hash of that file's identity.
+// deletion is an index into Files, with the hash of that file's identity.
 type deletion struct {
 	index int
 	hash  uint64
@@ -61,7 +63,7 @@ type Swept struct {
 	Files, Bytes int64
 	// Kinds counts the deleted files of each kind.
 	Kinds map[string]int64
-	// Spared are planned files that the table, or one of Copies, reached when their turn came.
+	// Spared counts the planned files that were kept, because the table or one of Copies was using them by then.
 	Spared int64
 	// Copies are the namesakes that turned out to be tables of their own.
 	Copies []string
@@ -69,14 +71,15 @@ type Swept struct {
 	Left *outcome.Reason
 }
 
-// Run deletes the files in batches. Before each it reads the catalog's current state, spares whatever that
-// reaches, and checks the fence.
+// Run deletes the files in batches. Before each batch it reloads the table, leaves out any file that is now in use, and
+// checks that the run may still delete.
 func (s *Sweep) Run(ctx context.Context, t *table.Table, job maintenance.Job) (swept Swept, err error) {
 	swept.Kinds = map[string]int64{}
 	total, totalBytes := len(s.Files), s.Bytes()
 	for from := 0; from < total; from += filesInRequest * requestsInBatch {
 		if job.Yield() {
-			swept.Left = new(outcome.Because(outcome.CodeDeadline, "time ran out with %d of %d files still to delete; the next run goes on", total-from, total))
+			swept.Left = new(outcome.Because(outcome.CodeDeadline, "the run reached its time limit with %d of %s still to delete; a later run continues",
+				total-from, units.Count(total, "file")))
 			break
 		}
 		if t, err = t.Reload(ctx); err != nil {
@@ -106,7 +109,7 @@ func (s *Sweep) Run(ctx context.Context, t *table.Table, job maintenance.Job) (s
 		requests := slices.Collect(slices.Chunk(paths, filesInRequest))
 		err := Each(ctx, requests, requestsInBatch, func(ctx context.Context, paths *[]string) error { return t.Files.Delete(ctx, *paths) })
 		if err != nil {
-			return swept, fmt.Errorf("after deleting %d of %d files: %w", swept.Files, total, err)
+			return swept, fmt.Errorf("after deleting %d of %s: %w", swept.Files, units.Count(total, "file"), err)
 		}
 		for _, d := range batch {
 			file := s.Files[d.index]
@@ -128,13 +131,14 @@ func (s *Sweep) followNamesakes(ctx context.Context, t *table.Table, swept *Swep
 			}
 		}
 		if err != nil {
-			return fmt.Errorf("after deleting %d of %d files, reading %s, which shares them: %w", swept.Files, len(s.Files), other.Name, err)
+			return fmt.Errorf("after deleting %d of %s, could not read %s, which may share them: %w", swept.Files, units.Count(len(s.Files), "file"), other.Name, err)
 		}
 	}
 	return nil
 }
 
-// Validate checks that the table reaches no file that was deleted. It can: a writer may commit an old file at any moment.
+// Validate checks that the table uses none of the deleted files. That can happen despite the checks in Run, because a
+// writer may commit an old file at any moment.
 func (s *Sweep) Validate(ctx context.Context, after *table.Table) error {
 	if len(s.deleted) == 0 {
 		return nil
@@ -149,8 +153,8 @@ func (s *Sweep) Validate(ctx context.Context, after *table.Table) error {
 		}
 	}
 	if len(lost) > 0 {
-		return outcome.Fail(outcome.CodeRecordsMissing, "a writer committed %d files to %s as they were being deleted, among them %s: restore them, or roll that commit back",
-			len(lost), after.Name, lost[0])
+		return outcome.Fail(outcome.CodeRecordsMissing, "a writer committed %s to %s that icetender was deleting, such as %s; restore what was deleted, or roll that commit back with Spark or another Iceberg client (see docs/troubleshooting.md)",
+			units.Count(len(lost), "file"), after.Name, lost[0])
 	}
 	return nil
 }

@@ -21,7 +21,8 @@ type settings struct {
 
 func (s settings) smallUnder() int64 { return s.target - s.target/4 }
 
-// hugeOver is out of reach of what is written here, whatever the target, so that nothing is split for ever.
+// hugeOver is the size above which a manifest is split. It is larger than any manifest that a rewrite writes, whatever
+// the target, so that no manifest is split again and again.
 func (s settings) hugeOver() int64 { return 2 * min(max(s.target, 4<<20), 1<<40) }
 
 // choice is the manifests to rewrite and why or, if there are none, why not.
@@ -44,11 +45,12 @@ func byKindAndSpec(list []table.Manifest) (all [][]table.Manifest) {
 	return all
 }
 
-// choose is pure. It never picks what a rewrite leaves: on each shelf, full manifests that do not overlap, and one small one.
+// choose picks the manifests to rewrite, as a pure function of its arguments. It never picks the output of a rewrite,
+// which for each kind and spec is full manifests that do not overlap, and at most one small one.
 func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec, error)) (c choice, _ error) {
 	var small, huge, scattered int
 	var unwritable error
-	// Any commit of ours sheds the manifests that list no live file.
+	// Manifests that list no live file need no rewrite, because every commit of ours drops them.
 	for _, alike := range byKindAndSpec(slices.DeleteFunc(slices.Clone(list), func(m table.Manifest) bool { return m.Empty() })) {
 		spec, err := specOf(alike[0].SpecID)
 		if err != nil {
@@ -58,7 +60,7 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 		others := slices.DeleteFunc(alike, func(m table.Manifest) bool { return m.Length < s.smallUnder() })
 		if err := spec.Writable(); err != nil {
 			if len(smalls) >= s.minManifests {
-				unwritable = outcome.Refuse(outcome.CodeUnwritableSpec, "%d small manifests cannot be merged: %v", len(smalls), err)
+				unwritable = outcome.Refuse(outcome.CodeUnwritableSpec, "%s cannot be merged: %v", units.Count(len(smalls), "small manifest"), err)
 			}
 			continue
 		}
@@ -72,22 +74,44 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 			small, c.picked = small+len(smalls), slices.Concat(c.picked, smalls, others)
 		}
 	}
-	under := "under " + units.FormatSize(s.smallUnder())
 	if small < s.minManifests && huge+scattered == 0 {
-		return choice{reason: outcome.Because(outcome.CodeFewManifests, "%d of %d manifests are %s and could be merged, where a rewrite needs %d",
-			small, len(list), under, s.minManifests)}, unwritable
+		return choice{reason: outcome.Because(outcome.CodeFewManifests, "nothing to merge: %s", s.whyNot(list, small))}, unwritable
 	}
+	// The reason says "picked" because other manifests may meet the same conditions and still be left alone.
 	var parts []string
 	add := func(n int, code, what string) {
 		if n > 0 {
-			c.reason.Code, parts = cmp.Or(c.reason.Code, code), append(parts, fmt.Sprintf("%d of %d manifests %s", n, len(list), what))
+			c.reason.Code = cmp.Or(c.reason.Code, code)
+			parts = append(parts, fmt.Sprintf("picked %d of %s to %s", n, units.Count(len(list), "manifest"), what))
 		}
 	}
-	add(scattered, outcome.CodeScatteredManifests, "span the same partitions")
-	add(huge, outcome.CodeOversizedManifests, "are over "+units.FormatSize(s.hugeOver()))
-	add(small, outcome.CodeSmallManifests, "are "+under)
+	add(scattered, outcome.CodeScatteredManifests, "regroup by partition (too many cover the same partitions)")
+	add(huge, outcome.CodeOversizedManifests, fmt.Sprintf("split (%s %s)", units.Plural(huge, "over", "each over"), units.FormatSize(s.hugeOver())))
+	add(small, outcome.CodeSmallManifests, fmt.Sprintf("merge (%s %s)", units.Plural(small, "under", "each under"), units.FormatSize(s.smallUnder())))
 	c.reason.Text = strings.Join(parts, "; ")
 	return c, nil
+}
+
+// whyNot explains why the list needs no rewrite, given how many of its small manifests could be merged.
+func (s settings) whyNot(list []table.Manifest, mergeable int) string {
+	if len(list) < 2 {
+		return "the table has " + units.Count(len(list), "manifest")
+	}
+	small := 0
+	for _, m := range list {
+		if m.Length < s.smallUnder() {
+			small++
+		}
+	}
+	text := fmt.Sprintf("%d of %s %s under %s", small, units.Count(len(list), "manifest"), units.Plural(small, "is", "are"), units.FormatSize(s.smallUnder()))
+	if small >= s.minManifests {
+		some := "none"
+		if mergeable > 0 {
+			some = fmt.Sprintf("only %d", mergeable)
+		}
+		text += ", but " + some + " of them can be combined"
+	}
+	return fmt.Sprintf("%s; a rewrite starts at %d", text, s.minManifests)
 }
 
 // fewer reports whether merging these would make fewer.
@@ -99,7 +123,8 @@ func (s settings) fewer(list []table.Manifest) bool {
 	return bytes/s.target+1 < int64(len(list))
 }
 
-// overlap is the most manifests whose ranges of the first partition field cross. Ranges that only touch do not.
+// overlap returns the largest number of manifests whose ranges of the first partition field overlap at one point.
+// Ranges that only touch do not count.
 func overlap(spec *manifest.Spec, list []table.Manifest) (most int) {
 	// Each range opens at its lower bound and closes at its upper one.
 	steps := map[manifest.Partition]int{}

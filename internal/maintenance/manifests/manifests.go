@@ -1,5 +1,5 @@
-// Package manifests merges a table's small manifests, splits its huge ones, and clusters their entries by
-// partition, so that a query plans from few of them.
+// Package manifests implements manifest-rewrite. It merges a table's small manifests, splits its huge ones, and
+// clusters their entries by partition, so that a filtered query opens few of them.
 package manifests
 
 import (
@@ -21,7 +21,7 @@ const (
 	maxRounds = 3
 )
 
-// Type is manifest-rewrite, as the chain registers it.
+// Type implements maintenance.Type for manifest rewrite.
 type Type struct{}
 
 // New returns the type.
@@ -33,8 +33,8 @@ func (Type) Spec() policy.Spec {
 		Name: "manifest-rewrite", Order: 20, CommitTrigger: true,
 		Doc: "Merges small manifests, and clusters their entries by partition.",
 		Options: []policy.Option{
-			{Key: keyMinManifests, Kind: policy.Count, Default: "5", Min: 1, Doc: "How many small or overlapping manifests make a rewrite worthwhile."},
-			{Key: keyTarget, Kind: policy.Size, Default: fmt.Sprint(table.DefaultManifestBytes), Min: 1, Property: "commit.manifest.target-size-bytes", Doc: "The size of a new manifest."},
+			{Key: keyMinManifests, Kind: policy.Count, Default: "5", Min: 1, Doc: "The number of small or overlapping manifests at which a rewrite starts."},
+			{Key: keyTarget, Kind: policy.Size, Default: fmt.Sprint(table.DefaultManifestBytes), Min: 1, Property: "commit.manifest.target-size-bytes", Doc: "The target size of new manifests."},
 		},
 	}
 }
@@ -90,7 +90,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 		if outcome.CodeOf(err) != outcome.CodeConflict {
 			return maintenance.Result{}, err
 		}
-		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(outcome.CodeConflict, "%v, so %d manifests were left as they are", err, len(round.picked)))}
+		lost := maintenance.Result{Summary: "rewrote 0 manifests", Left: new(outcome.Because(outcome.CodeConflict, "%v, so the rewrite of %s was not committed", err, units.Count(len(round.picked), "manifest")))}
 		if n == maxRounds || job.Yield() {
 			return lost, nil
 		}
@@ -98,7 +98,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 			return maintenance.Result{}, err
 		}
 		if len(round.picked) == 0 {
-			return maintenance.Result{Summary: "rewrote 0 manifests, as another writer merged them first"}, nil
+			return maintenance.Result{Summary: "rewrote 0 manifests, because another writer changed them first and left nothing to merge"}, nil
 		}
 	}
 }
@@ -112,8 +112,8 @@ func (p *plan) result(snapshotID int64, fresh []table.Manifest) maintenance.Resu
 		figures["bytesWritten"] += m.Length
 	}
 	return maintenance.Result{
-		Summary: fmt.Sprintf("rewrote %d manifests (%s) into %d (%s)",
-			len(p.picked), units.FormatSize(figures["bytesRewritten"]), len(fresh), units.FormatSize(figures["bytesWritten"])),
+		Summary: fmt.Sprintf("rewrote %s (%s) into %d (%s)",
+			units.Count(len(p.picked), "manifest"), units.FormatSize(figures["bytesRewritten"]), len(fresh), units.FormatSize(figures["bytesWritten"])),
 		Snapshots: []int64{snapshotID}, Figures: figures,
 	}
 }
@@ -127,8 +127,9 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, result maintena
 		case err != nil:
 			return err
 		case was != is:
-			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d lists %d records in %d rewritten entries where its parent lists %d in %d, or not the same files: roll the table back to its parent",
-				id, is.Records, is.DataFiles+is.DeleteFiles, was.Records, was.DataFiles+was.DeleteFiles)
+			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d does not list the same files as its parent: its new manifests have %s in %s, and the old ones have %s in %s; %s",
+				id, units.Count(is.Records, "record"), units.Count(is.DataFiles+is.DeleteFiles, "file"),
+				units.Count(was.Records, "record"), units.Count(was.DataFiles+was.DeleteFiles, "file"), maintenance.RollBackAdvice)
 		}
 	}
 	return nil

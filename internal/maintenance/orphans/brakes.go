@@ -21,7 +21,7 @@ func (s *survey) checkComplete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s lacks %s that %s needs, such as %s, so its %s may not be orphans: 0 files were deleted",
+	return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s lacks %s that %s needs, such as %s, so the %s in it may be in use: 0 files were deleted. Restore the missing files, or check how the table spells their paths",
 		s.folder, units.Count(missing, "file"), s.table.Name, example, units.Count(len(s.orphans), "unreferenced file"))
 }
 
@@ -55,8 +55,8 @@ func (s *survey) firstUnlisted(ctx context.Context) (first string, err error) {
 func (s *survey) checkRatio() error {
 	files, limit := s.listed-s.hidden-s.nested, s.options.Float(maxDeleteRatio)
 	if share := float64(len(s.orphans)) / float64(files); files > ratioFloor && share > limit {
-		return outcome.Refuse(outcome.CodeTooManyOrphans, "%d of %d files (%.1f%%) look like orphans, such as %s, which is past the %s of %g: 0 files were deleted. If that is right, raise it, and see the list with a dry run first",
-			len(s.orphans), files, 100*share, s.orphans[0].Path, maxDeleteRatio, limit)
+		return outcome.Refuse(outcome.CodeTooManyOrphans, "%d of %s (%.1f%%) look like orphans, such as %s. That is over the %s of %g, so 0 files were deleted. Raise that option in a dry run, and read the list before you let it delete",
+			len(s.orphans), units.Count(files, "file"), 100*share, s.orphans[0].Path, maxDeleteRatio, limit)
 	}
 	return nil
 }

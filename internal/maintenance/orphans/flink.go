@@ -61,7 +61,8 @@ func (s *survey) keepCheckpoints(ctx context.Context) error {
 			kept.Add(1)
 		}
 		keep(object.Path)
-		// One that is half written was never part of a checkpoint, so Flink will not ask for the rest.
+		// An error means that the manifest is half written. It was then never part of a checkpoint, so it can be
+		// ignored.
 		_ = manifest.WalkPaths(data, manifest.Unlisted(manifest.DataManifests), func(_ manifest.Content, path []byte, _ int64) { keep(string(path)) })
 		return nil
 	})

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// jobState matches the files in which Spark and Flink keep a streaming job's place. People put those folders inside
-// the table that the job writes. Some of the files are written once and needed for ever, so age says nothing of them.
+// jobState matches the checkpoint files of Spark and Flink streaming jobs, which people often put inside the table that
+// the job writes. Some of them are written once and needed for ever, so their age does not show that they are unused.
 var jobState = regexp.MustCompile(`(^|/)(` + strings.Join([]string{
 	// A checkpoint of Spark's Structured Streaming.
 	`metadata$`, `(offsets|commits)/\d+$`, `(sources|state)/\d+/`,

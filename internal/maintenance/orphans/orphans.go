@@ -1,5 +1,5 @@
-// Package orphans is the type orphan-cleanup. It deletes old files under a table's location that the table does
-// not reach, and refuses wherever such a file might be someone else's, or the table's own under another name.
+// Package orphans implements orphan-cleanup. It deletes old files under a table's location that the table does not
+// refer to. It refuses if such a file might belong to another table, or be one of this table's under another path.
 package orphans
 
 import (
@@ -24,26 +24,27 @@ const (
 
 	// safeAge is longer than any write should take from its first file to its commit.
 	safeAge = 24 * time.Hour
-	// ratioFloor is the most files that a table may have and be too small for a share of them to mean much.
+	// ratioFloor exempts tables with at most this many files from max-delete-ratio, because one failed write can be
+	// most of a small table.
 	ratioFloor = 1000
 )
 
 type cleanup struct{ owners *ownership.Index }
 
-// New is the type.
+// New returns the type. It asks owners which files other tables use.
 func New(owners *ownership.Index) maintenance.Type[*table.Table] { return cleanup{owners} }
 
 func (cleanup) Spec() policy.Spec {
 	options := []policy.Option{
 		{Key: olderThan, Kind: policy.Duration, Default: (3 * units.Day).String(),
 			Doc: "Files younger than this are kept, since a write may be about to commit them."},
-		{Key: allowRecent, Kind: policy.Bool, Default: "false", Doc: "Allow an older-than under 24h."},
+		{Key: allowRecent, Kind: policy.Bool, Default: "false", Doc: "Allow an older-than under 24h. This is unsafe because it can delete the files of a write that has not committed yet."},
 		{Key: maxDeleteRatio, Kind: policy.Ratio, Default: "0.5",
-			Doc: "Refuse to delete more than this share of the files of a table that has over 1,000."},
+			Doc: "If more than this share of a table's files look like orphans, none is deleted. It applies only to tables with over 1,000 files."},
 		ownership.IgnoreOption(),
 	}
 	return policy.Spec{
-		Name: "orphan-cleanup", Doc: "Deletes old files under the table's location that nothing in the table names.",
+		Name: "orphan-cleanup", Doc: "Deletes old files under the table's location that the table's metadata does not refer to.",
 		Order: 40, Options: append(options, gc.CheckpointOptions()...), Check: checkAge,
 	}
 }
@@ -56,8 +57,8 @@ func checkAge(options policy.Options) (string, error) {
 	return "", nil
 }
 
-// Recommend lists the table's folder every time: orphans come and age without a commit, so no answer holds.
-// For the same reason it has no use for a stored plan, whose files it finds again.
+// Recommend lists the table's folder every time, because orphans appear and grow old without any commit. It ignores an
+// earlier run's unfinished plan, because the listing finds those files again.
 func (c cleanup) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (rec maintenance.Recommendation[*table.Table], err error) {
 	if key, err := checkAge(in.Options.Options); err != nil {
 		return rec, outcome.Refuse(outcome.CodeBadOption, "%s: %v", key, err)
@@ -70,13 +71,14 @@ func (c cleanup) Recommend(ctx context.Context, in maintenance.Input[*table.Tabl
 		return rec, err
 	}
 	p := &plan{table: s.table, left: s.left, Sweep: gc.Sweep{Files: s.orphans, Live: s.live, Contents: true, Namesakes: s.copies}}
-	text := fmt.Sprintf("%d of %s are unreferenced and older than %s", len(p.Files), units.Count(s.listed, "file"), units.FormatDuration(in.Options.Duration(olderThan)))
+	// Other files may be unreferenced and old too, and yet be kept. The notes count those.
+	text := fmt.Sprintf("%d of %s can be deleted as orphans older than %s", len(p.Files), units.Count(s.listed, "file"), units.FormatDuration(in.Options.Duration(olderThan)))
 	if len(p.Files) == 0 {
 		rec.Reason = outcome.Because(outcome.CodeNoOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
 		return rec, nil
 	}
 	rec.Action, rec.Files, rec.Bytes = p, int64(len(p.Files)), p.Bytes()
-	text += " (" + units.FormatSize(rec.Bytes) + ")"
+	text += ", which frees " + units.FormatSize(rec.Bytes)
 	rec.Reason = outcome.Because(outcome.CodeOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
 	return rec, nil
 }
@@ -96,7 +98,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 		Left:    swept.Left,
 	}
 	if swept.Spared > 0 {
-		result.Summary += fmt.Sprintf("; kept %d that a new commit names", swept.Spared)
+		result.Summary += fmt.Sprintf("; kept %s that turned out to be in use", units.Count(swept.Spared, "planned file"))
 	}
 	if result.Left == nil {
 		result.Left = p.left

@@ -30,7 +30,7 @@ func TestCleanupDeletesOldUnreferencedFilesAndNothingElse(t *testing.T) {
 				"_checkpoint/offsets/1", "data/.staging/f", "data/_SUCCESS", "data/_id/f", b.Location+"2/data/f")
 			orphans := []string{"data/lost", "data/_id=3/lost", "metadata/lost.avro", "metadata/00001-torn.metadata.json", "top"}
 			b.Plant(orphans...)
-			s := b.Clean(nil).Says("5 of 27 files are unreferenced and older than 3d (20 B)", "4 hidden", "deleted 5 orphan files (20 B)")
+			s := b.Clean(nil).Says("5 of 27 files can be deleted as orphans older than 3d, which frees 20 B", "unreferenced files that are kept: 4 hidden", "deleted 5 orphan files (20 B)")
 			gctest.Same(t, "deleted", b.Deleted(""), orphans...)
 			if again := b.Clean(nil); again.Action != nil || !again.ValidUntil.IsZero() || s.Files != 5 || b.Stored().Location != b.At {
 				t.Errorf("then: %s, until %s", again.Reason.Text, again.ValidUntil)
@@ -55,7 +55,7 @@ func TestAWriteInFlightSurvivesCleanup(t *testing.T) {
 		b.Watch.Times[b.Path(file)] = at
 	}
 	b.PlanCleanup(policy.Options{"older-than": "23h"}).Stops(outcome.Refused, "bad-option").Says("under 24h", "unsafe-allow-recent")
-	b.Clean(nil).Says("4 younger")
+	b.Clean(nil).Says("4 too recent")
 	gctest.Same(t, "deleted", b.Deleted(""), "data/old")
 	b.Clean(policy.Options{"older-than": "0s", "unsafe-allow-recent": "true"})
 	gctest.Same(t, "deleted", b.Deleted(""), "data/old", "data/young")
@@ -76,7 +76,7 @@ func TestCleanupJudgesByTheCatalogsCurrentState(t *testing.T) {
 	s := b.PlanCleanup(nil).Says("2 of ")
 	b.Commit(gctest.Commit{Add: []string{"data/after-planning"}})
 	b.Save()
-	s.Work().OK().Says("kept 1 that a new commit names")
+	s.Work().OK().Says("kept 1 planned file that turned out to be in use")
 	gctest.Same(t, "deleted", b.Deleted(""), "data/lost")
 }
 

@@ -26,11 +26,12 @@ type survey struct {
 	// folder is the location as the table spells it, and home its identity. Both end in a slash.
 	folder, home string
 	live         *gc.Set
-	// visible are the beginnings of partition folders' names that would otherwise be hidden.
+	// visible has the prefixes of partition folders' names. Such a folder is not hidden, even if it starts with _ or a
+	// dot.
 	visible []string
 
 	listed, young, hidden, nested, namesakes, pending, jobState int
-	// orphans starts as every old unreached file, and each later stage takes some away.
+	// orphans starts as every old file that the table does not refer to, and each later check removes some from it.
 	orphans []maintenance.File
 	// checkpoints are Flink's manifests, of any age.
 	checkpoints []storage.Object
@@ -48,7 +49,7 @@ func newSurvey(in maintenance.Input[*table.Table]) (*survey, error) {
 	s := &survey{table: t, options: in.Options.Options, now: in.Now}
 	s.folder, s.home = strings.TrimRight(t.Metadata.Location(), "/")+"/", gc.Folder(t.Metadata.Location())
 	if _, place, _ := strings.Cut(s.home, "://"); s.folder == "/" || s.home == "/" || strings.Count(place, "/") == 1 {
-		return nil, outcome.Refuse(outcome.CodeSharedLocation, "the location of %s is %q, a whole bucket or disk, where other files may lie: 0 files were deleted", t.Name, t.Metadata.Location())
+		return nil, outcome.Refuse(outcome.CodeSharedLocation, "the location of %s is %q, a whole bucket or disk, which may contain other files: 0 files were deleted. Give the table a folder of its own, or exclude it from this policy", t.Name, t.Metadata.Location())
 	}
 	s.live, s.signs = gc.NewSet(gc.Folders{s.home}), ownership.NewSigns(t, s.identity)
 	for _, spec := range t.Metadata.PartitionSpecs() {
@@ -98,10 +99,11 @@ func (s *survey) run(ctx context.Context, owners *ownership.Index, in maintenanc
 	return s.checkRatio()
 }
 
-// identity needs no look at the disk, since a listing follows no links.
+// identity returns the drivers.Identity of a listed path. It need not look at the disk, because a listing follows no
+// links.
 func (s *survey) identity(listed string) string { return s.home + listed[len(s.folder):] }
 
-// isOld takes a file without a time for a young one.
+// isOld is false for a file whose time is not known, so that such a file is kept.
 func (s *survey) isOld(object storage.Object, age time.Duration) bool {
 	return object.Modified.Unix() > 0 && s.now.Sub(object.Modified) > age
 }
@@ -114,7 +116,7 @@ func (s *survey) list(ctx context.Context) error {
 			return fmt.Errorf("listing %s: %w", s.folder, err)
 		}
 		if !strings.HasPrefix(object.Path, s.folder) {
-			return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s gave %s: 0 files were deleted", s.folder, object.Path)
+			return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s returned %s, which is outside that folder: 0 files were deleted", s.folder, object.Path)
 		}
 		s.listed++
 		id := s.identity(object.Path)
@@ -167,8 +169,8 @@ func (s *survey) sift() error {
 		return match != gc.Unreached
 	})
 	if len(misplaced) > 0 {
-		return outcome.Refuse(outcome.CodePathMismatch, "%s, such as %s, have the path of a file that %s names under another scheme, host or bucket, and may be the same: 0 files were deleted",
-			units.Count(len(misplaced), "listed file"), slices.Min(misplaced), s.table.Name)
+		return outcome.Refuse(outcome.CodePathMismatch, "%s, such as %s, %s the path of a file that %s names under another scheme, host or bucket, and may be that same file: 0 files were deleted",
+			units.Count(len(misplaced), "listed file"), slices.Min(misplaced), units.Plural(len(misplaced), "has", "have"), s.table.Name)
 	}
 	slices.SortFunc(s.orphans, func(a, b maintenance.File) int { return strings.Compare(a.Path, b.Path) })
 	return nil
@@ -179,7 +181,7 @@ func (s *survey) notes() (notes []string) {
 		count int
 		what  string
 	}{
-		{s.young, "younger"}, {s.hidden, "hidden"}, {s.nested, "in other tables' folders"},
+		{s.young, "too recent"}, {s.hidden, "hidden"}, {s.nested, "in other tables' folders"},
 		{s.pending, "for Flink's checkpoints"}, {s.jobState, "in streaming jobs' checkpoint folders"},
 		{s.namesakes, "that may be in use under another path"},
 	} {
@@ -188,7 +190,7 @@ func (s *survey) notes() (notes []string) {
 		}
 	}
 	if len(notes) > 0 {
-		notes = []string{"also unreferenced, but kept: " + strings.Join(notes, ", ")}
+		notes = []string{"unreferenced files that are kept: " + strings.Join(notes, ", ")}
 	}
 	return append(notes, s.extra...)
 }

@@ -15,7 +15,8 @@ import (
 	"icetender/internal/model/run"
 )
 
-// A stored deletion plan is gzipped JSON lines: a header, then a File a line.
+// deletionsHeader is the first line of a stored deletion plan. The plan is gzipped JSON, with one maintenance.File on
+// each further line.
 type deletionsHeader struct {
 	Format int `json:"format"`
 }
@@ -35,7 +36,7 @@ func storeDeletions(ctx context.Context, archive maintenance.Archive, key string
 	r.CloseWithError(err)
 	<-written
 	if err != nil {
-		return nil, fmt.Errorf("storing the list of files to delete, without which none is deleted: %w", err)
+		return nil, fmt.Errorf("no file was deleted, because the list of files to delete could not be stored: %w", err)
 	}
 	return stored, nil
 }
@@ -88,7 +89,7 @@ func readDeletions(ctx context.Context, archive maintenance.Archive, key string,
 		return err
 	}
 	if header.Format != deletionsFormat {
-		return fmt.Errorf("format version %d is not one that this icetender reads", header.Format)
+		return fmt.Errorf("it has format version %d, which this version of icetender cannot read", header.Format)
 	}
 	for {
 		var file maintenance.File
@@ -103,7 +104,8 @@ func readDeletions(ctx context.Context, archive maintenance.Archive, key string,
 	}
 }
 
-// leftover is an unfinished plan. One that has been purged is empty: orphan cleanup will find its files.
+// leftover reads the plan that an earlier run did not finish. A plan that has been purged counts as empty, because
+// orphan cleanup will find its files.
 func leftover(ctx context.Context, archive maintenance.Archive, key string) iter.Seq2[maintenance.File, error] {
 	return func(yield func(maintenance.File, error) bool) {
 		for file, err := range ReadDeletions(ctx, archive, key) {

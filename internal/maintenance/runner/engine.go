@@ -29,7 +29,7 @@ type chosen[T maintenance.Table] struct {
 	why    string
 }
 
-const alwaysNative = "this work is always done in Go"
+const alwaysNative = "only the native engine does this work"
 
 func (r *Runner[T]) executor(kind policy.Engine) engine.Executor {
 	if kind == policy.Spark {
@@ -38,7 +38,7 @@ func (r *Runner[T]) executor(kind policy.Engine) engine.Executor {
 	return r.Native
 }
 
-// ask gets a type's recommendation for one engine, and what that engine cannot do in it, if anything.
+// ask gets a type's recommendation for one engine. If that engine cannot do the work, unsupported says why.
 func (r *Runner[T]) ask(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T], on policy.Engine) (c chosen[T], unsupported *outcome.Ending, err error) {
 	executor := r.executor(on)
 	c.engine, in.Executor = on, executor.Capabilities()
@@ -89,12 +89,12 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 	case unsupported != nil:
 		c.engine, c.why = policy.Spark, unsupported.Text
 	case large && s.whyNotSpark() == "":
-		c.engine, c.why = policy.Spark, size+" are past "+limited
+		c.engine, c.why = policy.Spark, size+" are over "+limited
 	case large:
 		c.Close()
 		in.MaxBytes = limit
 		c, _, err = s.runner.ask(ctx, kind, in, policy.Native)
-		c.why = "in slices: " + size + " are past " + limited + ", and " + s.whyNotSpark()
+		c.why = size + " are over " + limited + ", and " + s.whyNotSpark() + ", so the work is split over several runs"
 	case s.planned.Engine == policy.Native:
 		c.why = "the policy asks for the native engine"
 	case !s.sparkCould(c):
@@ -102,7 +102,7 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 	case limit > 0:
 		c.why = size + " are within " + limited
 	default:
-		c.why = "no limit is set on native plans"
+		c.why = "no size limit is set for the native engine"
 	}
 	return c, err
 }
@@ -119,11 +119,11 @@ func (s *step[T]) whyNotSpark() string {
 	return s.Engines.NoSpark
 }
 
-// nativeLimit is the most that the native engine may take on, and how to name it.
+// nativeLimit returns the most bytes that the native engine may rewrite, and the words for that limit in a reason.
 func (s *step[T]) nativeLimit() (int64, string) {
 	limit, smaller := s.Engines.NativeMaxBytes, s.Memory.MaxBytes
 	if smaller > 0 && s.Run.Task.Trigger != run.Manual && (limit == 0 || smaller < limit) {
-		return smaller, units.FormatSize(smaller) + ", half of the plan on which the last worker died"
+		return smaller, "the limit of " + units.FormatSize(smaller) + " (half of what the last worker was rewriting when it died)"
 	}
 	return limit, "the native limit of " + units.FormatSize(limit)
 }

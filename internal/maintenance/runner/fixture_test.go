@@ -19,7 +19,7 @@ import (
 	"icetender/internal/testkit/tabletest"
 )
 
-// maintainer runs all the types on a table through the real chain, and remembers between runs what a store would.
+// maintainer runs all the types on a table through the real runner, and remembers between runs what a store would.
 type maintainer struct {
 	t       *testing.T
 	table   *tabletest.Table

@@ -31,8 +31,8 @@ type Advice struct {
 	Bytes int64 `json:"bytes"`
 }
 
-// Inspect recommends for each of the steps, and with its defaults for each type that has none. It stores nothing.
-// Its time is that at which the pass began.
+// Inspect makes a recommendation for each of the steps, and one with the default options for each type that has no
+// step. It stores nothing, and takes pass.Began as the current time.
 func (r *Runner[T]) Inspect(ctx context.Context, pass maintenance.Pass, table name.Table, steps []run.TaskStep) (Inspection, error) {
 	catalog, err := r.Open(ctx, pass.Access)
 	if err != nil {
@@ -83,7 +83,7 @@ func (r *Runner[T]) advise(ctx context.Context, kind maintenance.Type[T], step r
 	return advice
 }
 
-// Properties are a table's own.
+// Properties loads a table and returns its properties.
 func (r *Runner[T]) Properties(ctx context.Context, access policy.Access, table name.Table) (map[string]string, error) {
 	catalog, err := r.Open(ctx, access)
 	if err != nil {

@@ -8,14 +8,15 @@ import (
 	"icetender/internal/model/sample"
 )
 
-// Journal is a run's durable record, as its job sees it. Every write is refused once the job's fence is stale.
+// Journal is a run's durable record, as its job sees it. Every write is refused once the job has lost the run's lock.
 type Journal interface {
-	// Begin takes the step's mark. It fails as Fence does.
+	// Begin clears the pending trigger that the step acts on. It fails in the same cases as Fence.
 	Begin(ctx context.Context, step int) (StepStart, error)
 	// Record stores a step that is about to work, and End one that has ended.
 	Record(ctx context.Context, step int, entry Entry) error
 	End(ctx context.Context, step int, entry Entry) error
-	// Fence fails with run.ErrStale, with run.ErrCancelled or, under a pause, with a outcome.Ending.
+	// Fence checks that the job may still change the table. It fails with run.ErrStale if the lock is lost, with
+	// run.ErrCancelled after a cancel, and with an *outcome.Ending under a pause.
 	Fence(ctx context.Context, step int) error
 	// Report cannot fail.
 	Report(progress run.Progress)
@@ -28,7 +29,7 @@ type StepStart struct {
 	FileSizes sample.FileSizes
 	// Now is the store's time.
 	Now time.Time
-	// Marked is set if a trigger has come since the job began, so that what it has read may be out of date.
+	// Marked is set if a trigger has arrived since the job began, in which case the loaded table may be out of date.
 	Marked bool
 }
 
@@ -36,8 +37,8 @@ type StepStart struct {
 type Entry struct {
 	Step   run.Step
 	Memory run.Memory
-	// Sample is the step's latest. It is nil if the step read no table.
+	// Sample is the latest measurement of the table. It is nil if the step read no table.
 	Sample *sample.Sample
-	// Revisit, if set, is when the step should have another turn.
+	// Revisit, if set, is when the step should run again.
 	Revisit time.Time
 }

@@ -1,5 +1,5 @@
-// Package runner executes a task's steps in order in one job. Each step samples the table, checks that the table
-// has not moved, asks its type for a recommendation, carries that out, and validates the result.
+// Package runner carries out the steps of a run, in order, in one job. Each step measures the table, checks that it has
+// not changed in the meantime, asks its type for a recommendation, does the work, and validates the result.
 package runner
 
 import (
@@ -32,7 +32,7 @@ type Assignment struct {
 	Engines Engines
 	// Yield reports that the job's deadline is near.
 	Yield func() bool
-	// Others and Turn are as in Pass.
+	// Others and Turn are handed on to the types. See maintenance.Pass.
 	Others func(ctx context.Context) ([]policy.Access, error)
 	Turn   func(ctx context.Context, work string) (release func(), err error)
 }
@@ -45,8 +45,8 @@ type Handover struct {
 
 func (*Handover) Error() string { return "the run goes on in a Spark job" }
 
-// Run executes the run's pending steps in order, and stops after one that fails. How each step ended is in the
-// journal; the error is a *Handover, run.ErrYield, or what kept the chain from going on, such as a cancel.
+// Run executes the run's pending steps in order, and stops after one that fails. The journal records how each step
+// ended. The error is a *Handover, run.ErrYield, or whatever stopped the run itself, such as a cancellation.
 func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 	p := &execution[T]{runner: r, Assignment: a, uuid: a.Run.UUID}
 	for i, recorded := range a.Run.Steps {
@@ -67,12 +67,12 @@ func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 func (r *Runner[T]) find(typeName string) (maintenance.Type[T], error) {
 	i := slices.IndexFunc(r.Types, func(t maintenance.Type[T]) bool { return t.Spec().Name == typeName })
 	if i < 0 {
-		return nil, outcome.Refuse(outcome.CodeUnknownType, "this build of icetender has no type %q", typeName)
+		return nil, outcome.Refuse(outcome.CodeUnknownType, "this version of icetender has no maintenance type %q", typeName)
 	}
 	return r.Types[i], nil
 }
 
-// fileSizes are those of the first step that aims for some. They are zero if none does.
+// fileSizes returns the target sizes of the first step that has any, or zero if none has.
 func (r *Runner[T]) fileSizes(t T, steps ...run.TaskStep) sample.FileSizes {
 	for _, step := range steps {
 		if kind, err := r.find(step.Type); err == nil && kind.Spec().FileSizes != nil {
@@ -90,12 +90,12 @@ type execution[T maintenance.Table] struct {
 	runner *Runner[T]
 	Assignment
 	catalog maintenance.Catalog[T]
-	// uuid pins the table from its first load on.
+	// uuid is the table's UUID at its first load, by which a table that was dropped and created again is noticed.
 	uuid string
 	// table is the version last loaded, if loaded is set.
 	table  T
 	loaded bool
-	// location is the table's as last seen since the marks were taken, or "" once it may have moved.
+	// location is the table's metadata location as last seen. It is "" whenever the table may have changed since.
 	location string
 }
 

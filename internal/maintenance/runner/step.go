@@ -13,14 +13,14 @@ import (
 	"icetender/internal/outcome"
 )
 
-// maxDrifts is how many samples in a row may drift before a policy goes on regardless, so that a
-// table which is always being written is not starved.
+// maxDrifts is how many times in a row a step may end as drifted, because the table changed while it was being read.
+// After that the step goes ahead anyway, so that a table which is always being written is still maintained.
 const maxDrifts = 3
 
-// maxReason keeps a run within a store's item, whatever an error holds.
+// maxReason cuts off long errors, so that a run always fits in one item of the state store.
 const maxReason = 2000
 
-// step is one policy's turn.
+// step is the execution of one policy within a run.
 type step[T maintenance.Table] struct {
 	*execution[T]
 	Entry
@@ -31,14 +31,14 @@ type step[T maintenance.Table] struct {
 	sizes sample.FileSizes
 }
 
-// run takes the step to its end and stores it. An error stops the chain.
+// run takes the step to its end and stores it. An error stops the run's later steps too.
 func (s *step[T]) run(ctx context.Context) error {
-	turn, err := s.Journal.Begin(ctx, s.index)
+	start, err := s.Journal.Begin(ctx, s.index)
 	if _, paused := errors.AsType[*outcome.Ending](err); err != nil && !paused {
 		return err
 	}
-	s.Memory, s.now, s.sizes = turn.Memory.Under(s.planned.Fingerprint), turn.Now, turn.FileSizes
-	if turn.Marked {
+	s.Memory, s.now, s.sizes = start.Memory.Under(s.planned.Fingerprint), start.Now, start.FileSizes
+	if start.Marked {
 		s.location = ""
 	}
 	if err == nil {
@@ -77,7 +77,7 @@ func (s *step[T]) end(outcome outcome.Outcome, why outcome.Reason) {
 	s.Step.Outcome, s.Step.Reason = outcome, why
 }
 
-// decide goes through sample, drift and recommend, and on to work if there is any.
+// decide measures the table, checks that it has not changed meanwhile, and acts on the type's recommendation.
 func (s *step[T]) decide(ctx context.Context) error {
 	kind, err := s.runner.find(s.planned.Type)
 	if err != nil {
@@ -99,7 +99,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 		return err
 	}
 	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && s.table.OnlyOursSince(settled) {
-		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "0 snapshots by other writers since %d, which this policy has seen", settled))
+		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "no new commits by other writers since the last run, which saw snapshot %d", settled))
 		return nil
 	}
 	if err := s.checkDrift(ctx); err != nil {
@@ -108,7 +108,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 	return s.recommend(ctx, kind)
 }
 
-// stillIdle ends the step, for one catalog call at most, if its last answer still stands.
+// stillIdle ends the step as not-needed if the policy's last answer is still valid. It costs at most one catalog call.
 func (s *step[T]) stillIdle(ctx context.Context) (bool, error) {
 	idle := s.Memory.Idle
 	if !idle.Answers(s.Run.Task.Trigger, s.now) {
@@ -139,7 +139,8 @@ func (s *step[T]) sample(ctx context.Context) error {
 	return nil
 }
 
-// before sets both sides of the step, unless an earlier attempt has changed the table and so fixed the first.
+// before records the table's state as that both before and after the step. If an earlier attempt has already changed
+// the table, the state before the step stays as that attempt recorded it.
 func (s *step[T]) before(version sample.Version, counts sample.Counts) {
 	if s.Step.Result == "" {
 		s.Step.BeforeSnapshotID, s.Step.Before = version.SnapshotID, &counts
@@ -147,7 +148,8 @@ func (s *step[T]) before(version sample.Version, counts sample.Counts) {
 	s.Step.AfterSnapshotID, s.Step.After = version.SnapshotID, &counts
 }
 
-// checkDrift ends the step if the table has moved off the sampled snapshot. A manual run samples again in place.
+// checkDrift ends the step if the table has a newer snapshot than the one that was measured. A manual run measures the
+// table again instead, because nothing would trigger it a second time.
 func (s *step[T]) checkDrift(ctx context.Context) error {
 	for resamples := 0; ; resamples++ {
 		sampled := s.Sample.SnapshotID
@@ -165,7 +167,7 @@ func (s *step[T]) checkDrift(ctx context.Context) error {
 		}
 		if s.Run.Task.Trigger != run.Manual && s.Memory.Drifts < maxDrifts {
 			s.Memory.Drifts++
-			why := outcome.Because(outcome.CodeDrifted, "the table moved from snapshot %d to %d while it was sampled (%d of %d drifts allowed)", sampled, moved, s.Memory.Drifts, maxDrifts)
+			why := outcome.Because(outcome.CodeDrifted, "the table changed from snapshot %d to %d while icetender was reading it, so the step will start again (restart %d of at most %d)", sampled, moved, s.Memory.Drifts, maxDrifts)
 			return &outcome.Ending{Outcome: outcome.Drifted, Reason: why}
 		}
 		if err := s.sample(ctx); err != nil || s.Run.Task.Trigger != run.Manual || resamples == maxDrifts {

@@ -11,12 +11,12 @@ import (
 	"icetender/internal/model/policy"
 )
 
-// Types are the types, in the order of a chain.
+// Types lists every type of maintenance, in the order in which a run's steps go.
 func Types(owners *ownership.Index) []maintenance.Type[*table.Table] {
 	return []maintenance.Type[*table.Table]{compaction.New(), manifests.New(), expiry.New(owners), orphans.New(owners)}
 }
 
-// Specs are the halves of the types that configuration needs.
+// Specs describes the types' names and options, which is all that the configuration needs of them.
 func Specs() (specs []policy.Spec) {
 	for _, t := range Types(nil) {
 		specs = append(specs, t.Spec())

@@ -42,7 +42,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	}
 
 	s.Step.Reason = c.Reason
-	// After a handover, the worker's reason for it is the one that tells.
+	// In a Spark job, keep the reason for which the worker handed the step over, because it says more.
 	if s.Step.EngineReason == "" || c.engine != policy.Spark {
 		s.Step.EngineReason = c.why
 	}
@@ -86,7 +86,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	if s.Step.Deletions != nil {
 		s.Memory.Leftover = s.Step.Deletions.Key
 	}
-	// Only a job that dies without a word leaves this entry as the last one stored.
+	// This entry is overwritten unless the worker dies during the work. If it does, the next plan is half the size.
 	dying := s.Entry
 	if c.engine == policy.Native && c.Check != nil {
 		dying.Memory.MaxBytes = max(c.Bytes/2, 1)
@@ -100,7 +100,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	result, err := c.Action.Work(ctx, s.job(c.engine))
 	if err == nil || len(result.Snapshots) > 0 {
 		s.Step.Result, s.Step.Figures = result.Summary, result.Figures
-		// Lost records outrank whatever else went wrong.
+		// Missing records must be reported whatever else went wrong, because they park the table.
 		if invalid := s.validate(ctx, c.Action, result); err == nil || outcome.CodeOf(invalid) == outcome.CodeRecordsMissing {
 			err = invalid
 		}
@@ -109,7 +109,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	switch {
 	case ending != nil && ending.Unsupported && c.engine == policy.Native:
 		if s.whyNotSpark() != "" || s.Engines.InSparkJob {
-			return outcome.Refuse(ending.Code, "%s; that needs Spark, and %s", ending.Text, cmp.Or(s.whyNotSpark(), "this step ran in Go"))
+			return outcome.Refuse(ending.Code, "%s; that needs Spark, and %s", ending.Text, cmp.Or(s.whyNotSpark(), "this step ran on the native engine"))
 		}
 		s.Step.Engine, s.Step.EngineReason = policy.Spark, ending.Text
 		return &Handover{Files: c.Files, Bytes: c.Bytes}
@@ -142,11 +142,11 @@ func (s *step[T]) job(on policy.Engine) maintenance.Job {
 	}
 }
 
-// validate has the plan check its work on the reloaded table, whose sample is the state after the step.
+// validate reloads the table, has the action check its work, and records the table's state after the step.
 func (s *step[T]) validate(ctx context.Context, plan maintenance.Action[T], result maintenance.Result) error {
 	s.report("validating", run.Figure{}, run.Figure{})
 	if err := s.current(ctx); err != nil {
-		return fmt.Errorf("reloading the table to validate it: %w", err)
+		return fmt.Errorf("reloading the table to check the result: %w", err)
 	}
 	invalid := plan.Validate(ctx, s.table, result)
 	health, err := s.table.Sample(ctx, s.sizes)

@@ -17,8 +17,8 @@ type Archive struct {
 	folder string
 }
 
-// NewArchive keeps files under a folder's path or an s3:// prefix. On S3 it uses the process's own
-// credentials, never the data role: the bucket is the stack's.
+// NewArchive keeps files in a folder or under an s3:// prefix. On S3 it uses the process's own credentials and never
+// the data role, because the bucket belongs to the stack.
 func NewArchive(folder string) *Archive {
 	return &Archive{files: New(map[string]string{"s3.role-arn": s3.NoRole}), folder: storage.AsFolder(folder)}
 }

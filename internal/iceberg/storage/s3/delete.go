@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
+
+	"icetender/internal/model/units"
 )
 
 const (
@@ -64,7 +66,7 @@ func (s *objectStore) delete(ctx context.Context, objects []location) error {
 // alteredByXML is true of characters that a batch's body may turn into others, and so name another key.
 func alteredByXML(r rune) bool { return unicode.IsControl(r) || r >= 0xFFFD && r <= 0xFFFF }
 
-// deleteBatch reads the per-key errors that S3 sends with a 200, and tries passing ones again.
+// deleteBatch reads the errors for single keys that S3 sends with a 200, and retries those that are temporary.
 func (s *objectStore) deleteBatch(ctx context.Context, batch []location) error {
 	bucket := batch[0].bucket
 	keys := make([]types.ObjectIdentifier, len(batch))
@@ -94,8 +96,8 @@ func (s *objectStore) deleteBatch(ctx context.Context, batch []location) error {
 			if code == "AccessDenied" {
 				cause = fmt.Errorf("%w (%w)", fs.ErrPermission, cause)
 			}
-			return fmt.Errorf("%d of %d files were not deleted, among them s3://%s/%s: %w",
-				len(failures), len(batch), bucket, aws.ToString(failure.Key), cause)
+			return fmt.Errorf("could not delete %d of %s, such as s3://%s/%s: %w",
+				len(failures), units.Count(len(batch), "file"), bucket, aws.ToString(failure.Key), cause)
 		}
 	}
 }

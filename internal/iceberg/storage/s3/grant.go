@@ -87,7 +87,7 @@ func (g *grants) covering(ctx context.Context, at location) (*storage.Grant, err
 	return best, nil
 }
 
-// lapse has the grants renewed at their next use, unless that happened since used was handed out.
+// lapse makes the next request renew the grants, unless they have been renewed since used was handed out.
 func (g *grants) lapse(used *storage.Grant) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -20,8 +20,8 @@ const (
 	listsInFlight = 8
 	// pagesBeforeSplit keeps a listing of a few pages at one request a page.
 	pagesBeforeSplit = 3
-	// A span can cost one request more than its keys need. So a listing may start firstSpans of them,
-	// and then one for every keysPerSpan keys that it has found.
+	// Each span can cost one extra request. To bound that cost, a listing may start firstSpans of them, and then one
+	// more for every keysPerSpan keys that it has found.
 	firstSpans  = 16
 	keysPerSpan = 3000
 )
@@ -149,9 +149,9 @@ func (l *listing) split(ctx context.Context, page []string, until string) string
 	return until
 }
 
-// cutsAfter guesses ascending points, between the page and until, that share out the keys to come.
-// Keys that agree up to some character fill more than a page, so it steps that character through
-// those that the page's keys use. A poor guess costs requests, never keys.
+// cutsAfter guesses where to split the keys between this page and until. The keys with the page's common prefix fill
+// more than a page, so it varies that prefix's last character over the characters that the page's keys use. A poor
+// guess costs extra requests, but never misses a key.
 func cutsAfter(page []string, fixed int, until string) []string {
 	first, last := page[0], page[len(page)-1]
 	shared := 0

@@ -56,7 +56,7 @@ func TestWrongFiltersSayWhereAndWhy(t *testing.T) {
 
 		strings.Repeat("(", 33) + "a = 1" + strings.Repeat(")", 33): "at most 32 levels",
 		strings.Repeat("NOT ", 4000) + "a = 1":                      "at most 32 levels",
-		strings.Repeat("(", filter.MaxLength+1):                     "past the limit of 16384",
+		strings.Repeat("(", filter.MaxLength+1):                     "is 16385 bytes long, and the limit is 16384",
 	} {
 		if _, err := filter.Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)

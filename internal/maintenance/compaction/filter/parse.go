@@ -15,7 +15,7 @@ const (
 	MaxDepth  = 32
 )
 
-const subset = "a filter has comparisons of a column with a value, IN, BETWEEN, IS NULL, AND, OR and NOT"
+const subset = "a filter may use only comparisons of a column with a value, IN, BETWEEN, IS NULL, AND, OR and NOT"
 
 var (
 	ops      = map[string]Op{"=": Eq, "==": Eq, "!=": Ne, "<>": Ne, "<": Lt, "<=": Le, ">": Gt, ">=": Ge}
@@ -26,7 +26,7 @@ var (
 // Parse reads a filter. Keywords are in any case. A backslash in a text is an ordinary character.
 func Parse(text string) (Expr, error) {
 	if len(text) > MaxLength {
-		return nil, fmt.Errorf("a filter of %d bytes is past the limit of %d", len(text), MaxLength)
+		return nil, fmt.Errorf("the filter is %d bytes long, and the limit is %d", len(text), MaxLength)
 	}
 	if !utf8.ValidString(text) {
 		return nil, errors.New("the filter is not UTF-8")
