@@ -81,7 +81,10 @@ func Decode[T any](body []byte, into *T) error {
 func get[T any](ctx context.Context, s *State, key store.Key, into *T) (store.Item, error) {
 	item, err := s.store.Get(ctx, key)
 	if err == nil && item.Version != "" {
-		err = Decode(item.Body, into)
+		// Decoding over the default would write to the slices that it shares with the caller, such as a table's namespace.
+		var stored T
+		err = Decode(item.Body, &stored)
+		*into = stored
 	}
 	if err != nil {
 		return item, fmt.Errorf("reading %s from the state: %w", key.Sort, err)

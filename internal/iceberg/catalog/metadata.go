@@ -86,7 +86,12 @@ func WriteMetadata(ctx context.Context, files storage.FS, metadata table.Metadat
 		version, _ = strconv.Atoi(match[1])
 		version++
 	}
-	folder := cmp.Or(properties[table.WriteMetadataPathKey], strings.TrimRight(metadata.Location(), "/")+"/metadata")
-	location := fmt.Sprintf("%s/%05d-%s%s.metadata.json", strings.TrimRight(folder, "/"), version, uuid.New(), suffix)
+	location := fmt.Sprintf("%s/%05d-%s%s.metadata.json", MetadataFolder(metadata), version, uuid.New(), suffix)
 	return location, files.Write(ctx, location, data)
+}
+
+// MetadataFolder is where the table's next metadata file goes, as the table spells it.
+func MetadataFolder(metadata table.Metadata) string {
+	folder := cmp.Or(metadata.Properties()[table.WriteMetadataPathKey], strings.TrimRight(metadata.Location(), "/")+"/metadata")
+	return strings.TrimRight(folder, "/")
 }

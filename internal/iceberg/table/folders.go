@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	icetable "github.com/apache/iceberg-go/table"
+	"icetender/internal/iceberg/catalog"
 )
 
 // FolderProperties are all the properties by which a table can send files outside its location.
@@ -24,11 +24,7 @@ func HashesPaths(properties map[string]string) bool {
 	return strings.EqualFold(strings.TrimSpace(properties["write.object-storage.enabled"]), "true")
 }
 
-// MetadataFolder is where the table's next metadata file goes, as the table spells it.
-func MetadataFolder(metadata icetable.Metadata) string {
-	folder := cmp.Or(metadata.Properties()[icetable.WriteMetadataPathKey], strings.TrimRight(metadata.Location(), "/")+"/metadata")
-	return strings.TrimRight(folder, "/")
-}
-
 // MetadataPath is where a metadata file of the given name belongs.
-func (t *Table) MetadataPath(file string) string { return MetadataFolder(t.Metadata) + "/" + file }
+func (t *Table) MetadataPath(file string) string {
+	return catalog.MetadataFolder(t.Metadata) + "/" + file
+}

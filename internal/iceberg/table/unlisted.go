@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 
+	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/manifest"
 )
 
@@ -77,7 +78,7 @@ func (t *Table) eachStoredManifest(ctx context.Context, skipped map[string]bool,
 // manifestFolders are all in which the table is known to have kept metadata. Manifests stay where they were written
 // when write.metadata.path changes.
 func (t *Table) manifestFolders() []string {
-	folders := map[string]bool{MetadataFolder(t.Metadata) + "/": true, strings.TrimRight(t.Metadata.Location(), "/") + "/metadata/": true}
+	folders := map[string]bool{catalog.MetadataFolder(t.Metadata) + "/": true, strings.TrimRight(t.Metadata.Location(), "/") + "/metadata/": true}
 	add := func(file string) {
 		if folder, _ := path.Split(file); folder != "" {
 			folders[folder] = true

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
+	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage/drivers"
-	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/policy"
@@ -53,7 +53,7 @@ func (p *plan) unlogged(ctx context.Context, history []string) ([]maintenance.Fi
 		logged[drivers.Identity(path)] = true
 	}
 	var files []maintenance.File
-	for object, err := range t.Files.List(ctx, table.MetadataFolder(t.Metadata)) {
+	for object, err := range t.Files.List(ctx, catalog.MetadataFolder(t.Metadata)) {
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,7 @@ import (
 	"icetender/internal/maintenance/expiry"
 	"icetender/internal/maintenance/orphans"
 	"icetender/internal/model/policy"
+	"icetender/internal/outcome"
 	"icetender/internal/testkit/gctest"
 )
 
@@ -149,5 +150,24 @@ func TestSoakAMillionFilesFitInMemory(t *testing.T) {
 		if result.Figures[c.figure] != int64(generation) || peak > limit {
 			t.Errorf("want %d files deleted within 1 GiB", generation)
 		}
+	}
+}
+
+func TestDisablingGCBetweenTwoBatchesSaysWhatWasDeleted(t *testing.T) {
+	b := gctest.OnDisk(t).Table("t")
+	b.Absent = true
+	b.Commit(gctest.Commit{Add: gctest.Numbered("data/%d", 4500)})
+	b.Lists[1] = nil
+	b.Commit(gctest.Commit{Add: []string{"data/new"}})
+	s := b.Save().PlanExpiry(nil)
+	s.Job.Yield = func() bool {
+		if len(b.Watch.Deletes) > 0 {
+			b.Snapshots, b.Properties["gc.enabled"] = b.Snapshots[1:], "false"
+			b.Save()
+		}
+		return false
+	}
+	if s.Work().Says("after 4000 of 4502 files had been deleted"); outcome.CodeOf(s.Err) != "gc-disabled" {
+		t.Errorf("got %v", s.Err)
 	}
 }

@@ -85,7 +85,10 @@ func (s *Sweep) Run(ctx context.Context, t *table.Table, job maintenance.Job) (s
 		if t, err = t.Reload(ctx); err != nil {
 			return swept, err
 		}
-		if err := CheckGC(t); err != nil {
+		if err := CheckGC(t); err != nil && swept.Files > 0 {
+			return swept, outcome.Refuse(outcome.CodeGCDisabled, "gc.enabled was turned off on %s during the run, after %d of %s had been deleted; the rest are kept",
+				t.Name, swept.Files, units.Count(total, "file"))
+		} else if err != nil {
 			return swept, err
 		}
 		if err := s.Live.Follow(ctx, t, s.Contents); err != nil {

@@ -115,11 +115,11 @@ func (x *Index) views(ctx context.Context, in *inquiry, since time.Time) (views 
 		v, err := x.view(ctx, n)
 		switch catalog := n.access.Catalog.Name; {
 		case errors.Is(err, errUnfinished) && pass.Advice:
-			in.note("the tables of catalog %s were not checked for shared files, as a run would", catalog)
+			in.note("there was no time to check the tables of catalog %s for shared files, which a real run does", catalog)
 			continue
 		case errors.Is(err, errUnfinished):
 			return nil, &outcome.Ending{Outcome: outcome.Partial, Reason: outcome.Because(outcome.CodeIndexing,
-				"the tables of catalog %s must be indexed before a file is deleted, and %v; the next run goes on", catalog, err)}
+				"the tables of catalog %s must be indexed before a file is deleted, and %v; the next run continues", catalog, err)}
 		case err != nil:
 			return nil, err
 		}

@@ -119,7 +119,7 @@ func (r *refresher) round(ctx context.Context, again bool) error {
 		}
 	}
 	if left := len(stale) - int(checked.Load()); err == nil && left > 0 {
-		return fmt.Errorf("%w with %d of %d to go", errUnfinished, left, tables)
+		return fmt.Errorf("%w with %d of %d tables still to read", errUnfinished, left, tables)
 	}
 	return err
 }

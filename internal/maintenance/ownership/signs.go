@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -71,7 +72,7 @@ func (in *inquiry) findSigns(ctx context.Context) (err error) {
 	t := in.Table
 	s := NewSigns(t, in.ids.Of)
 	in.Signs = s
-	folders := []string{table.MetadataFolder(t.Metadata) + "/"}
+	folders := []string{catalog.MetadataFolder(t.Metadata) + "/"}
 	if current, _ := path.Split(t.Location); current != "" && gc.Folder(current) != gc.Folder(folders[0]) {
 		folders = append(folders, current)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/storage/disk"
 	"icetender/internal/iceberg/storage/drivers"
@@ -101,7 +102,7 @@ type stems struct {
 }
 
 func newStems(t *table.Table, known []string) *stems {
-	s := &stems{skipped: gc.Folder(table.MetadataFolder(t.Metadata)), location: storage.AsFolder(t.Metadata.Location()), set: map[string]bool{}}
+	s := &stems{skipped: gc.Folder(catalog.MetadataFolder(t.Metadata)), location: storage.AsFolder(t.Metadata.Location()), set: map[string]bool{}}
 	for _, stem := range known {
 		s.set[stem] = true
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
-	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/units"
@@ -40,8 +40,8 @@ type stray struct {
 }
 
 func (in *inquiry) checkStrays(ctx context.Context) error {
-	line := in.knownVersions()
-	strays := line.choose(in.limitStrays(in.nearStrays(line)), in.orphans)
+	known := in.knownVersions()
+	strays := known.choose(in.limitStrays(in.nearStrays(known)), in.orphans)
 	wholes := make(chan struct{}, wholesInFlight)
 	err := gc.Each(ctx, strays, gc.InFlight, func(ctx context.Context, file *stray) (err error) {
 		if file.whole {
@@ -59,7 +59,7 @@ func (in *inquiry) checkStrays(ctx context.Context) error {
 	var own []stray
 	newest := map[uuid.UUID]stray{}
 	for _, file := range strays {
-		switch last, known := newest[file.UUID]; {
+		switch last, seen := newest[file.UUID]; {
 		case !file.Valid || in.ignores(file.UUID):
 		case file.UUID == in.Table.Metadata.TableUUID():
 			own = append(own, file)
@@ -67,7 +67,7 @@ func (in *inquiry) checkStrays(ctx context.Context) error {
 			if err := in.checkForeign(ctx, file); err != nil {
 				return err
 			}
-		case !known || file.UpdatedMs > last.UpdatedMs:
+		case !seen || file.UpdatedMs > last.UpdatedMs:
 			newest[file.UUID] = file
 		}
 	}
@@ -82,7 +82,7 @@ func (in *inquiry) checkStrays(ctx context.Context) error {
 	if err := in.spareForNested(ctx); err != nil {
 		return err
 	}
-	return in.checkOwnVersions(ctx, line, own)
+	return in.checkOwnVersions(ctx, known, own)
 }
 
 func (in *inquiry) isIndexed(id uuid.UUID) bool {
@@ -119,7 +119,7 @@ func (in *inquiry) spareForNested(ctx context.Context) error {
 
 // nearStrays leaves out the strays in a metadata folder further down, which marks another table unread.
 func (in *inquiry) nearStrays(l knownVersions) (near []stray) {
-	own := gc.Folder(table.MetadataFolder(in.current.Metadata))
+	own := gc.Folder(catalog.MetadataFolder(in.current.Metadata))
 	for _, object := range in.Signs.strays {
 		id := in.Signs.identity(object.Path)
 		_, logged := l.at[id]
@@ -146,7 +146,7 @@ func (in *inquiry) limitStrays(strays []stray) []stray {
 	if len(old) <= maxStrays {
 		return strays
 	}
-	in.Left = new(outcome.Because(outcome.CodeMoreMetadata, "%d old metadata files must each be read before other orphans can go, and one run takes %d; the next run goes on", len(old), maxStrays))
+	in.Left = new(outcome.Because(outcome.CodeMoreMetadata, "%d old metadata files must each be read before other orphans can go, and one run takes %d; the next run continues", len(old), maxStrays))
 	slices.SortStableFunc(old, func(a, b stray) int { return a.Modified.Compare(b.Modified) })
 	taken := map[string]bool{}
 	for _, file := range old[:maxStrays] {

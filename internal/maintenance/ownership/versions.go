@@ -64,9 +64,9 @@ func (in *inquiry) knownVersions() knownVersions {
 	return l
 }
 
-// choose marks the strays that may be the newest version of a table, and those that tell whether they are.
-// Of the versions before the log's first, that is where the numbers show that some chain ends. The others are
-// wanted only if all is set, for their UUIDs.
+// choose picks the strays to read in full: each that may be the newest version of some table, and those with the next
+// number, which show whether it is. Before the log's first version, a stray can be a newest one only where its number is
+// more common than the next. With all set, the other strays are returned too, so that their UUIDs can be read.
 func (l knownVersions) choose(strays []stray, all bool) []stray {
 	byNumber, last := map[int][]*stray{}, -1
 	for i := range strays {
@@ -92,8 +92,8 @@ func (l knownVersions) choose(strays []stray, all bool) []stray {
 	return slices.DeleteFunc(strays, func(file stray) bool { return !file.whole && !all })
 }
 
-// checkOwnVersions looks among the strays with the table's UUID for a future that no catalog knows. A commit that failed, or
-// is in flight, is one step off the line. Two steps are a writer that commits elsewhere.
+// checkOwnVersions examines the strays that have the table's UUID. A stray that is one commit away from a known version
+// is a commit that failed or is in flight, or a copy that was written once. Two commits away, another catalog is writing.
 func (in *inquiry) checkOwnVersions(ctx context.Context, l knownVersions, strays []stray) error {
 	// heirs has, for each version in a stray's log, the highest number of such a stray.
 	heirs := map[string]int{}
@@ -117,7 +117,7 @@ func (in *inquiry) checkOwnVersions(ctx context.Context, l knownVersions, strays
 			parent = file.Log[len(file.Log)-1]
 		}
 		from, isKnown := l.at[in.ids.Of(parent.MetadataFile)]
-		// Since the log's first version the line is known whole, so a parent from that time that is not on it is a fork's.
+		// Every version since the log's first is known, so an unknown parent from that time belongs to another catalog.
 		if len(file.Log) > 0 && !isKnown && !ours(parent) && (slices.ContainsFunc(file.Log, ours) || parent.TimestampMs > l.firstMs+clockSkew.Milliseconds()) {
 			return outcome.Refuse(outcome.CodeAmbiguousState, "%s continues the history of %s, but the catalog is at %s, so the table may be written through another catalog too: 0 files were deleted. Add that catalog to the configuration or, if the copy was dropped, add %s to %s",
 				file.Path, t.Name, t.Location, file.UUID, IgnoreTables)
@@ -129,7 +129,7 @@ func (in *inquiry) checkOwnVersions(ctx context.Context, l knownVersions, strays
 			err = in.sparePending(ctx, file, parent)
 		case len(file.Log) > 0 && time.UnixMilli(file.UpdatedMs).Sub(time.UnixMilli(cmp.Or(from.nextMs, l.firstMs))).Abs() > raceTime:
 			if !in.isFailedCommit(ctx, file, parent) {
-				err = in.spareVersion(ctx, file, "is a version that the catalog never had, perhaps of a copy in another", false)
+				err = in.spareVersion(ctx, file, "is a version that this catalog never had, and may belong to a copy of the table in another catalog", false)
 			}
 		}
 		if err != nil {
