@@ -151,8 +151,8 @@ func (j Job) CommitOptions() table.CommitOptions {
 	return table.CommitOptions{Now: j.Now, Summary: j.Summary, Fence: j.Fence}
 }
 
-// Close releases the Action's resources.
-func (r Recommendation[T]) Close() {
+// Release releases the Action's resources.
+func (r Recommendation[T]) Release() {
 	if closer, ok := r.Action.(io.Closer); ok {
 		// An Action has only scratch space to release, so an error here loses nothing.
 		_ = closer.Close()

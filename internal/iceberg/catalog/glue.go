@@ -91,7 +91,7 @@ func (g *glueStore) get(ctx context.Context, t name.Table) (*types.Table, error)
 		return nil, glueError(err)
 	}
 	if out.Table == nil {
-		return nil, errors.New("Glue's response to GetTable has no table in it")
+		return nil, errors.New("the response to Glue's GetTable has no table in it")
 	}
 	return out.Table, g.checkNotLink(ctx, t, out.Table)
 }

@@ -52,7 +52,7 @@ func (r *Runner[T]) ask(ctx context.Context, kind maintenance.Type[T], in mainte
 	return c, nil, err
 }
 
-// choose asks the type for a plan, and settles which engine it is for. The caller closes the result.
+// choose asks the type for a plan, and settles which engine it is for. The caller releases the result.
 func (s *step[T]) choose(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
 	if s.planned.Engine == policy.Spark || s.Engines.InSparkJob && s.planned.Engine != policy.Native {
 		return s.preferSpark(ctx, kind, in)
@@ -91,7 +91,7 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 	case large && s.whyNotSpark() == "":
 		c.engine, c.why = policy.Spark, size+" are over "+limited
 	case large:
-		c.Close()
+		c.Release()
 		in.MaxBytes = limit
 		c, _, err = s.runner.ask(ctx, kind, in, policy.Native)
 		c.why = size + " are over " + limited + ", and " + s.whyNotSpark() + ", so the work is split over several runs"

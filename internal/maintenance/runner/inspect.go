@@ -71,7 +71,7 @@ func (r *Runner[T]) advise(ctx context.Context, kind maintenance.Type[T], step r
 		return advice
 	}
 	rec, _, err := r.ask(ctx, kind, in, step.Engine)
-	defer rec.Close()
+	defer rec.Release()
 	advice.Outcome, advice.Reason, advice.Files, advice.Bytes = outcome.Planned, rec.Reason, rec.Files, rec.Bytes
 	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
 		advice.Outcome, advice.Reason = ending.Outcome, ending.Reason

@@ -28,7 +28,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	}
 	s.report("planning", run.Figure{}, run.Figure{})
 	c, err := s.choose(ctx, kind, in)
-	defer c.Close()
+	defer c.Release()
 	s.Step.Engine = cmp.Or(c.engine, policy.Native)
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func plant(t *testing.T, server *testbed.S3, count int, key func(int) string) (p
 	for i := range count {
 		k := key(i)
 		_, err := server.Backend.PutObject("lake", k, nil, strings.NewReader(""), 0, nil)
-		must(t, err)
+		storagetest.Must(t, err)
 		paths = append(paths, "s3://lake/"+k)
 	}
 	slices.Sort(paths)
@@ -50,12 +50,12 @@ func wantRequests(t *testing.T, server *testbed.S3, want map[string]int) {
 
 func TestASmallFileIsOneRequestEachWay(t *testing.T) {
 	server, files := onS3(t)
-	must(t, files.Write(t.Context(), "s3://lake/f", noise(50_000)))
+	storagetest.Must(t, files.Write(t.Context(), "s3://lake/f", storagetest.Noise(50_000)))
 	file, err := files.Open(t.Context(), "s3://lake/f")
-	must(t, err)
+	storagetest.Must(t, err)
 	for offset := range int64(5) {
 		_, err := file.ReadAt(make([]byte, 10_000), offset*10_000)
-		must(t, err)
+		storagetest.Must(t, err)
 	}
 	wantRequests(t, server, map[string]int{"PutObject": 1, "GetObject": 1})
 }
@@ -64,10 +64,10 @@ func TestKeysWithEmptyAndDotSegmentsStayApart(t *testing.T) {
 	_, files := onS3(t)
 	paths := []string{"s3://lake/t/./f", "s3://lake/t//f", "s3://lake/t/f", "s3://lake/t/x/../f"}
 	for _, path := range paths {
-		must(t, files.Write(t.Context(), path, []byte(path)))
+		storagetest.Must(t, files.Write(t.Context(), path, []byte(path)))
 	}
-	must(t, files.Delete(t.Context(), paths[:2]))
-	if diff := cmp.Diff(paths[2:], listed(t, files, "s3://lake/t")); diff != "" {
+	storagetest.Must(t, files.Delete(t.Context(), paths[:2]))
+	if diff := cmp.Diff(paths[2:], storagetest.Listed(t, files, "s3://lake/t")); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -85,9 +85,9 @@ func TestABucketInAnotherRegionIsFoundOnce(t *testing.T) {
 	})
 	paths := []string{"s3://other/a", "s3://lake/a", "s3://other/b"}
 	for _, path := range paths {
-		must(t, files.Write(t.Context(), path, []byte("x")))
+		storagetest.Must(t, files.Write(t.Context(), path, []byte("x")))
 	}
-	must(t, files.Delete(t.Context(), paths))
+	storagetest.Must(t, files.Delete(t.Context(), paths))
 	wantRequests(t, server, map[string]int{"PutObject": 4, "DeleteObjects": 2})
 }
 
@@ -106,8 +106,8 @@ func TestAMissingBucketIsNotAMissingFileOrAnEmptyFolder(t *testing.T) {
 
 func TestADownloadThatBreaksOffIsRepeated(t *testing.T) {
 	server, files := onS3(t)
-	want := noise(1000)
-	must(t, files.Write(t.Context(), "s3://lake/f", want))
+	want := storagetest.Noise(1000)
+	storagetest.Must(t, files.Write(t.Context(), "s3://lake/f", want))
 	var broken atomic.Bool
 	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		if broken.Swap(true) {
@@ -133,7 +133,7 @@ func TestPartsGoUpTogether(t *testing.T) {
 		}
 		return false
 	})
-	must(t, files.Write(t.Context(), "s3://lake/f", noise(33<<20)))
+	storagetest.Must(t, files.Write(t.Context(), "s3://lake/f", storagetest.Noise(33<<20)))
 	wantRequests(t, server, map[string]int{"CreateMultipartUpload": 1, "UploadPart": 2, "CompleteMultipartUpload": 1})
 }
 
@@ -146,7 +146,7 @@ func TestAFailedPartAbortsTheUpload(t *testing.T) {
 		testbed.RefuseS3(w, http.StatusForbidden, "AccessDenied")
 		return true
 	})
-	if err := files.Write(t.Context(), "s3://lake/f", noise(32<<20+1)); !errors.Is(err, fs.ErrPermission) {
+	if err := files.Write(t.Context(), "s3://lake/f", storagetest.Noise(32<<20+1)); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("got %v", err)
 	}
 	if counts := server.TakeCounts(); counts["AbortMultipartUpload"] != 1 || counts["CompleteMultipartUpload"] != 0 {
@@ -156,8 +156,8 @@ func TestAFailedPartAbortsTheUpload(t *testing.T) {
 
 func TestDeletesAreBatched(t *testing.T) {
 	server, files := onS3(t)
-	must(t, files.Delete(t.Context(), plant(t, server, 2001, strconv.Itoa)))
-	if left := listed(t, files, "s3://lake"); len(left) > 0 {
+	storagetest.Must(t, files.Delete(t.Context(), plant(t, server, 2001, strconv.Itoa)))
+	if left := storagetest.Listed(t, files, "s3://lake"); len(left) > 0 {
 		t.Errorf("%d files are left", len(left))
 	}
 	wantRequests(t, server, map[string]int{"DeleteObjects": 3, "ListObjects": 1})
@@ -175,7 +175,7 @@ func TestErrorsInsideASuccessfulDeleteAreRead(t *testing.T) {
 			return true
 		})
 		err := files.Delete(t.Context(), plant(t, server, 1, strconv.Itoa))
-		if left := listed(t, files, "s3://lake"); !errors.Is(err, want) || (len(left) == 0) != (want == nil) {
+		if left := storagetest.Listed(t, files, "s3://lake"); !errors.Is(err, want) || (len(left) == 0) != (want == nil) {
 			t.Errorf("%s gave %v, and left %v", code, err, left)
 		}
 	}
@@ -199,7 +199,7 @@ func TestBigListingsOverlapAndMissNothing(t *testing.T) {
 				}
 				return false
 			})
-			if got := listed(t, files, "s3://lake/t"); !slices.Equal(got, want) {
+			if got := storagetest.Listed(t, files, "s3://lake/t"); !slices.Equal(got, want) {
 				t.Errorf("listed %d of %d files", len(got), len(want))
 			}
 			requests := server.TakeCounts()["ListObjects"]
@@ -207,7 +207,7 @@ func TestBigListingsOverlapAndMissNothing(t *testing.T) {
 				t.Error("want several spans, and few requests beyond a plain listing's")
 			}
 			for _, err := range files.List(t.Context(), "s3://lake/t") {
-				must(t, err)
+				storagetest.Must(t, err)
 				break
 			}
 		})
@@ -263,12 +263,12 @@ func TestTheDataRoleIsAssumedForDataButNotForTheArchive(t *testing.T) {
 	t.Setenv("AWS_ENDPOINT_URL", server.URL)
 	t.Setenv("AWS_ACCESS_KEY_ID", "own")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "own")
-	must(t, drivers.New(nil).Write(t.Context(), "s3://lake/f", nil))
-	must(t, drivers.New(map[string]string{"client.role-arn": role}).Write(t.Context(), "s3://lake/f", nil))
+	storagetest.Must(t, drivers.New(nil).Write(t.Context(), "s3://lake/f", nil))
+	storagetest.Must(t, drivers.New(map[string]string{"client.role-arn": role}).Write(t.Context(), "s3://lake/f", nil))
 	t.Setenv(s3.DataRoleEnv, role)
-	must(t, drivers.New(nil).Write(t.Context(), "s3://lake/f", nil))
-	must(t, drivers.New(server.Properties()).Write(t.Context(), "s3://lake/f", nil))
-	must(t, drivers.NewArchive("s3://lake/plans").Put(t.Context(), "p", strings.NewReader("")))
+	storagetest.Must(t, drivers.New(nil).Write(t.Context(), "s3://lake/f", nil))
+	storagetest.Must(t, drivers.New(server.Properties()).Write(t.Context(), "s3://lake/f", nil))
+	storagetest.Must(t, drivers.NewArchive("s3://lake/plans").Put(t.Context(), "p", strings.NewReader("")))
 	if diff := cmp.Diff([]string{"own", "assumed", "assumed", testbed.AccessKey, "own"}, keys()); diff != "" {
 		t.Error(diff)
 	}
@@ -289,7 +289,7 @@ func TestGrantsCoverTheirPrefixesAndAreRenewedWhenDue(t *testing.T) {
 	}
 	files := own.ForTable(storage.Vended{Grants: []storage.Grant{grant("s3://lake/t", "expired", -time.Second)}, Renew: renew})
 	for _, path := range []string{"s3a://lake/t/metadata/f", "s3://lake/t/data/f", "s3://other/f"} {
-		must(t, files.Write(t.Context(), path, nil))
+		storagetest.Must(t, files.Write(t.Context(), path, nil))
 	}
 	if diff := cmp.Diff([]string{"table", "data", testbed.AccessKey}, keys()); diff != "" || renewals != 1 {
 		t.Errorf("%d renewals\n%s", renewals, diff)
@@ -300,30 +300,4 @@ func TestConformance(t *testing.T) {
 	storagetest.Run(t, s3.Driver, func(t *testing.T) storagetest.Site {
 		return storagetest.Site{Properties: testbed.NewS3(t, "lake").Properties(), Spellings: []string{"s3a://lake/wh", "s3://lake/wh", "S3N://lake/wh"}}
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func noise(size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return data
-}
-
-func listed(t *testing.T, files storage.FS, folder string) (paths []string) {
-	t.Helper()
-	for object, err := range files.List(t.Context(), folder) {
-		must(t, err)
-		if object.Modified.IsZero() {
-			t.Errorf("%s has no time", object.Path)
-		}
-		paths = append(paths, object.Path)
-	}
-	slices.Sort(paths)
-	return paths
 }

@@ -47,7 +47,7 @@ func spellingsHaveOneIdentity(t *testing.T, driver storage.Driver, site Site) {
 	files, identify := driver.Open(site.Properties), driver.NewIdentifier()
 	owners := map[string]string{}
 	for _, name := range []string{"/t/a%2Fb", "/t/a/b", "/t/a b", "/t/a+b"} {
-		must(t, files.Write(t.Context(), site.Spellings[0]+name, []byte(name)))
+		Must(t, files.Write(t.Context(), site.Spellings[0]+name, []byte(name)))
 		id := identify(site.Spellings[0] + name)
 		if other, taken := owners[id]; taken {
 			t.Errorf("%s and %s are both %s", name, other, id)
@@ -58,7 +58,7 @@ func spellingsHaveOneIdentity(t *testing.T, driver storage.Driver, site Site) {
 		}
 	}
 	for _, folder := range site.Spellings {
-		paths := listed(t, files, folder)
+		paths := Listed(t, files, folder)
 		for _, path := range paths {
 			if name := owners[identify(path)]; path != folder+name {
 				t.Errorf("%s is taken for %q", path, name)
@@ -70,23 +70,26 @@ func spellingsHaveOneIdentity(t *testing.T, driver storage.Driver, site Site) {
 	}
 }
 
-func must(t *testing.T, err error) {
+// Must ends the test on an error.
+func Must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func noise(size int) []byte {
+// Noise is bytes that do not compress, and are the same in every run.
+func Noise(size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return data
 }
 
-func listed(t *testing.T, files storage.FS, folder string) (paths []string) {
+// Listed is the sorted paths below a folder.
+func Listed(t *testing.T, files storage.FS, folder string) (paths []string) {
 	t.Helper()
 	for object, err := range files.List(t.Context(), folder) {
-		must(t, err)
+		Must(t, err)
 		if object.Modified.IsZero() {
 			t.Errorf("%s has no time", object.Path)
 		}
@@ -100,12 +103,12 @@ func oddPathsAreTakenLiterally(t *testing.T, files storage.FS, root string) {
 	var paths []string
 	for _, value := range []string{"a%2Fb", "a/b", "%zz", "etc...", "é", "a b", "a+b", "what?", "#1", "10%3A00", "<&>", "line\nbreak"} {
 		path := root + "/t/cat=" + value + "/f.parquet"
-		must(t, files.Write(t.Context(), path, []byte(value)))
+		Must(t, files.Write(t.Context(), path, []byte(value)))
 		paths = append(paths, path)
 	}
-	must(t, files.Write(t.Context(), root+"/t2/sibling", nil))
+	Must(t, files.Write(t.Context(), root+"/t2/sibling", nil))
 	slices.Sort(paths)
-	if diff := cmp.Diff(paths, listed(t, files, root+"/t")); diff != "" {
+	if diff := cmp.Diff(paths, Listed(t, files, root+"/t")); diff != "" {
 		t.Fatal(diff)
 	}
 	for _, path := range paths {
@@ -113,28 +116,28 @@ func oddPathsAreTakenLiterally(t *testing.T, files storage.FS, root string) {
 			t.Errorf("%s holds %q, %v", path, data, err)
 		}
 	}
-	must(t, files.Delete(t.Context(), append(slices.Clone(paths[1:]), root+"/t/never-there")))
-	if diff := cmp.Diff([]string{paths[0], root + "/t2/sibling"}, listed(t, files, root)); diff != "" {
+	Must(t, files.Delete(t.Context(), append(slices.Clone(paths[1:]), root+"/t/never-there")))
+	if diff := cmp.Diff([]string{paths[0], root + "/t2/sibling"}, Listed(t, files, root)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func filesOfEverySizeReadBack(t *testing.T, files storage.FS, root string) {
 	for _, size := range []int{0, 1, storage.TailSize, storage.TailSize + 1, 32 << 20, 32<<20 + 1} {
-		want, path := noise(size), root+"/f"
+		want, path := Noise(size), root+"/f"
 		w, err := files.Create(t.Context(), path)
-		must(t, err)
+		Must(t, err)
 		for piece := range slices.Chunk(want, 300_001) {
 			_, err := w.Write(piece)
-			must(t, err)
+			Must(t, err)
 		}
-		must(t, w.Close())
+		Must(t, w.Close())
 		w.Abort()
 		if got, err := files.Read(t.Context(), path); err != nil || !bytes.Equal(got, want) {
 			t.Fatalf("%d bytes read back as %d, %v", size, len(got), err)
 		}
 		file, err := files.Open(t.Context(), path)
-		must(t, err)
+		Must(t, err)
 		for _, offset := range []int{0, max(0, size-storage.TailSize-5), max(0, size-3), size} {
 			got := make([]byte, 10)
 			n, err := file.ReadAt(got, int64(offset))
@@ -142,7 +145,7 @@ func filesOfEverySizeReadBack(t *testing.T, files storage.FS, root string) {
 				t.Errorf("size %d at %d: %d bytes, %v", size, offset, n, err)
 			}
 		}
-		must(t, file.Close())
+		Must(t, file.Close())
 	}
 }
 
@@ -154,20 +157,20 @@ func missingFilesAndFolders(t *testing.T, files storage.FS, root string) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if got := listed(t, files, root+"/gone"); len(got) > 0 {
+	if got := Listed(t, files, root+"/gone"); len(got) > 0 {
 		t.Errorf("listed %v", got)
 	}
 }
 
 func aFileAppearsOnlyWhenWhole(t *testing.T, files storage.FS, root string) {
 	w, err := files.Create(t.Context(), root+"/f")
-	must(t, err)
-	_, err = w.Write(noise(33 << 20))
-	must(t, err)
+	Must(t, err)
+	_, err = w.Write(Noise(33 << 20))
+	Must(t, err)
 	if _, err := files.Read(t.Context(), root+"/f"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("before Close: %v", err)
 	}
-	if w.Abort(); w.Close() == nil || len(listed(t, files, root)) > 0 {
-		t.Errorf("after Abort there is %v", listed(t, files, root))
+	if w.Abort(); w.Close() == nil || len(Listed(t, files, root)) > 0 {
+		t.Errorf("after Abort there is %v", Listed(t, files, root))
 	}
 }
