@@ -182,7 +182,7 @@ func TestIndexingGoesOnAcrossDeadlines(t *testing.T) {
 	for worker := 1; ; worker++ {
 		s := b.PlanAt(gctest.Now.Add(time.Duration(worker) * 15 * time.Minute))
 		if ending, _ := errors.AsType[*outcome.Ending](s.Err); ending != nil && worker < 20 {
-			s.Stops(outcome.Partial, "indexing").Says("the next run goes on")
+			s.Stops(outcome.Partial, "indexing").Says("the next run continues")
 			continue
 		}
 		gctest.Must(t, s.Says("lake.db.large reaches").Err)
@@ -249,7 +249,7 @@ func TestAnInspectionStoresNoIndexAndSaysWhatItLeftOut(t *testing.T) {
 	b.Adjust = func(in *maintenance.Input[*table.Table]) {
 		in.Pass.Advice, in.Pass.Yield = true, func() bool { return true }
 	}
-	gctest.Must(t, b.PlanAt(gctest.Now).Says("the tables of catalog lake were not checked").Err)
+	gctest.Must(t, b.PlanAt(gctest.Now).Says("no time to check the tables of catalog lake").Err)
 	if stored, err := os.ReadDir(folder); err != nil || len(stored) > 0 {
 		t.Errorf("the archive has %v: %v", stored, err)
 	}
