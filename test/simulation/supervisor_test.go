@@ -23,15 +23,16 @@ func behindAJob(t *testing.T) *world {
 	return w
 }
 
-func TestADeadCommandsOrderIsNotGivenToSparkLater(t *testing.T) {
+func TestTheWaitingRunsOfADeadProcessEndAndOnlyTheirTriggersComeBack(t *testing.T) {
 	w := behindAJob(t)
 	for _, short := range []string{"first", "triggered", "ordered"} {
 		must(0, w.supervisor().Abandon(t.Context(), tableName(short)))
 	}
 	w.minutes(20)
 	w.wantStory("first", "commit: done")
-	w.wantStory("triggered", "commit: done")
-	equal(t, "the manual run's end", w.runs("ordered")[0].Failure().Code, "spark-lost")
+	w.wantStory("triggered", "commit: skipped | commit: done")
+	equal(t, "the manual run's end", w.runs("ordered")[0].Steps[0].Code, "interrupted")
+	equal(t, "its state", w.runs("ordered")[0].State, run.Cancelled)
 	equal(t, "jobs", len(w.cluster.jobs), 2)
 }
 

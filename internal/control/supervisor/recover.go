@@ -70,12 +70,16 @@ func (s *Supervisor) recoverRun(ctx context.Context, seen *ledger.Open, now time
 }
 
 // Abandon closes a table's open run without waiting for its lease, because its process is known to be gone. It leaves a
-// run open if it has a Spark job, which is a separate process, or if it was triggered and is waiting for one.
+// run open if it has a Spark job, which is a separate process.
 func (s *Supervisor) Abandon(ctx context.Context, table name.Table) error {
 	return s.Finish(ctx, []name.Table{table}, func(tx *state.Tx, l *ledger.Ledger) *Closing {
 		o := l.Open
-		if r := o.Run; r.Request != nil && (r.JobID != "" || r.Task.Trigger != run.Manual) {
+		switch r := o.Run; {
+		case r.Request != nil && r.JobID != "":
 			return nil
+		case r.State == run.Claimed || r.State == run.Waiting:
+			// Nothing went wrong with the table, and the run's triggers are still pending.
+			return &Closing{As: run.Cancelled, Why: outcome.Because(outcome.CodeInterrupted, "the process was stopped while the run was waiting for a worker or for Spark")}
 		}
 		o.Check = tx.Now()
 		return lost(o, tx.Now())

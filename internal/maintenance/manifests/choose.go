@@ -111,7 +111,7 @@ func (s settings) whyNot(list []table.Manifest, mergeable int) string {
 		}
 		text += ", but " + some + " of them can be combined"
 	}
-	return fmt.Sprintf("%s; a rewrite starts at %d", text, s.minManifests)
+	return fmt.Sprintf("%s; a rewrite needs %d small manifests", text, s.minManifests)
 }
 
 // fewer reports whether merging these would make fewer.

@@ -107,7 +107,7 @@ func TestTooFewManifestsCostOneRead(t *testing.T) {
 	must(t, err)
 	r, err := New().Recommend(t.Context(), tabletest.Input{Table: loaded, Options: options})
 	must(t, err)
-	equal(t, "reason", r.Reason, outcome.Reason{Code: "few-manifests", Text: "nothing to merge: 6 of 6 manifests are under 6 MiB; a rewrite starts at 7"})
+	equal(t, "reason", r.Reason, outcome.Reason{Code: "few-manifests", Text: "nothing to merge: 6 of 6 manifests are under 6 MiB; a rewrite needs 7 small manifests"})
 	equal(t, "calls", calls, 1)
 	wantQuiet(t, tb.Create("empty", tabletest.Options{}), nil)
 }
@@ -181,12 +181,12 @@ func TestReasonsCountEverySmallManifestOrSayWhichWerePicked(t *testing.T) {
 	deletes := table.Manifest{Length: 1 << 10, Files: [3]int64{1}, Kind: table.DeleteManifests}
 	full, empty := table.Manifest{Length: 8 << 20, Files: [3]int64{1}}, table.Manifest{Length: 1 << 10}
 	for want, list := range map[string][]table.Manifest{
-		"nothing to merge: the table has 1 manifest":                                                                    {data},
-		"nothing to merge: 1 of 2 manifests is under 6 MiB; a rewrite starts at 3":                                      {data, full},
-		"nothing to merge: 2 of 2 manifests are under 6 MiB; a rewrite starts at 3":                                     {data, deletes},
-		"nothing to merge: 3 of 3 manifests are under 6 MiB, but none of them can be combined; a rewrite starts at 3":   {data, deletes, empty},
-		"nothing to merge: 3 of 3 manifests are under 6 MiB, but only 2 of them can be combined; a rewrite starts at 3": {data, data, deletes},
-		"picked 3 of 4 manifests to merge (each under 6 MiB)":                                                           {data, data, data, deletes},
+		"nothing to merge: the table has 1 manifest":                                                                                {data},
+		"nothing to merge: 1 of 2 manifests is under 6 MiB; a rewrite needs 3 small manifests":                                      {data, full},
+		"nothing to merge: 2 of 2 manifests are under 6 MiB; a rewrite needs 3 small manifests":                                     {data, deletes},
+		"nothing to merge: 3 of 3 manifests are under 6 MiB, but none of them can be combined; a rewrite needs 3 small manifests":   {data, deletes, empty},
+		"nothing to merge: 3 of 3 manifests are under 6 MiB, but only 2 of them can be combined; a rewrite needs 3 small manifests": {data, data, deletes},
+		"picked 3 of 4 manifests to merge (each under 6 MiB)":                                                                       {data, data, data, deletes},
 	} {
 		c, err := settings{minManifests: 3, target: 8 << 20}.choose(list, specOf)
 		must(t, err)

@@ -2,6 +2,7 @@ package submit
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -112,7 +113,7 @@ func (p Process) Failure() string {
 	if status == "" {
 		return "spark-submit was killed"
 	}
-	return fmt.Sprintf("spark-submit exited with status %s: %s", status, p.lastError())
+	return fmt.Sprintf("spark-submit exited with status %s: %s", status, cmp.Or(p.lastError(), "it printed nothing"))
 }
 
 var (
