@@ -8,10 +8,11 @@ RACE_PACKAGES := $(addprefix ./internal/, app/local app/web config/secret contro
 # These repeat code that other tests run concurrently, at a size or with a JVM or browser that would take minutes here.
 RACE_SKIP := TenThousand|Chromium|Java|OwnRESTServer
 
-# Compiling these with the detector would take most of the time, and none shares memory with our code without a lock.
-RACE_UNWATCHED := github.com/aws/aws-sdk-go-v2/service github.com/apache/arrow-go github.com/substrait-io github.com/antlr4-go \
-	github.com/jackc google.golang.org modernc.org
-RACE_FLAGS := -race $(foreach module,$(RACE_UNWATCHED),-gcflags='$(module)/...=-race=false -N -l')
+# These large modules compile much sooner without optimisation. They must stay instrumented: the linker shares generic code
+# between packages, and an uninstrumented copy of sync.Map makes the detector report races that are not there.
+RACE_UNOPTIMISED := github.com/aws/aws-sdk-go-v2/service github.com/apache/arrow-go github.com/substrait-io github.com/antlr4-go \
+	github.com/jackc google.golang.org
+RACE_FLAGS := -race $(foreach module,$(RACE_UNOPTIMISED),-gcflags='$(module)/...=-N -l')
 
 .PHONY: test-race c-compiler
 test-race: build c-compiler $(TEST_ENV)
