@@ -22,7 +22,6 @@ type Executor interface {
 
 // Capabilities are what an executor can do with any table.
 type Capabilities struct {
-	Engine     policy.Engine
 	Operations []Operation
 	// Parallel is how many groups it takes at once.
 	Parallel int

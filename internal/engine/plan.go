@@ -55,14 +55,6 @@ func (g Group) Bytes() (bytes int64) {
 	return bytes
 }
 
-// Rows is how many rows the group's data files hold, before deletes are applied.
-func (g Group) Rows() (rows int64) {
-	for _, f := range g.Inputs {
-		rows += f.Records
-	}
-	return rows
-}
-
 // Sizes are file sizes in bytes. A file between Min and Max is left alone, and new files aim for Target.
 type Sizes struct{ Min, Target, Max int64 }
 

@@ -216,7 +216,7 @@ type executor struct {
 
 func (e executor) Capabilities() engine.Capabilities {
 	if e.engine == policy.Spark {
-		return engine.Capabilities{Engine: e.engine, Operations: []engine.Operation{engine.BinPack, engine.Sort}}
+		return engine.Capabilities{Operations: []engine.Operation{engine.BinPack, engine.Sort}}
 	}
-	return engine.Capabilities{Engine: e.engine, Operations: []engine.Operation{engine.BinPack}}
+	return engine.Capabilities{Operations: []engine.Operation{engine.BinPack}}
 }

@@ -16,7 +16,7 @@ type Executor struct{}
 
 // Capabilities implements engine.Executor. Of the groups in flight, those that do not fit in memory wait in Reserve.
 func (Executor) Capabilities() engine.Capabilities {
-	return engine.Capabilities{Engine: policy.Native, Operations: []engine.Operation{engine.BinPack, engine.RewriteManifests}, Parallel: 32}
+	return engine.Capabilities{Operations: []engine.Operation{engine.BinPack, engine.RewriteManifests}, Parallel: 32}
 }
 
 // Check implements engine.Executor.

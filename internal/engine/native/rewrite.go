@@ -49,6 +49,14 @@ type Group struct {
 	Inputs, Deletes []*manifest.Entry
 }
 
+// Rows is how many rows the group's data files hold, before deletes are applied.
+func (g Group) Rows() (rows int64) {
+	for _, f := range g.Inputs {
+		rows += f.Records
+	}
+	return rows
+}
+
 // CheckFailed is the error for a rewrite of the group that did not pass a check. The finding says what was wrong.
 func (g Group) CheckFailed(finding string, args ...any) error {
 	return outcome.Fail(outcome.CodeRewriteCheckFailed, "%s, so the rewrite of the group of files that includes %s was not committed", fmt.Sprintf(finding, args...), g.Inputs[0].Path)
@@ -171,10 +179,8 @@ func (j *job) loadDeletes(ctx context.Context) (err error) {
 
 // check compares what was written with the manifests and the delete files. Nothing is committed unless it passes.
 func (j *job) check() error {
-	var listed, written int64
-	for _, input := range j.group.Inputs {
-		listed += input.Records
-	}
+	listed := j.group.Rows()
+	var written int64
 	for _, file := range j.result.Files {
 		written += file.Records
 	}

@@ -33,7 +33,7 @@ func expect(ctx context.Context, d draft.Draft, g native.Group) (*native.Audit, 
 		return audit, err
 	}
 	live, err := d.Rows(ctx, slices.Concat(g.Inputs, g.Deletes))
-	audit.Deleted = rowsOf(g) - live
+	audit.Deleted = g.Rows() - live
 	return audit, err
 }
 
@@ -46,7 +46,7 @@ func checkData(ctx context.Context, t *table.Table, g native.Group, expected *na
 	for _, f := range written {
 		rows += f.Records
 	}
-	if live := rowsOf(g) - expected.Deleted; rows != live {
+	if live := g.Rows() - expected.Deleted; rows != live {
 		return g.CheckFailed("Spark wrote %s where the manifests and delete files leave %s", units.Count(rows, "row"), units.Number(live))
 	}
 	if expected.Deleted == 0 {

@@ -25,7 +25,7 @@ func NewExecutor(driver draft.Driver) Executor { return Executor{driver} }
 // Capabilities implements engine.Executor. A Spark job is costly to repeat, so one group's failure does not stop the rest.
 func (Executor) Capabilities() engine.Capabilities {
 	return engine.Capabilities{
-		Engine: policy.Spark, Parallel: 32, KeepGoing: true,
+		Parallel: 32, KeepGoing: true,
 		Operations: []engine.Operation{engine.BinPack, engine.Sort, engine.ZOrder, engine.MergeDeletes, engine.RewriteManifests},
 	}
 }

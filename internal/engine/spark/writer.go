@@ -72,7 +72,7 @@ func (w *writer) rewriteData(ctx context.Context, d draft.Draft, g native.Group)
 	for i := range written {
 		written[i].SortOrderID = w.plan.Order.SortOrderID
 	}
-	return engine.Result{Files: written, RowsRead: rowsOf(g), RowsDeleted: expected.Deleted}, err
+	return engine.Result{Files: written, RowsRead: g.Rows(), RowsDeleted: expected.Deleted}, err
 }
 
 // dataProcedure also gives the draft the plan's sort order and output folder.
@@ -128,5 +128,3 @@ func mergeDeletes(ctx context.Context, d draft.Draft, g native.Group) ([]manifes
 	}
 	return written, err
 }
-
-func rowsOf(g native.Group) int64 { return engine.Group{Inputs: g.Inputs}.Rows() }

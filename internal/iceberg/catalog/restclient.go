@@ -13,7 +13,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"time"
 
 	"icetender/internal/model/version"
 	"icetender/internal/outcome"
@@ -182,10 +181,8 @@ func (c *restClient) send(ctx context.Context, s *restSession, address string, b
 		if body != nil || attempt == readAttempts || status != http.StatusTooManyRequests && status < http.StatusBadGateway {
 			return err
 		}
-		select {
-		case <-time.After(retries.Delay(attempt)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retries.Wait(ctx, attempt); err != nil {
+			return err
 		}
 	}
 }
