@@ -737,6 +737,24 @@ Resources:
               - !Sub
                 - arn:*:s3:::${Rest}
                 - Rest: !Join [",arn:*:s3:::", !Ref DataBuckets]
+          # The trash leaves files to a bucket's versions only if those last long enough, and repair looks for them.
+          - Sid: FindOldVersions
+            Effect: Allow
+            Action: [s3:GetBucketVersioning, s3:GetLifecycleConfiguration, s3:ListBucketVersions]
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:s3:::${Rest}
+                - Rest: !Join [",arn:*:s3:::", !Ref DataBuckets]
+          # A file comes back as a copy of its old version, so no role may delete a version.
+          - Sid: ReadOldVersions
+            Effect: Allow
+            Action: s3:GetObjectVersion
+            Resource: !Split
+              - ","
+              - !Sub
+                - arn:*:s3:::${Rest}/*
+                - Rest: !Join ["/*,arn:*:s3:::", !Ref DataBuckets]
           - Sid: MaintainDataFiles
             Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]

@@ -57,6 +57,10 @@ type Input[T Table] struct {
 	// Leftover, unless nil, is a stored deletion plan that an earlier run did not finish.
 	// Whatever in it is still unreachable belongs in the new plan.
 	Leftover iter.Seq2[File, error]
+	// Resumed is when a person last resumed the table, which ends the hold of any earlier undo.
+	Resumed time.Time
+	// Report shows the progress of planning that takes long. It may be nil.
+	Report func(phase string, files, bytes run.Figure)
 }
 
 // Recommendation is a plan and its reason, or only the reason why nothing is needed.
@@ -78,6 +82,10 @@ type Recommendation[T Table] struct {
 	// Postponed is set if all of the work waits for Revisit. A cron-triggered step then runs again at that time too,
 	// because its next scheduled run might find the same obstacle.
 	Postponed bool
+	// Wake, if set, is when there will be work even if nothing is committed, as when trash is due to be emptied.
+	Wake time.Time
+	// Plan lists what a cure would do, and what it cannot, in lines for a person.
+	Plan []string
 }
 
 // Postpone is the answer of a type that has work, and must leave it until later.
@@ -97,9 +105,10 @@ type Action[T Table] interface {
 	Validate(ctx context.Context, after T, result Result) error
 }
 
-// RollBackAdvice ends the reason for a snapshot that does not match its parent. icetender has no command that rolls
-// a table back.
-const RollBackAdvice = "compare the two, and if their rows differ, roll the table back to the parent with Spark or another Iceberg client (see docs/troubleshooting.md)"
+// RollBackAdvice ends the reason for a snapshot that does not match its parent.
+func RollBackAdvice(t *table.Table, snapshotID int64) string {
+	return "compare the two, and if their rows differ, run " + table.RollbackCommand(t.Name, *t.Metadata.SnapshotByID(snapshotID).ParentSnapshotID)
+}
 
 // Deleter is an Action that deletes files. The runner stores the list before it calls Work, and also in a dry run. Work
 // deletes nothing that is not in the list.
@@ -125,10 +134,14 @@ type Result struct {
 	Figures map[string]int64
 	// Left, if set, says why part of the work remains. The step ends as partial.
 	Left *outcome.Reason
+	// Plan, if set, takes the place of the recommendation's, because the table changed in the meantime.
+	Plan []string
 }
 
 // Job is what Work is given by the run that it belongs to. Its functions are safe for concurrent use.
 type Job struct {
+	// Run is the run's id.
+	Run string
 	// Now is the store's time when the step began.
 	Now time.Time
 	// Summary goes into every snapshot that Work commits.

@@ -121,11 +121,26 @@ const (
 	CodeNothingExpired    = "nothing-expired"
 	CodeOldMetadata       = "old-metadata"
 	CodeOldSnapshots      = "old-snapshots"
+	CodeOldTrash          = "old-trash"
 	CodeOrphans           = "orphans"
 	CodePathMismatch      = "path-mismatch"
 	CodeSharedLocation    = "shared-location"
 	CodeTooManyOrphans    = "too-many-orphans"
+	CodeUndone            = "undone"
 	CodeUnfinishedDeletes = "unfinished-deletes"
 	CodeUnlistableFolder  = "unlistable-folder"
 	CodeUnplacedTable     = "unplaced-table"
+)
+
+// What undo, rollback and repair report.
+const (
+	CodeAlreadyCurrent = "already-current"
+	CodeDamageRemains  = "damage-remains"
+	CodeDamaged        = "damaged"
+	CodeNoSuchSnapshot = "no-such-snapshot"
+	CodeNotUndoable    = "not-undoable"
+	CodeNothingToUndo  = "nothing-to-undo"
+	CodeRollback       = "rollback"
+	CodeSound          = "sound"
+	CodeUndo           = "undo"
 )

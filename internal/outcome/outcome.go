@@ -78,3 +78,11 @@ func IsUnsupported(err error) bool {
 	ending, ok := errors.AsType[*Ending](err)
 	return ok && ending.Unsupported
 }
+
+// Damage marks an error whose cause is a missing or damaged file, where the table's name is not at hand. The step's
+// reason then gets the command that repairs the table.
+type Damage struct{ Err error }
+
+func (d Damage) Error() string { return d.Err.Error() }
+
+func (d Damage) Unwrap() error { return d.Err }

@@ -160,7 +160,18 @@ func (c Call) s3() (needs []Need) {
 	query, method := c.Request.URL.Query(), c.Request.Method
 	reads := method == http.MethodGet || method == http.MethodHead
 	switch {
-	case query.Has("acl"), query.Has("tagging"), query.Has("versionId"), c.Request.Header.Get("X-Amz-Copy-Source") != "":
+	case query.Has("acl"), query.Has("tagging"):
+	case c.Request.Header.Get("X-Amz-Copy-Source") != "":
+		return append(on("PutObject", key), copySource(c.Request)...)
+	case query.Has("versionId") && reads:
+		return on("GetObjectVersion", key)
+	case query.Has("versionId"):
+	case key == "" && reads && query.Has("versioning"):
+		return on("GetBucketVersioning", "")
+	case key == "" && reads && query.Has("lifecycle"):
+		return on("GetLifecycleConfiguration", "")
+	case key == "" && reads && query.Has("versions"):
+		return on("ListBucketVersions", "")
 	case query.Has("delete"):
 		var batch struct{ Object []struct{ Key string } }
 		_ = xml.Unmarshal(c.Body, &batch) // An unreadable batch is an unknown call.
@@ -182,6 +193,20 @@ func (c Call) s3() (needs []Need) {
 		return on("DeleteObject", key)
 	default:
 		return on("PutObject", key)
+	}
+	return needs
+}
+
+// copySource is what a copy needs of the object that it reads. Unless it replaces the tags, it copies them too.
+func copySource(r *http.Request) []Need {
+	escaped, version, _ := strings.Cut(r.Header.Get("X-Amz-Copy-Source"), "?versionId=")
+	source, _ := url.PathUnescape(strings.TrimPrefix(escaped, "/"))
+	needs := []Need{{Action: "s3:GetObject", Resource: "arn:aws:s3:::" + source}}
+	if version != "" {
+		needs[0].Action = "s3:GetObjectVersion"
+	}
+	if !r.URL.Query().Has("uploadId") && r.Header.Get("X-Amz-Tagging-Directive") != "REPLACE" {
+		needs = append(needs, Need{Action: needs[0].Action + "Tagging", Resource: needs[0].Resource})
 	}
 	return needs
 }

@@ -111,31 +111,32 @@ func maintainInPlace(t *testing.T, files storage.FS, metadata string) (run.Run, 
 
 // rooted finds every path under a folder. HDFS's address is only text to drop: nothing connects to it.
 type rooted struct {
-	disk storage.FS
+	// Paths that are given to the methods which are not redefined here are not found.
+	storage.FS
 	root string
 }
 
 func (r rooted) at(path string) string { return filepath.Join(r.root, strings.TrimPrefix(path, hdfs)) }
 
 func (r rooted) Read(ctx context.Context, path string) ([]byte, error) {
-	return r.disk.Read(ctx, r.at(path))
+	return r.FS.Read(ctx, r.at(path))
 }
 
 func (r rooted) Open(ctx context.Context, path string) (storage.File, error) {
-	return r.disk.Open(ctx, r.at(path))
+	return r.FS.Open(ctx, r.at(path))
 }
 
 func (r rooted) Write(ctx context.Context, path string, data []byte) error {
-	return r.disk.Write(ctx, r.at(path), data)
+	return r.FS.Write(ctx, r.at(path), data)
 }
 
 func (r rooted) Create(ctx context.Context, path string) (storage.Writer, error) {
-	return r.disk.Create(ctx, r.at(path))
+	return r.FS.Create(ctx, r.at(path))
 }
 
 func (r rooted) List(ctx context.Context, folder string) iter.Seq2[storage.Object, error] {
 	return func(yield func(storage.Object, error) bool) {
-		for object, err := range r.disk.List(ctx, r.at(folder)) {
+		for object, err := range r.FS.List(ctx, r.at(folder)) {
 			object.Path = strings.TrimSuffix(folder, "/") + strings.TrimPrefix(object.Path, r.at(folder))
 			if !yield(object, err) {
 				return
@@ -149,5 +150,17 @@ func (r rooted) Delete(ctx context.Context, paths []string) error {
 	for _, path := range paths {
 		mapped = append(mapped, r.at(path))
 	}
-	return r.disk.Delete(ctx, mapped)
+	return r.FS.Delete(ctx, mapped)
+}
+
+func (r rooted) Stat(ctx context.Context, path string) (storage.Object, error) {
+	return r.FS.Stat(ctx, r.at(path))
+}
+
+func (r rooted) Rename(ctx context.Context, from, to string) error {
+	return r.FS.Rename(ctx, r.at(from), r.at(to))
+}
+
+func (r rooted) Retention(ctx context.Context, path string) (storage.Retention, error) {
+	return r.FS.Retention(ctx, r.at(path))
 }

@@ -151,6 +151,7 @@ Try 'icetender demo', then 'icetender init'.`,
 	group("Set up", a.demoCommand(), a.initCommand(), a.importCommand(), a.validateCommand(), a.doctorCommand(), a.applyCommand())
 	group("Maintain", a.runCommand(), a.serveCommand())
 	group("Inspect", a.inspectCommand(), a.explainCommand(), a.runsCommand(), a.showCommand(), a.uiCommand())
+	group("Recover", a.verifyCommand(), a.repairCommand(), a.undoCommand(), a.rollbackCommand())
 	group("Control", a.pauseCommand(), a.resumeCommand(), a.cancelCommand(), a.releaseCommand())
 	root.AddCommand(a.sparkJobCommand())
 	return root

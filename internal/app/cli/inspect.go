@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/maintenance/runner"
+	"icetender/internal/maintenance/trash"
 	"icetender/internal/model/sample"
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
@@ -100,7 +102,8 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 		"small files", fmt.Sprintf("%s under %s, for a target of %s", units.Number(s.SmallFiles), units.FormatSize(s.SmallBelow()), units.FormatSize(s.TargetFileBytes)),
 		"deletes", units.GroupedCount(s.DeleteFiles, "file")+", "+units.GroupedCount(s.DeleteRecords, "record"),
 		"manifests", units.Number(s.Manifests), "snapshots", units.Number(s.Snapshots), "oldest snapshot", moment(s.OldestSnapshot),
-		"newest snapshot", moment(s.NewestSnapshot))
+		"newest snapshot", moment(s.NewestSnapshot),
+		"trash", cmp.Or(inspection.Trash.Error, units.GroupedCount(inspection.Trash.Files, "file")+", "+units.FormatSize(inspection.Trash.Bytes)))
 	p.blank()
 	if s.DataFiles > 0 {
 		p.table("  ", histogram(s)...)
@@ -114,6 +117,7 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 		p.table("  ", rows...)
 		p.blank()
 	}
+	p.printTrash(inspection.Trash)
 	rows := [][]string{{"TYPE", "POLICY", "VERDICT", "WHY"}}
 	for _, advice := range inspection.Advice {
 		verdict := string(advice.Outcome)
@@ -126,6 +130,28 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 		rows = append(rows, []string{advice.Type, advice.Policy, verdict, advice.Text})
 	}
 	p.table("  ", rows...)
+	p.blank()
+}
+
+// shownBins is how many of the newest bins the text lists. The JSON has them all.
+const shownBins = 10
+
+func (p *printer) printTrash(contents runner.TrashContents) {
+	if len(contents.Bins) == 0 {
+		return
+	}
+	rows := [][]string{{"TRASH OF RUN", "TYPE", "FILES", "SIZE", "KEPT UNTIL"}}
+	for _, bin := range slices.Backward(contents.Bins[max(0, len(contents.Bins)-shownBins):]) {
+		until := moment(bin.Until)
+		if slices.ContainsFunc(contents.Undone, func(hold trash.Hold) bool { return hold.Run == bin.Run }) {
+			until += "; undone"
+		}
+		rows = append(rows, []string{bin.Run, bin.Type, units.Number(bin.Files), units.FormatSize(bin.Bytes), until})
+	}
+	p.table("  ", rows...)
+	if more := len(contents.Bins) - shownBins; more > 0 {
+		p.line("  and %s older, which --json lists", units.Number(more))
+	}
 	p.blank()
 }
 

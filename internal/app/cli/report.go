@@ -31,6 +31,11 @@ func (p *printer) printRun(r run.Run) {
 	var rows [][]string
 	for _, step := range r.Steps {
 		rows = append(rows, []string{step.Type, string(step.Outcome), step.Text})
+		for _, line := range step.Plan {
+			if !strings.Contains(step.Text, line) {
+				rows = append(rows, []string{"", "", "- " + line})
+			}
+		}
 		if step.Result != "" {
 			rows = append(rows, []string{"", "", step.Result})
 		}

@@ -14,7 +14,8 @@ func (a *app) resumeCommand() *cobra.Command {
 		Use:   "resume [TABLE]",
 		Short: "Lift a pause, or unpark a table",
 		Long: `Lift the pause that 'pause' set with the same arguments, and list those that remain.
-Resuming a table also unparks it: it restarts maintenance that stopped after failures.`,
+Resuming a table also unparks it: it restarts maintenance that stopped after failures, and
+lets files be deleted again after an undo.`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: a.completeNames,
 	}
@@ -39,6 +40,9 @@ Resuming a table also unparks it: it restarts maintenance that stopped after fai
 		}
 		if resumed.Unparked {
 			a.out.line("Unparked %s.", target)
+		}
+		if target.Table != "" && target.Policy == "" {
+			a.out.line("If an undo had stopped deletions from it, they now go on.")
 		}
 		for _, pause := range resumed.Remaining {
 			if pause.Note != "" {

@@ -138,8 +138,8 @@ func (m *pass) unlisted(catalog string, err error) {
 	}
 }
 
-// conclude prints the result of the pass, and gives its exit code.
-func (m *pass) conclude(took time.Duration, dryRun bool) error {
+// exitCode gives the exit code of the pass, and prints its JSON if that was asked for.
+func (m *pass) exitCode() (int, error) {
 	code := run.ExitCode(m.runs...)
 	if m.unstarted > 0 {
 		m.complain("interrupted: %s %s not started", units.GroupedCount(m.unstarted, "table"), units.Plural(m.unstarted, "was", "were"))
@@ -150,15 +150,22 @@ func (m *pass) conclude(took time.Duration, dryRun bool) error {
 	if len(m.problems) > 0 {
 		code = exitFailed
 	}
+	if !m.json {
+		return code, nil
+	}
+	return code, m.out.json(struct {
+		runList
+		Errors []problem `json:"errors,omitempty"`
+	}{listOf(m.runs), m.problems})
+}
+
+// conclude prints the result of the pass, and gives its exit code.
+func (m *pass) conclude(took time.Duration, dryRun bool) error {
+	code, err := m.exitCode()
 	switch {
+	case err != nil:
+		return err
 	case m.json:
-		result := struct {
-			runList
-			Errors []problem `json:"errors,omitempty"`
-		}{listOf(m.runs), m.problems}
-		if err := m.out.json(result); err != nil {
-			return err
-		}
 	case len(m.runs) == 0 && code == exitOK:
 		m.out.line("No table to maintain.")
 	case slices.ContainsFunc(m.runs, hasSteps):

@@ -107,7 +107,11 @@ func (a *app) show(ctx context.Context, at *place, r run.Run, limit int) error {
 }
 
 func (p *printer) printStep(step run.Step) {
-	p.line("%s (policy %s)", step.Type, step.Policy)
+	if step.Policy == "" {
+		p.line("%s", step.Type)
+	} else {
+		p.line("%s (policy %s)", step.Type, step.Policy)
+	}
 	engine := string(step.Engine)
 	if step.EngineReason != "" {
 		engine += ": " + step.EngineReason
@@ -123,6 +127,9 @@ func (p *printer) printStep(step run.Step) {
 		for i, text := range changes(step.Before, step.After) {
 			facts = append(facts, []string{"data files", "delete files", "manifests", "snapshots", "size"}[i], text)
 		}
+	}
+	for _, line := range step.Plan {
+		facts = append(facts, "plan", line)
 	}
 	facts = append(facts, "figures", inWords(step.Figures))
 	if step.Deletions != nil {

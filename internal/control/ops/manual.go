@@ -21,12 +21,20 @@ type Order struct {
 	// Only names the types to run. If it is empty, all of them run.
 	Only   []string
 	DryRun bool
+	// Cure, unless nil, is the one step to run, in place of the table's policies.
+	Cure *Cure
 	// PassBegan is when the command began, by the store's clock. All of its orders share it. If it is zero, the time of
 	// the claim is used.
 	PassBegan time.Time
 	// Salt is a random number that the command chooses. Without it, two commands that order the same table in the same
 	// instant would build the same task, and each would mistake the other's run for its own.
 	Salt int64
+}
+
+// Cure is an undo, a rollback or a repair: the type's name, and its options.
+type Cure struct {
+	Type    string
+	Options policy.Options
 }
 
 // Policies are those that the order would run, in the order in which they run.
@@ -45,6 +53,11 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 			refusal = outcome.Because(outcome.CodePolicyConflict, "%v", choice.Conflict)
 			policies = append(policies, policy.Policy{Type: choice.Type})
 		}
+	}
+	if order.Cure != nil {
+		// It reaches the table as the table's own policies do.
+		auth := append(cfg.Nearest(order.Table).Policies(), policy.Policy{})[0].Auth
+		policies, refusal = []policy.Policy{{Type: order.Cure.Type, Options: order.Cure.Options, Engine: policy.Native, Auth: auth}}, outcome.Reason{}
 	}
 	if len(policies) == 0 {
 		return nil, nil
@@ -67,7 +80,7 @@ func (op *Operator) Claim(ctx context.Context, cfg *policy.Config, order Order) 
 		}
 		t.PassBegan, t.Others = cmp.Or(order.PassBegan, now), run.OtherCatalogs(cfg, order.Table.Catalog)
 		for i := range t.Steps {
-			t.Steps[i].DryRun = t.Steps[i].DryRun || order.DryRun
+			t.Steps[i].DryRun, t.Steps[i].Cure = t.Steps[i].DryRun || order.DryRun, order.Cure != nil
 		}
 		why := l.Refuses(t, now)
 		if refusal.Code == "" && why == nil {

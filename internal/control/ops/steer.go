@@ -103,7 +103,8 @@ type Resumed struct {
 }
 
 // Resume lifts the pause on exactly this target. If the target names a table, that table's marks are due at once, and
-// if it names no policy the table is also unparked. The marks of other tables are due within five minutes.
+// if it names no policy the table is also unparked, and deleting goes on after an undo. The marks of other tables are
+// due within five minutes.
 func (op *Operator) Resume(ctx context.Context, target state.Target) (resumed Resumed, err error) {
 	err = op.state.Update(ctx, func(tx *state.Tx) error {
 		pauses := tx.Pauses()
@@ -124,6 +125,7 @@ func (op *Operator) Resume(ctx context.Context, target state.Target) (resumed Re
 		if target.Policy == "" {
 			resumed.Unparked = resumed.Unparked || l.Parked != nil
 			l.Unpark()
+			l.Resumed = tx.Now()
 			tx.Health(table).Parked = ""
 		}
 		return nil

@@ -137,7 +137,7 @@ func (j *journal) Begin(ctx context.Context, step int) (begun runner.StepStart, 
 	err = j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
 		// Marked stays set across tries, since a try that reports a conflict may have taken the mark.
 		begun.Marked = l.TakeMark(step) || begun.Marked
-		begun.Now, begun.FileSizes = tx.Now(), l.FileSizes()
+		begun.Now, begun.Resumed, begun.FileSizes = tx.Now(), l.Resumed, l.FileSizes()
 		if h := l.Policies[j.run.Steps[step].Policy]; h != nil {
 			begun.Memory = h.Memory
 		}
@@ -157,10 +157,10 @@ func (j *journal) Fence(ctx context.Context, step int) error {
 }
 
 // stopIfPaused ends a step whose policy or table is paused. A manual dry run may go on, because it changes nothing and
-// shows what would happen after a resume.
+// shows what would happen after a resume. So may a cure, because people pause a table in order to mend it.
 func (j *journal) stopIfPaused(ctx context.Context, step int) error {
 	planned := j.run.Task.Steps[step]
-	if planned.DryRun && j.run.Task.Trigger == run.Manual {
+	if planned.Cure || planned.DryRun && j.run.Task.Trigger == run.Manual {
 		return nil
 	}
 	pauses, err := j.state.Pauses(ctx)
@@ -196,7 +196,9 @@ func (j *journal) keep(l *ledger.Ledger, entry runner.Entry) {
 		l.Open.Run.UUID = entry.Sample.UUID
 		j.sample = entry.Sample
 	}
-	l.History(entry.Step.Policy).Memory = entry.Memory
+	if entry.Step.Policy != "" {
+		l.History(entry.Step.Policy).Memory = entry.Memory
+	}
 }
 
 func (j *journal) storeHealth(tx *state.Tx) {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"icetender/internal/engine/native/parquet"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/model/units"
@@ -34,14 +32,8 @@ type span struct {
 // NewAudit reads the footers of a group's inputs and counts its deleted rows. It refuses a file that engines read differently.
 func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
 	// A column that the native engine cannot read may be the very reason that the other engine has the work.
-	fields := slices.DeleteFunc(table.Schema.Fields(), func(f iceberg.NestedField) bool {
-		_, err := newLayout([]iceberg.NestedField{f})
-		return err != nil
-	})
-	r, err := newReader(table, fields)
-	if outcome.IsUnsupported(err) {
-		r = &Rewriter{table: table, layout: &layout{}}
-	} else if err != nil {
+	r, err := newLenientReader(table)
+	if err != nil {
 		return nil, err
 	}
 	r.writing.keyBytes = keyBytes

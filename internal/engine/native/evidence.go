@@ -6,7 +6,6 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"icetender/internal/engine/native/parquet"
-	"icetender/internal/outcome"
 )
 
 // trustIn says which statistics of a stored column can be compared with its decoded values.
@@ -46,7 +45,7 @@ func (s *segment) checkDecoded(b *binding, decoded parquet.Stats) error {
 		}
 	}
 	if err := meta.Check(b.leaf, decoded, s.trustIn(b)); err != nil {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "column %s does not match the file's own statistics: %v. The file is damaged, or its writer's statistics are wrong, so it was not compacted. Restore it, or rewrite it with another engine", b.target.fullName, err)
+		return contradiction("column %s does not match the file's own statistics: %v. The file is damaged, or its writer's statistics are wrong", b.target.fullName, err)
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func (j *job) copyColumn(p *piece, i int) (*parquet.Encoded, error) {
 		return nil, reading(s.path(), err)
 	}
 	if b.leaf.MaxRep == 0 && chunk.Stats.Entries != p.live {
-		return nil, outcome.Fail(outcome.CodeRewriteCheckFailed, "%s is damaged: its column %s has %s in a row group of %s. Restore the file, or delete it from the table",
+		return nil, contradiction("%s is damaged: its column %s has %s in a row group of %s",
 			s.path(), b.target.fullName, units.Count(chunk.Stats.Entries, "value"), units.Count(p.live, "row"))
 	}
 	if s.listed[i] {

@@ -63,7 +63,7 @@ func (j *job) loadPositions(ctx context.Context) (positions, error) {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(maxRequests / 4)
 	for path, blobs := range vectors {
-		tasks.Go(func() error { return j.loadVectors(ctx, l, path, blobs) })
+		tasks.Go(func() error { return readVectors(ctx, j.table.Files, path, blobs, l.addVector) })
 	}
 	err := tasks.Wait()
 	maps.Copy(l.found, l.vectors)
@@ -173,8 +173,9 @@ func (l *positionLoader) addFile(file *source) error {
 	})
 }
 
-func (j *job) loadVectors(ctx context.Context, l *positionLoader, path string, blobs []*manifest.Entry) error {
-	file, err := j.table.Files.Open(ctx, path)
+// readVectors decodes deletion vectors of one Puffin file.
+func readVectors(ctx context.Context, files storage.FS, path string, blobs []*manifest.Entry, use func(*manifest.Entry, *dv.RoaringPositionBitmap) error) error {
+	file, err := files.Open(ctx, path)
 	if err != nil {
 		return reading(path, err)
 	}
@@ -191,17 +192,17 @@ func (j *job) loadVectors(ctx context.Context, l *positionLoader, path string, b
 		if err != nil {
 			return reading(path, err)
 		}
-		if err := l.addVector(blob, blob.ReferencedDataFile, vector); err != nil {
+		if err := use(blob, vector); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *positionLoader) addVector(blob *manifest.Entry, path string, vector *dv.RoaringPositionBitmap) error {
+func (l *positionLoader) addVector(blob *manifest.Entry, vector *dv.RoaringPositionBitmap) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	bitmap, err := l.target(l.vectors, blob, path)
+	bitmap, err := l.target(l.vectors, blob, blob.ReferencedDataFile)
 	if bitmap == nil {
 		return err
 	}

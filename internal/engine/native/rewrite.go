@@ -193,7 +193,7 @@ func (j *job) check() error {
 	}
 	for i, leaf := range j.layout.leaves {
 		if read := j.nullsRead[i].Load(); read != j.nullsListed[i] {
-			return j.group.CheckFailed("the manifests list %s in column %s, but the files hold %s", units.Count(j.nullsListed[i], "null"), leaf.fullName, units.Number(read))
+			return outcome.Damage{Err: j.group.CheckFailed("the manifests list %s in column %s, but the files hold %s", units.Count(j.nullsListed[i], "null"), leaf.fullName, units.Number(read))}
 		}
 	}
 	return nil
@@ -203,16 +203,32 @@ func (j *job) check() error {
 func reading(path string, err error) error {
 	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
 		named := *ending
-		named.Text = path + ": " + ending.Text
+		if named.Text = path + ": " + ending.Text; isDamage(err) {
+			return outcome.Damage{Err: &named}
+		}
 		return &named
 	}
 	switch {
-	case err == nil, errors.Is(err, context.Canceled):
+	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), isDamage(err):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
-		return outcome.Fail(outcome.CodeMissingFile, "the table lists %s, which does not exist: restore it, or delete it from the table", path)
+		return outcome.Damage{Err: outcome.Fail(outcome.CodeMissingFile, "the table lists %s, which does not exist", path)}
 	case errors.Is(err, parquet.ErrUnsupported), errors.Is(err, storage.ErrUnsupported):
 		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "reading %s: %v", path, err)
 	}
-	return fmt.Errorf("reading %s: %w", path, err)
+	// Every failure of the storage is a PathError, so any other error comes from the file's contents.
+	if _, storageFailed := errors.AsType[*fs.PathError](err); storageFailed {
+		return fmt.Errorf("reading %s: %w", path, err)
+	}
+	return outcome.Damage{Err: fmt.Errorf("reading %s: %w", path, err)}
+}
+
+func isDamage(err error) bool {
+	_, is := errors.AsType[outcome.Damage](err)
+	return is
+}
+
+// contradiction is the error for a file that contradicts itself or its manifest.
+func contradiction(format string, args ...any) error {
+	return outcome.Damage{Err: outcome.Fail(outcome.CodeRewriteCheckFailed, format, args...)}
 }

@@ -81,28 +81,33 @@ func (s *source) fetch(ctx context.Context, files storage.FS) error {
 	return err
 }
 
-func (s *source) checkFooter() (err error) {
+func (s *source) checkFooter() error {
+	rows, err := s.readFooter()
+	if err == nil && rows != s.entry.Records {
+		return contradiction("the file holds %s, but its manifest says %s", units.Count(rows, "row"), units.Number(s.entry.Records))
+	}
+	return err
+}
+
+// readFooter parses the file's schema, and counts its rows.
+func (s *source) readFooter() (rows int64, err error) {
 	var types []format.Type
 	if s.root, types, err = storedSchema(s.Schema); err != nil {
-		return err
+		return 0, err
 	}
 	s.ids = s.root.idUse()
-	var rows int64
 	for _, group := range s.RowGroups {
 		if !slices.EqualFunc(group.Chunks, types, func(c parquet.Chunk, t format.Type) bool { return c.Meta.Type == t }) || group.Rows < 0 {
-			return errors.New("the file's row groups do not match its schema")
+			return 0, errors.New("the file's row groups do not match its schema")
 		}
 		for i := range group.Chunks {
 			if group.Chunks[i].FilePath != "" {
-				return outcome.Unsupported(outcome.CodeUnsupportedFormat, "the file keeps a column in another file, which the native engine cannot read")
+				return 0, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the file keeps a column in another file, which the native engine cannot read")
 			}
 		}
 		rows += group.Rows
 	}
-	if listed := s.entry.Records; rows != listed {
-		return outcome.Fail(outcome.CodeRewriteCheckFailed, "the file holds %s, but its manifest says %s. Restore the file, or correct its manifest entry", units.Count(rows, "row"), units.Number(listed))
-	}
-	return nil
+	return rows, nil
 }
 
 // prefetch yields the inputs in order, while it opens the next ones in the background. The caller releases each.

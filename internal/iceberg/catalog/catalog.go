@@ -39,6 +39,8 @@ type Loaded struct {
 	Location string
 	// Files holds whatever credentials the catalog vended for this table.
 	Files storage.FS
+	// FixedHistory is set if the catalog writes the metadata itself, and so takes no edit that changes history.
+	FixedHistory bool
 }
 
 // backend is one kind of catalog. Catalog.explain turns its errors into messages for users.

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
@@ -40,6 +41,16 @@ func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded
 	default:
 		return Loaded{}, failf(outcome.CodeMetadataUnreadable, "%s: %w", location, unparsable{err})
 	}
+}
+
+// Edited is the version that an edit would make. It is stored nowhere, and has no location.
+func (l Loaded) Edited(edit document.Edit) (next Loaded, err error) {
+	next = Loaded{Name: l.Name, Files: l.Files, FixedHistory: l.FixedHistory}
+	logLength := l.Metadata.Properties().GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault)
+	if next.Document, err = l.Document.Apply(edit, document.Origin{Location: l.Location, LogLength: logLength}, time.Now()); err == nil {
+		next.Metadata, err = table.ParseMetadataBytes(next.Document.Text())
+	}
+	return next, err
 }
 
 // unparsable makes any error of the parser match table.ErrInvalidMetadata, which only some do by themselves.

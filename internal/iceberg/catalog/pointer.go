@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -57,13 +56,8 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 	if err := check(requirements, base.Metadata); err != nil {
 		return Loaded{}, err
 	}
-	logLength := base.Metadata.Properties().GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault)
-	edited, err := base.Document.Apply(edit, document.Origin{Location: base.Location, LogLength: logLength}, time.Now())
+	next, err := base.Edited(edit)
 	if err != nil {
-		return Loaded{}, failure{outcome.CodeCommitRejected, err}
-	}
-	next := Loaded{Name: base.Name, Document: edited, Files: base.Files}
-	if next.Metadata, err = table.ParseMetadataBytes(edited.Text()); err != nil {
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	// Checking the pointer first avoids writing a metadata file that could never be committed.
@@ -74,7 +68,7 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 	if current.location != base.Location {
 		return Loaded{}, fmt.Errorf("%w: it is now at %s", ErrConflict, current.location)
 	}
-	if next.Location, err = WriteMetadata(ctx, base.Files, next.Metadata, edited.Text(), base.Location); err != nil {
+	if next.Location, err = WriteMetadata(ctx, base.Files, next.Metadata, next.Document.Text(), base.Location); err != nil {
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
 	if err := current.swap(ctx, next.Location); err != nil {

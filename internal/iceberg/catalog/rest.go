@@ -103,6 +103,7 @@ func (r restBackend) load(ctx context.Context, t name.Table, known Loaded) (Load
 		return answer.grants(r.secrets), r.secrets.RedactError(err)
 	}
 	known.Files = r.wrap(r.files.ForTable(storage.Vended{Settings: layered(s.server, answer.Config), Grants: answer.grants(r.secrets), Renew: renew}))
+	known.FixedHistory = true
 	return answer.version(known)
 }
 

@@ -65,34 +65,3 @@ func (d *Document) Schemas() (map[int]json.RawMessage, error) {
 	}
 	return byID, nil
 }
-
-// StatisticsKind is one of the two lists of statistics files, and its key in table metadata.
-type StatisticsKind string
-
-// The kinds of statistics.
-const (
-	TableStatistics     StatisticsKind = "statistics"
-	PartitionStatistics StatisticsKind = "partition-statistics"
-)
-
-// Carry attaches the statistics file of one snapshot to another as well.
-type Carry struct {
-	Kind     StatisticsKind
-	From, To int64
-}
-
-// entry is the statistics of the first snapshot, under the id of the second. The entry's blobs still name the
-// snapshot from which they were computed.
-func (c Carry) entry(members object) (json.RawMessage, error) {
-	list, err := parseList(members.get(string(c.Kind)))
-	if err != nil {
-		return nil, err
-	}
-	for _, entry := range list {
-		if integer(entry, keySnapshotID) == c.From {
-			fields, err := parseObject(entry)
-			return fields.with(keySnapshotID, encode(c.To)).encode(), err
-		}
-	}
-	return nil, fmt.Errorf("snapshot %d has no %s to carry over", c.From, c.Kind)
-}

@@ -13,15 +13,36 @@ import (
 // Edit is all that a commit of icetender's can do to a table's metadata.
 type Edit struct {
 	// Snapshot, unless nil, is added and becomes the head of main, which keeps its retention settings.
-	Snapshot        *table.Snapshot
+	Snapshot *table.Snapshot
+	// Head, unless nil, is a snapshot that the table has, and that becomes the head of main.
+	Head            *int64
 	Statistics      []Carry
+	SetStatistics   []Statistics
 	RemoveRefs      []string
 	RemoveSnapshots []int64
+	Restore         Removed
+	// Amend and Defaults correct what the table already has.
+	Amend    []Amendment
+	Defaults []Respelling
 }
 
 // Empty reports whether there is nothing to commit.
 func (e Edit) Empty() bool {
-	return e.Snapshot == nil && len(e.Statistics)+len(e.RemoveRefs)+len(e.RemoveSnapshots) == 0
+	return e.head() == nil && !e.ChangesHistory() &&
+		len(e.Statistics)+len(e.SetStatistics)+len(e.RemoveRefs)+len(e.RemoveSnapshots)+len(e.Restore.Refs) == 0
+}
+
+// ChangesHistory reports whether the edit does something for which the REST specification has no update.
+func (e Edit) ChangesHistory() bool {
+	return len(e.Restore.Snapshots)+len(e.Restore.Log)+len(e.Amend)+len(e.Defaults) > 0
+}
+
+// head is the id to which the edit moves main, or nil.
+func (e Edit) head() *int64 {
+	if e.Snapshot != nil {
+		return &e.Snapshot.SnapshotID
+	}
+	return e.Head
 }
 
 func (e Edit) removes() map[int64]bool {
@@ -51,10 +72,16 @@ func (d *Document) Apply(e Edit, from Origin, now time.Time) (*Document, error) 
 	w.logOrigin(from, updated)
 	// A slow clock must not put the table's history out of order.
 	updated = max(updated, now.UnixMilli())
+	w.restore(e.Restore)
+	w.amend(e.Amend)
+	w.respell(e.Defaults)
 	if s := e.Snapshot; s != nil {
 		w.addSnapshot(s)
 		updated = max(updated, s.TimestampMs)
+	} else if e.Head != nil {
+		w.moveMain(*e.Head, updated)
 	}
+	w.setStatistics(e.SetStatistics)
 	for _, carry := range e.Statistics {
 		entry, err := carry.entry(members)
 		w.fail(err)
@@ -115,9 +142,7 @@ func (w *editor) logOrigin(from Origin, updated int64) {
 
 func (w *editor) addSnapshot(s *table.Snapshot) {
 	w.append(keySnapshots, w.snapshot(s))
-	w.append(keySnapshotLog, encode(table.SnapshotLogEntry{SnapshotID: s.SnapshotID, TimestampMs: s.TimestampMs}))
-	w.set(keyCurrent, encode(s.SnapshotID))
-	w.set(keyRefs, w.object(w.members.get(keyRefs)).with(mainBranch, w.mainAt(s.SnapshotID).encode()).encode())
+	w.moveMain(s.SnapshotID, s.TimestampMs)
 	if w.integer("format-version") > 1 {
 		if last := w.integer(keySequence); s.SequenceNumber <= last {
 			w.fail(fmt.Errorf("sequence number %d is not above the table's last, %d", s.SequenceNumber, last))
@@ -127,6 +152,16 @@ func (w *editor) addSnapshot(s *table.Snapshot) {
 	if s.FirstRowID != nil && s.AddedRows != nil {
 		w.set(keyNextRowID, encode(max(w.integer(keyNextRowID), *s.FirstRowID)+*s.AddedRows))
 	}
+}
+
+func (w *editor) moveMain(id, atMs int64) {
+	w.append(keySnapshotLog, encode(table.SnapshotLogEntry{SnapshotID: id, TimestampMs: atMs}))
+	w.set(keyCurrent, encode(id))
+	w.setRef(mainBranch, w.mainAt(id).encode())
+}
+
+func (w *editor) setRef(name string, ref json.RawMessage) {
+	w.set(keyRefs, w.object(w.members.get(keyRefs)).with(name, ref).encode())
 }
 
 func (w *editor) snapshot(s *table.Snapshot) json.RawMessage {
@@ -153,52 +188,19 @@ func (w *editor) removeSnapshots(ids map[int64]bool) {
 			w.set(key, encodeList(slices.DeleteFunc(list, goes)))
 		}
 	}
-	// If the log had a gap, a query as of that time would wrongly read the snapshot before the gap. So every earlier
-	// entry is removed too.
 	log := w.list(keySnapshotLog)
-	for i, entry := range slices.Backward(log) {
-		if goes(entry) {
-			w.set(keySnapshotLog, encodeList(log[i+1:]))
-			break
-		}
+	if from := logStart(log, goes); from > 0 {
+		w.set(keySnapshotLog, encodeList(log[from:]))
 	}
 }
 
-// Updates are the edit as a REST catalog takes it.
-func (d *Document) Updates(e Edit) (updates []json.RawMessage, err error) {
-	members, err := d.members()
-	if err != nil {
-		return nil, err
-	}
-	w := &editor{members: members}
-	add := func(action string, fields ...member) {
-		updates = append(updates, append(object{{"action", encode(action)}}, fields...).encode())
-	}
-	if s := e.Snapshot; s != nil {
-		add("add-snapshot", member{"snapshot", encode(s)})
-		ref := object{{"ref-name", encode(mainBranch)}}
-		main := w.mainAt(s.SnapshotID)
-		for _, key := range []string{keySnapshotID, "type", "max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"} {
-			if value := main.get(key); value != nil {
-				ref = ref.with(key, value)
-			}
+// logStart is where a snapshot log must begin if some of its entries go. If it had a gap, a query as of that time would
+// wrongly read the snapshot before the gap. So every earlier entry goes too.
+func logStart(log []json.RawMessage, goes func(entry json.RawMessage) bool) int {
+	for i, entry := range slices.Backward(log) {
+		if goes(entry) {
+			return i + 1
 		}
-		add("set-snapshot-ref", ref...)
 	}
-	for _, carry := range e.Statistics {
-		entry, err := carry.entry(members)
-		w.fail(err)
-		fields := object{{string(carry.Kind), entry}}
-		if carry.Kind == TableStatistics {
-			fields = fields.with(keySnapshotID, encode(carry.To))
-		}
-		add("set-"+string(carry.Kind), fields...)
-	}
-	for _, name := range e.RemoveRefs {
-		add("remove-snapshot-ref", member{"ref-name", encode(name)})
-	}
-	if len(e.RemoveSnapshots) > 0 {
-		add("remove-snapshots", member{"snapshot-ids", encode(e.RemoveSnapshots)})
-	}
-	return updates, w.err
+	return 0
 }

@@ -126,3 +126,10 @@ func integer(text []byte, key string) (n int64) {
 	_ = json.Unmarshal(o.get(key), &n)
 	return n
 }
+
+// stringAt is the string under a key of an object's text, or "".
+func stringAt(from []byte, key string) (s string) {
+	o, _ := parseObject(from)
+	_ = json.Unmarshal(o.get(key), &s)
+	return s
+}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 )
 
@@ -32,10 +33,6 @@ func (e Edit) allows(key string, was, is object) error {
 	if bytes.Equal(old, next) && (was.find(key) < 0) == (is.find(key) < 0) {
 		return nil
 	}
-	var added []int64
-	if e.Snapshot != nil {
-		added = []int64{e.Snapshot.SnapshotID}
-	}
 	switch key {
 	case keyLastUpdated, keySequence, keyNextRowID:
 		var from, to int64
@@ -44,27 +41,95 @@ func (e Edit) allows(key string, was, is object) error {
 			return nil
 		}
 	case keyCurrent:
-		if e.Snapshot != nil && bytes.Equal(next, encode(added[0])) {
+		if head := e.head(); head != nil && bytes.Equal(next, encode(*head)) {
 			return nil
 		}
 	case keyRefs:
 		return e.allowsRefs(old, next)
 	case keySnapshots:
-		return allowsEntries(old, next, e.removes(), added)
+		return e.allowsSnapshots(old, next)
 	case string(TableStatistics), string(PartitionStatistics):
-		added = nil
-		for _, carry := range e.Statistics {
-			if string(carry.Kind) == key {
-				added = append(added, carry.To)
-			}
-		}
-		return allowsEntries(old, next, e.removes(), added)
+		return e.allowsStatistics(StatisticsKind(key), old, next)
 	case keySnapshotLog:
-		return allowsLog(old, next, len(added), len(e.RemoveSnapshots) > 0)
+		gains := 0
+		if e.head() != nil {
+			gains = 1
+		}
+		entries, _ := parseList(old)
+		return allowsLog(encodeList(slices.Concat(e.Restore.Log, entries)), next, gains, len(e.RemoveSnapshots) > 0)
 	case keyMetadataLog:
 		return allowsLog(old, next, 1, true)
+	case "schemas", "schema":
+		// Decoded, every number is a float64, and a respelling keeps that.
+		var from, to any
+		if len(e.Defaults) > 0 && cmp.Or(json.Unmarshal(old, &from), json.Unmarshal(next, &to)) == nil && reflect.DeepEqual(from, to) {
+			return nil
+		}
 	}
 	return fmt.Errorf("would change from %.80s to %.80s", orNothing(old), orNothing(next))
+}
+
+func (e Edit) allowsSnapshots(old, next json.RawMessage) error {
+	var added []int64
+	if e.Snapshot != nil {
+		added = []int64{e.Snapshot.SnapshotID}
+	}
+	if !e.ChangesHistory() {
+		return allowsEntries(old, next, e.removes(), added)
+	}
+	restored, amended := map[int64]bool{}, map[int64]bool{}
+	for _, id := range e.Restore.SnapshotIDs() {
+		restored[id] = true
+	}
+	for _, a := range e.Amend {
+		amended[a.SnapshotID] = true
+	}
+	unamended := func(list json.RawMessage) json.RawMessage {
+		return mapEntries(list, func(id int64, s object) object {
+			if amended[id] {
+				return s.without("manifests", "manifest-list", "summary")
+			}
+			return s
+		})
+	}
+	return allowsEntries(unamended(old), without(unamended(next), restored), e.removes(), added)
+}
+
+func (e Edit) allowsStatistics(kind StatisticsKind, old, next json.RawMessage) error {
+	var added []int64
+	for _, carry := range e.Statistics {
+		if carry.Kind == kind {
+			added = append(added, carry.To)
+		}
+	}
+	set := map[int64]bool{}
+	for _, s := range slices.Concat(e.SetStatistics, e.Restore.Statistics) {
+		set[s.SnapshotID] = set[s.SnapshotID] || s.Kind == kind
+	}
+	return allowsEntries(without(old, set), without(next, set), e.removes(), added)
+}
+
+// mapEntries changes each entry of a list that has one for each snapshot. A list that does not parse stays as it is.
+func mapEntries(list json.RawMessage, change func(id int64, entry object) object) json.RawMessage {
+	entries, err := parseList(list)
+	if err != nil {
+		return list
+	}
+	for i, text := range entries {
+		if entry, err := parseObject(text); err == nil {
+			entries[i] = change(integer(text, keySnapshotID), entry).encode()
+		}
+	}
+	return encodeList(entries)
+}
+
+// without leaves the entries of some snapshots out of such a list.
+func without(list json.RawMessage, ids map[int64]bool) json.RawMessage {
+	entries, err := parseList(list)
+	if err != nil {
+		return list
+	}
+	return encodeList(slices.DeleteFunc(entries, func(entry json.RawMessage) bool { return ids[integer(entry, keySnapshotID)] }))
 }
 
 func orNothing(text json.RawMessage) string { return cmp.Or(string(text), "nothing") }
@@ -80,7 +145,9 @@ func (e Edit) allowsRefs(old, next json.RawMessage) error {
 		switch {
 		case slices.Contains(e.RemoveRefs, ref.key):
 			before = nil
-		case ref.key == mainBranch && e.Snapshot != nil && integer(after, keySnapshotID) == e.Snapshot.SnapshotID:
+		case before == nil && e.Restore.Refs[ref.key] != nil:
+			before = e.Restore.Refs[ref.key]
+		case ref.key == mainBranch && e.head() != nil && integer(after, keySnapshotID) == *e.head():
 			before, after = settingsOf(before), settingsOf(after)
 		}
 		if !bytes.Equal(before, after) {

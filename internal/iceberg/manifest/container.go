@@ -28,9 +28,10 @@ const (
 type container struct {
 	schema *node
 	codec  string
-	specID []byte
-	sync   []byte
-	rest   cursor
+	// specID and tableSchema are from the header of a manifest.
+	specID, tableSchema []byte
+	sync                []byte
+	rest                cursor
 }
 
 func openContainer(data []byte) (*container, error) {
@@ -49,6 +50,8 @@ func openContainer(data []byte) (*container, error) {
 				f.codec = string(value)
 			case "partition-spec-id":
 				f.specID = value
+			case "schema":
+				f.tableSchema = value
 			}
 		}
 	}

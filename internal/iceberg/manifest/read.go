@@ -52,6 +52,15 @@ func SpecID(data []byte) (int, error) {
 	return strconv.Atoi(string(f.specID))
 }
 
+// TableSchema is the JSON of the table's schema in a manifest's header, or nil.
+func TableSchema(data []byte) []byte {
+	f, err := openContainer(data)
+	if err != nil {
+		return nil
+	}
+	return f.tableSchema
+}
+
 func require(record *node, ids ...int) error {
 	for _, id := range ids {
 		if !slices.ContainsFunc(record.fields, func(f field) bool { return f.id == id }) {

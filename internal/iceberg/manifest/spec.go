@@ -115,6 +115,35 @@ func (s *Spec) Path(p Partition) string {
 	return strings.Join(parts, "/")
 }
 
+// Admits reports whether a reader that goes by a manifest's summaries would look in it for a partition.
+func (s *Spec) Admits(summaries []Summary, p Partition) bool {
+	values := p.values()
+	if len(summaries) != len(values) || len(values) != len(s.Fields) {
+		return true
+	}
+	for i, v := range values {
+		// A bound that is of the column's type before it was widened is not judged.
+		beyond := func(bound []byte, side int) bool {
+			if l := layoutOf(s.Fields[i].Type); !l.holds(v) || l.tag != tagDecimal && l.width > 0 && len(bound) != l.width {
+				return false
+			}
+			literal, err := iceberg.LiteralFromBytes(s.Fields[i].Type, bound)
+			return err == nil && v.compare(valueOf(literal)) == side
+		}
+		switch summary := summaries[i]; {
+		case v.tag == tagNull:
+			if !summary.ContainsNull {
+				return false
+			}
+		// Writers differ on the order of NaNs, of signed zeros and of UUIDs.
+		case v.tag == tagDouble && (v.real == 0 || math.IsNaN(v.real)), s.Fields[i].Type == iceberg.PrimitiveTypes.UUID:
+		case summary.Lower != nil && beyond(summary.Lower, -1), summary.Upper != nil && beyond(summary.Upper, 1):
+			return false
+		}
+	}
+	return true
+}
+
 // layout is how values of one partition type are written.
 type layout struct {
 	tag byte

@@ -31,3 +31,6 @@ func Bare(path string) string {
 	}
 	return rest
 }
+
+// Root is a path's scheme and its host or bucket, or "" for a path that has neither.
+func Root(path string) string { return strings.TrimSuffix(path, Bare(path)) }

@@ -29,6 +29,10 @@ type FS interface {
 	List(ctx context.Context, folder string) iter.Seq2[Object, error]
 	// Delete removes files in batches, and takes a missing one as removed.
 	Delete(ctx context.Context, paths []string) error
+	// Stat describes one file, for one request.
+	Stat(ctx context.Context, path string) (Object, error)
+	Copier
+	Versioner
 }
 
 // TailSize is how much of a file's end Open fetches from S3: a footer, or all of a small file.
@@ -48,12 +52,14 @@ type Writer interface {
 	Abort()
 }
 
-// Object is one file of a listing.
+// Object describes a file.
 type Object struct {
 	Path string
 	Size int64
 	// Modified is zero when the store gave no time.
 	Modified time.Time
+	// Version names these contents in a store that keeps versions. A listing leaves it empty.
+	Version string
 }
 
 // ErrUnsupported marks a path whose scheme no driver has.
@@ -79,6 +85,10 @@ func Put(ctx context.Context, files FS, path string, body io.Reader) error {
 	if err != nil {
 		return err
 	}
+	return fill(w, body)
+}
+
+func fill(w Writer, body io.Reader) error {
 	defer w.Abort()
 	if _, err := io.Copy(w, body); err != nil {
 		return err

@@ -41,6 +41,13 @@ func (t *Table) Unpublished(now time.Time) (why outcome.Reason, until time.Time)
 	return why, until
 }
 
+func (t *Table) checkPublished(now time.Time) error {
+	if why, until := t.Unpublished(now); !until.IsZero() {
+		return &outcome.Ending{Outcome: outcome.Skipped, Reason: why}
+	}
+	return nil
+}
+
 // isAhead reports whether a snapshot descends from main's head.
 func (t *Table) isAhead(s *table.Snapshot) bool {
 	for s := range t.Ancestry(s) {

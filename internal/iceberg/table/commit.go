@@ -21,10 +21,12 @@ const (
 	graceTime = 20 * time.Second
 )
 
-// The keys under which the summaries of icetender's snapshots carry their run and attempt.
+// The keys under which the summaries of icetender's snapshots carry their run and attempt. A snapshot that undo or
+// repair made has that command's name under SummaryCure.
 const (
 	SummaryRun     = "icetender.run"
 	SummaryAttempt = "icetender.attempt"
+	SummaryCure    = "icetender.cure"
 )
 
 // CommitOptions are what a commit needs from whoever makes it.

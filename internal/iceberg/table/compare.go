@@ -33,25 +33,30 @@ func (t *Table) Compare(ctx context.Context, snapshotID int64) (before, after To
 	if err != nil {
 		return before, after, err
 	}
-	was, is := byPath(old), byPath(list)
-	if before, err = t.total(ctx, where(old, func(m *Manifest) bool { return is[m.Path] == nil })); err != nil {
+	if before, err = t.total(ctx, Except(old, list)); err != nil {
 		return before, after, err
 	}
-	after, err = t.total(ctx, where(list, func(m *Manifest) bool { return was[m.Path] == nil }))
+	after, err = t.total(ctx, Except(list, old))
 	return before, after, err
 }
 
 var digestSeed = maphash.MakeSeed()
 
+// essence is what a rewrite of a manifest must keep of an entry.
+type essence struct {
+	Identity
+	content       manifest.Content
+	records, size int64
+	referenced    string
+}
+
+func essenceOf(e *Entry) essence {
+	return essence{IdentityOf(e), e.Content, e.Records, e.Size, e.ReferencedDataFile}
+}
+
 func (t *Table) total(ctx context.Context, list []Manifest) (sum Totals, err error) {
-	type essence struct {
-		identity
-		content       manifest.Content
-		records, size int64
-		referenced    string
-	}
 	err = t.ScanManifests(ctx, list, func(e *Entry) error {
-		sum.Digest += maphash.Comparable(digestSeed, essence{identityOf(e), e.Content, e.Records, e.Size, e.ReferencedDataFile})
+		sum.Digest += maphash.Comparable(digestSeed, essenceOf(e))
 		if e.Content == manifest.Data {
 			sum.DataFiles++
 			sum.Records += e.Records

@@ -12,7 +12,7 @@ import (
 
 // find looks up the groups' inputs in the current version, and notes any group whose outputs are there already.
 // It reads only the inputs' manifests, and those that are new since the plan.
-func (r *replacement) find(ctx context.Context, current *Table) (map[identity][]*Entry, error) {
+func (r *replacement) find(ctx context.Context, current *Table) (map[Identity][]*Entry, error) {
 	before, err := r.base.Manifests(ctx)
 	if err != nil {
 		return nil, err
@@ -22,10 +22,10 @@ func (r *replacement) find(ctx context.Context, current *Table) (map[identity][]
 		return nil, err
 	}
 	unconcerned := byPath(before)
-	found, outputs := map[identity][]*Entry{}, map[string]int{}
+	found, outputs := map[Identity][]*Entry{}, map[string]int{}
 	for i, g := range r.groups {
 		for _, input := range g.Inputs {
-			found[identityOf(input)] = nil
+			found[IdentityOf(input)] = nil
 			delete(unconcerned, input.Manifest)
 		}
 		for _, f := range g.Outputs {
@@ -33,8 +33,8 @@ func (r *replacement) find(ctx context.Context, current *Table) (map[identity][]
 		}
 	}
 	err = current.ScanManifests(ctx, where(list, func(m *Manifest) bool { return unconcerned[m.Path] == nil }), func(e *Entry) error {
-		if same, wanted := found[identityOf(e)]; wanted {
-			found[identityOf(e)] = append(same, e)
+		if same, wanted := found[IdentityOf(e)]; wanted {
+			found[IdentityOf(e)] = append(same, e)
 		} else if group, ours := outputs[e.Path]; ours {
 			r.adopted[group] = e.SnapshotID
 		}
@@ -54,7 +54,7 @@ func byPath(list []Manifest) map[string]*Manifest {
 
 // conflicts compares the state that each group was planned on with the current one. It reads no history, so it is also
 // right after a rollback, and when the snapshots in between have expired.
-func (r *replacement) conflicts(ctx context.Context, current *Table, found map[identity][]*Entry) (map[int]string, error) {
+func (r *replacement) conflicts(ctx context.Context, current *Table, found map[Identity][]*Entry) (map[int]string, error) {
 	before, err := r.base.Deletes(ctx)
 	if err != nil {
 		return nil, err
@@ -101,35 +101,35 @@ func (t *Table) follows(base *Table) bool {
 }
 
 // difference is the deletes of a that b lacks.
-func difference(a, b *Deletes) map[identity]bool {
-	only := map[identity]bool{}
+func difference(a, b *Deletes) map[Identity]bool {
+	only := map[Identity]bool{}
 	for _, e := range a.all {
-		only[identityOf(e)] = true
+		only[IdentityOf(e)] = true
 	}
 	for _, e := range b.all {
-		delete(only, identityOf(e))
+		delete(only, IdentityOf(e))
 	}
 	return only
 }
 
 // moved says how the group's own files have changed, or returns "".
-func (g Group) moved(found map[identity][]*Entry, now *Deletes) string {
-	listed := map[identity]int{}
+func (g Group) moved(found map[Identity][]*Entry, now *Deletes) string {
+	listed := map[Identity]int{}
 	for _, input := range g.Inputs {
-		listed[identityOf(input)]++
+		listed[IdentityOf(input)]++
 	}
 	for _, input := range g.Inputs {
-		switch live := found[identityOf(input)]; {
+		switch live := found[IdentityOf(input)]; {
 		case len(live) == 0:
 			return "another writer removed " + input.Path
-		case len(live) != listed[identityOf(input)]:
+		case len(live) != listed[IdentityOf(input)]:
 			return fmt.Sprintf("the table now lists %s %s", input.Path, units.Count(len(live), "time"))
 		case !slices.ContainsFunc(live, func(e *Entry) bool { return same(e.FirstRowID, input.FirstRowID) }):
 			return "another commit gave row ids to " + input.Path
 		}
 	}
 	for _, f := range g.Outputs {
-		if f.IsVector() && slices.ContainsFunc(now.targeted[storage.Bare(f.ReferencedDataFile)], func(e *Entry) bool { return e.IsVector() && listed[identityOf(e)] == 0 }) {
+		if f.IsVector() && slices.ContainsFunc(now.targeted[storage.Bare(f.ReferencedDataFile)], func(e *Entry) bool { return e.IsVector() && listed[IdentityOf(e)] == 0 }) {
 			return "another writer deleted rows of " + f.ReferencedDataFile
 		}
 	}
@@ -141,14 +141,14 @@ func same(a, b *int64) bool { return a == b || a != nil && b != nil && *a == *b 
 // touched finds the first of the group's data files to which one of the changed deletes applies, and returns format
 // filled in with its path, or "". It ignores an equality delete that is later than the outputs, because that will apply
 // to them just as it does to the inputs.
-func (r *replacement) touched(ctx context.Context, g Group, index *Deletes, changed map[identity]bool, format string) (string, error) {
+func (r *replacement) touched(ctx context.Context, g Group, index *Deletes, changed map[Identity]bool, format string) (string, error) {
 	sequence := r.sequence(g)
 	for _, input := range g.Inputs {
 		if input.Content != manifest.Data {
 			continue
 		}
 		deletes := slices.DeleteFunc(index.For(input), func(e *Entry) bool {
-			return !changed[identityOf(e)] || e.Content == manifest.EqualityDeletes && e.Sequence > sequence
+			return !changed[IdentityOf(e)] || e.Content == manifest.EqualityDeletes && e.Sequence > sequence
 		})
 		if err := r.reader.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !index.shared(e) })); err != nil {
 			return "", err

@@ -151,14 +151,15 @@ func (r pathRange) mayHold(path string) bool {
 	return !oneHost || lower <= path && path <= upper
 }
 
-// identity tells entries apart: the vectors in one Puffin file share its path, and a file may be added again,
+// Identity tells entries apart: the vectors in one Puffin file share its path, and a file may be added again,
 // or to two partitions.
-type identity struct {
+type Identity struct {
 	path             string
 	offset, sequence int64
 	scope
 }
 
-func identityOf(e *Entry) identity {
-	return identity{e.Path, e.ContentOffset, e.Sequence, scopeOf(&e.File)}
+// IdentityOf is the same for the entries of one file in different manifests.
+func IdentityOf(e *Entry) Identity {
+	return Identity{e.Path, e.ContentOffset, e.Sequence, scopeOf(&e.File)}
 }

@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -53,6 +54,17 @@ func (r *pathReader) load(ctx context.Context, deletes []*Entry) error {
 		})
 	}
 	return tasks.Wait()
+}
+
+// Naming returns a function that gives the position deletes which may name a data file. It reads, once each, those whose
+// metadata does not tell.
+func (t *Table) Naming(read ReadPaths) func(ctx context.Context, d *Deletes, data *Entry) ([]*Entry, error) {
+	r := &pathReader{files: t.Files, read: read}
+	return func(ctx context.Context, d *Deletes, data *Entry) ([]*Entry, error) {
+		deletes := slices.Clone(d.positionsFor(data))
+		err := r.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !d.shared(e) }))
+		return slices.DeleteFunc(deletes, func(e *Entry) bool { return !r.mayName(e, data.Path) }), err
+	}
 }
 
 // mayName is true unless the delete file has been read, and does not name the path.

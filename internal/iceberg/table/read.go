@@ -3,9 +3,6 @@ package table
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 	"sync"
 
@@ -41,11 +38,17 @@ func (t *Table) Manifests(ctx context.Context) ([]Manifest, error) {
 }
 
 // ManifestsOf reads any snapshot's manifest list, and checks that it is whole. A nil snapshot has none.
-func (t *Table) ManifestsOf(ctx context.Context, s *table.Snapshot) (list []Manifest, err error) {
-	err = t.WalkManifests(ctx, s, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) })
+func (t *Table) ManifestsOf(ctx context.Context, s *table.Snapshot) ([]Manifest, error) {
+	list, err := t.ListOf(ctx, s)
 	if err == nil {
 		err = t.CheckList(ctx, s)
 	}
+	return list, err
+}
+
+// ListOf is ManifestsOf without the check.
+func (t *Table) ListOf(ctx context.Context, s *table.Snapshot) (list []Manifest, err error) {
+	err = t.WalkManifests(ctx, s, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) })
 	return list, err
 }
 
@@ -58,7 +61,7 @@ func (t *Table) WalkManifests(ctx context.Context, s *table.Snapshot, want func(
 	if s.ManifestList != "" {
 		data, err := t.Files.Read(ctx, s.ManifestList)
 		if err != nil {
-			return reading(s.ManifestList, err)
+			return t.reading(s.ManifestList, err)
 		}
 		tally, err := manifest.WalkList(data, s.SnapshotID, want, yield)
 		if err == nil && !tally.Uncounted {
@@ -184,6 +187,24 @@ func (t *Table) Entries(ctx context.Context, m *Manifest, yield func(*Entry)) er
 	return t.decoding(m.Path, manifest.Read(data, m, spec, yield))
 }
 
+// AllEntries collects what Entries yields.
+func (t *Table) AllEntries(ctx context.Context, m Manifest) (entries []*Entry, err error) {
+	err = t.Entries(ctx, &m, func(e *Entry) { entries = append(entries, e) })
+	return entries, err
+}
+
+// Except is the manifests of a list that another lacks.
+func Except(list, other []Manifest) []Manifest {
+	has := byPath(other)
+	return where(list, func(m *Manifest) bool { return has[m.Path] == nil })
+}
+
+// HeaderSchema is the JSON of the table's schema as a manifest's header has it, or nil.
+func (t *Table) HeaderSchema(ctx context.Context, m *Manifest) ([]byte, error) {
+	data, err := t.readManifest(ctx, m.Path)
+	return manifest.TableSchema(data), err
+}
+
 func where(list []Manifest, keep func(*Manifest) bool) []Manifest {
 	return slices.DeleteFunc(slices.Clone(list), func(m Manifest) bool { return !keep(&m) })
 }
@@ -208,7 +229,7 @@ func (t *Table) readManifest(ctx context.Context, path string) ([]byte, error) {
 	}
 	data, err := t.Files.Read(ctx, path)
 	if err != nil {
-		return nil, reading(path, err)
+		return nil, t.reading(path, err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -219,28 +240,6 @@ func (t *Table) readManifest(ctx context.Context, path string) ([]byte, error) {
 		c.files[path], c.size = data, c.size+cap(data)
 	}
 	return data, nil
-}
-
-// missing is an ending that is also fs.ErrNotExist.
-type missing struct{ error }
-
-func (m missing) Unwrap() []error { return []error{m.error, fs.ErrNotExist} }
-
-func reading(path string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return missing{outcome.Fail(outcome.CodeMissingFile, "the table needs %s, which does not exist: restore it, or roll the table back with Spark or another Iceberg client (see docs/troubleshooting.md)", path)}
-	}
-	return fmt.Errorf("reading %s: %w", path, err)
-}
-
-func (t *Table) decoding(path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if encrypted := t.checkPlain(); encrypted != nil {
-		return encrypted
-	}
-	return outcome.Fail(outcome.CodeManifestUnreadable, "cannot read %s: %v", path, err)
 }
 
 // checkPlain refuses an encrypted table, because icetender has no keys with which to read or write its files.

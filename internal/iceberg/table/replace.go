@@ -131,18 +131,18 @@ func (r *replacement) revise(ctx context.Context, current *Table) (*revision, er
 }
 
 // stage writes the manifests for the groups that have no conflict.
-func (r *replacement) stage(ctx context.Context, s *staging, found map[identity][]*Entry) (*revision, error) {
+func (r *replacement) stage(ctx context.Context, s *staging, found map[Identity][]*Entry) (*revision, error) {
 	t := s.on
 	rev := &revision{dropped: map[string]bool{}, summary: counters{}}
-	gone := map[identity]bool{}
+	gone := map[Identity]bool{}
 	var added, addedData []*Entry
 	for i, g := range r.groups {
 		if !r.open(i, s.conflicts) {
 			continue
 		}
 		for _, input := range g.Inputs {
-			gone[identityOf(input)] = true
-			for _, e := range found[identityOf(input)] {
+			gone[IdentityOf(input)] = true
+			for _, e := range found[IdentityOf(input)] {
 				rev.dropped[e.Manifest] = true
 			}
 		}
@@ -157,13 +157,13 @@ func (r *replacement) stage(ctx context.Context, s *staging, found map[identity]
 	if len(gone) == 0 && len(r.groups) > 0 {
 		return nil, nil
 	}
-	goes := func(e *Entry) bool { return rev.dropped[e.Manifest] && gone[identityOf(e)] }
+	goes := func(e *Entry) bool { return rev.dropped[e.Manifest] && gone[IdentityOf(e)] }
 	dead, err := t.deadWithout(ctx, goes, addedData, r.reader)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range dead {
-		gone[identityOf(e)], rev.dropped[e.Manifest] = true, true
+		gone[IdentityOf(e)], rev.dropped[e.Manifest] = true, true
 	}
 	if len(gone) == 0 {
 		return nil, nil

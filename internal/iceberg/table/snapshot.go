@@ -12,7 +12,6 @@ import (
 
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/outcome"
 )
 
 // revision is what one snapshot changes in its parent's manifest list.
@@ -75,23 +74,33 @@ func (c *committer) commit(ctx context.Context, revise func(current *Table) (*re
 }
 
 func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change, error) {
-	if why, until := t.Unpublished(c.options.Now); !until.IsZero() {
-		return Change{}, &outcome.Ending{Outcome: outcome.Skipped, Reason: why}
+	if err := t.checkPublished(c.options.Now); err != nil {
+		return Change{}, err
 	}
 	list, err := t.carried(ctx, r)
 	if err != nil {
 		return Change{}, err
 	}
-	m := t.Metadata
-	p := &proposal{revision: r, parent: t.head.SnapshotID, list: t.MetadataPath(fmt.Sprintf("snap-%d-%d-%s.avro", c.id, len(c.proposals), uuid.New()))}
+	summary := &table.Summary{Operation: table.OpReplace, Properties: r.summary.properties(t.head, list, len(r.added))}
+	maps.Copy(summary.Properties, c.options.Summary)
+	p := &proposal{revision: r, parent: t.head.SnapshotID, list: t.listPath(c.id, len(c.proposals))}
+	c.proposals = append(c.proposals, p)
+	return t.addSnapshot(ctx, c.id, summary, p.list, list)
+}
+
+func (t *Table) listPath(snapshotID int64, try int) string {
+	return t.MetadataPath(fmt.Sprintf("snap-%d-%d-%s.avro", snapshotID, try, uuid.New()))
+}
+
+// addSnapshot writes a manifest list, and returns the change that makes it the head of main.
+func (t *Table) addSnapshot(ctx context.Context, id int64, summary *table.Summary, path string, list []Manifest) (Change, error) {
+	m, parent := t.Metadata, t.head.SnapshotID
 	s := &table.Snapshot{
-		SnapshotID: c.id, ParentSnapshotID: &p.parent, ManifestList: p.list, SchemaID: new(m.CurrentSchema().ID),
+		SnapshotID: id, ParentSnapshotID: &parent, ManifestList: path, SchemaID: new(m.CurrentSchema().ID), Summary: summary,
 		// A slow clock must not put the table's history out of order.
 		TimestampMs: max(time.Now().UnixMilli(), m.LastUpdatedMillis(), t.head.TimestampMs),
-		Summary:     &table.Summary{Operation: table.OpReplace, Properties: r.summary.properties(t.head, list, len(r.added))},
 	}
-	maps.Copy(s.Summary.Properties, c.options.Summary)
-	header := manifest.ListHeader{Version: m.Version(), SnapshotID: c.id, ParentID: &p.parent, FirstRowID: m.NextRowID()}
+	header := manifest.ListHeader{Version: m.Version(), SnapshotID: id, ParentID: &parent, FirstRowID: m.NextRowID()}
 	if m.Version() > 1 {
 		s.SequenceNumber = m.LastSequenceNumber() + 1
 		header.Sequence = s.SequenceNumber
@@ -100,14 +109,13 @@ func (c *committer) propose(ctx context.Context, t *Table, r *revision) (Change,
 	if m.Version() > 2 {
 		s.FirstRowID, s.AddedRows = &header.FirstRowID, &rowIDs
 	}
-	c.proposals = append(c.proposals, p)
-	if err := t.Files.Write(ctx, p.list, data); err != nil {
-		return Change{}, fmt.Errorf("writing %s: %w", p.list, err)
+	if err := t.Files.Write(ctx, path, data); err != nil {
+		return Change{}, fmt.Errorf("writing %s: %w", path, err)
 	}
 	return Change{
 		Requirements: t.branchesAtHead(),
 		Edit:         document.Edit{Snapshot: s, Statistics: t.InheritedStatistics(s)},
-		Landed:       func(next *Table) bool { return next.Metadata.SnapshotByID(c.id) != nil },
+		Landed:       func(next *Table) bool { return next.Metadata.SnapshotByID(id) != nil },
 	}, nil
 }
 
@@ -118,13 +126,7 @@ func (t *Table) carried(ctx context.Context, r *revision) ([]Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	list := slices.Concat(r.added, where(parent, func(m *Manifest) bool { return !r.dropped[m.Path] && !m.Empty() }))
-	for i := range list {
-		if err := t.count(ctx, &list[i]); err != nil {
-			return nil, err
-		}
-	}
-	return list, nil
+	return t.counted(ctx, slices.Concat(r.added, where(parent, func(m *Manifest) bool { return !r.dropped[m.Path] && !m.Empty() })))
 }
 
 func orZero[T any](p *T) (v T) {

@@ -17,6 +17,7 @@ import (
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/model/name"
 	"icetender/internal/model/sample"
 	"icetender/internal/outcome"
@@ -130,14 +131,14 @@ func (t *Table) OnlyOursSince(snapshotID int64) bool {
 func (t *Table) Ancestry(s *table.Snapshot) iter.Seq[*table.Snapshot] {
 	return func(yield func(*table.Snapshot) bool) {
 		seen := map[int64]bool{}
-		for s := s; s != nil && !seen[s.SnapshotID] && yield(s); s = t.parentOf(s) {
+		for s := s; s != nil && !seen[s.SnapshotID] && yield(s); s = t.ParentOf(s) {
 			seen[s.SnapshotID] = true
 		}
 	}
 }
 
-// parentOf is nil if the snapshot had no parent, or if that has expired.
-func (t *Table) parentOf(s *table.Snapshot) *table.Snapshot {
+// ParentOf is nil if the snapshot had no parent, or if that has expired.
+func (t *Table) ParentOf(s *table.Snapshot) *table.Snapshot {
 	if s.ParentSnapshotID == nil {
 		return nil
 	}
@@ -167,6 +168,33 @@ func (t *Table) ReadVersion(ctx context.Context, location string) (*Table, error
 		return nil, err
 	}
 	loaded.Name = t.Name
+	return t.catalog.table(loaded), nil
+}
+
+// Through is the same version read through other files, with nothing remembered of what t has read.
+func (t *Table) Through(files storage.FS) *Table {
+	loaded := t.Loaded
+	loaded.Files = files
+	return NewCatalog(t.catalog.source).table(loaded)
+}
+
+// At is the same version, as it would be if main's head were another of its snapshots. It is only for reading.
+func (t *Table) At(s *table.Snapshot) *Table {
+	at := t.catalog.table(t.Loaded)
+	at.head = s
+	return at
+}
+
+// Preview is the table as an edit would leave it. It is only for reading.
+func (t *Table) Preview(edit document.Edit) (*Table, error) {
+	if edit.Empty() {
+		return t, nil
+	}
+	loaded, err := t.Edited(edit)
+	if err != nil {
+		return nil, err
+	}
+	loaded.Location = t.Location
 	return t.catalog.table(loaded), nil
 }
 

@@ -47,6 +47,29 @@ func (t *Table) SalvagePaths(ctx context.Context, yield func(path string)) error
 	})
 }
 
+// StoredManifestsOf finds in the table's metadata folders the manifests that a snapshot wrote, without its manifest
+// list. It can tell only those that have an entry which the snapshot added or deleted.
+func (t *Table) StoredManifestsOf(ctx context.Context, s *table.Snapshot) (found []Manifest, err error) {
+	var mu sync.Mutex
+	err = t.eachStoredManifest(ctx, map[string]bool{}, func(file string, data []byte) {
+		for _, kind := range kinds {
+			m, own := manifest.Unlisted(kind), false
+			m.Path, m.Length, m.Sequence = file, int64(len(data)), s.SequenceNumber
+			unreadable := manifest.Read(data, m, &manifest.Spec{}, func(e *Entry) {
+				own = own || e.Status != manifest.Existing && e.SnapshotID == s.SnapshotID
+			})
+			if id, unknown := manifest.SpecID(data); own && unreadable == nil && unknown == nil {
+				m.SpecID, m.SnapshotID = id, s.SnapshotID
+				mu.Lock()
+				found = append(found, *m)
+				mu.Unlock()
+			}
+		}
+	})
+	slices.SortFunc(found, func(a, b Manifest) int { return strings.Compare(a.Path, b.Path) })
+	return found, err
+}
+
 // eachStoredManifest reads the files that are named as manifests are, except those whose names are in skipped, to which it adds.
 func (t *Table) eachStoredManifest(ctx context.Context, skipped map[string]bool, visit func(file string, data []byte)) error {
 	reads, ctx := errgroup.WithContext(ctx)
@@ -66,7 +89,7 @@ func (t *Table) eachStoredManifest(ctx context.Context, skipped map[string]bool,
 				if err == nil {
 					visit(object.Path, data)
 				} else if !errors.Is(err, fs.ErrNotExist) {
-					return reading(object.Path, err)
+					return t.reading(object.Path, err)
 				}
 				return nil
 			})
@@ -96,8 +119,8 @@ func (t *Table) manifestFolders() []string {
 // explainedManifests are the names of a snapshot's own manifests and of later ones. Live has a hash of each of its files.
 func (t *Table) explainedManifests(ctx context.Context, s *table.Snapshot) (names map[string]bool, live map[uint64]bool, err error) {
 	names, live = map[string]bool{}, map[uint64]bool{}
-	var own []Manifest
-	if err := t.WalkManifests(ctx, s, func([]byte) bool { return true }, func(m Manifest) { own = append(own, m) }); err != nil {
+	own, err := t.ListOf(ctx, s)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, m := range own {

@@ -145,8 +145,9 @@ func (t *Table) CheckList(ctx context.Context, s *table.Snapshot) error {
 			return err
 		}
 		if evidence != "" {
-			return outcome.Fail(outcome.CodeManifestUnreadable, "the manifest list %s is cut short: it has %s, and %s. Restore it, or roll the table back to before snapshot %d. If you know it to be whole, add that id to the table property %s",
-				s.ManifestList, units.Count(l.tally.Live[kind].Files, [...]string{"data file", "delete file"}[kind]), evidence, s.SnapshotID, acceptProperty)
+			cause := fmt.Errorf("it has %s, and %s", units.Count(l.tally.Live[kind].Files, [...]string{"data file", "delete file"}[kind]), evidence)
+			return &Damaged{s.ManifestList, cause, outcome.Fail(outcome.CodeManifestUnreadable, "the manifest list %s is cut short: %v. Run %s or, if you know the list to be whole, add the id of its snapshot, %d, to the table property %s",
+				s.ManifestList, cause, RepairCommand(t.Name), s.SnapshotID, acceptProperty)}
 		}
 	}
 	t.catalog.whole.Store(s.ManifestList, true)
@@ -164,7 +165,7 @@ func (t *Table) evidenceOfCut(ctx context.Context, l listing, kind manifest.Kind
 	if l.tally.Manifests == 0 && says.added.Files > 0 {
 		return fmt.Sprintf("the snapshot added %d", says.added.Files), nil
 	}
-	parent, known, err := t.witness(ctx, t.parentOf(l.Snapshot))
+	parent, known, err := t.witness(ctx, t.ParentOf(l.Snapshot))
 	if err != nil {
 		return "", err
 	}
@@ -228,8 +229,8 @@ func (t *Table) listingOf(ctx context.Context, s *table.Snapshot) (listing, erro
 	if tally, known := t.catalog.tallies.Load(s.ManifestList); known {
 		return listing{s, tally.(manifest.Tally)}, nil
 	}
-	var list []Manifest
-	if err := t.WalkManifests(ctx, s, func([]byte) bool { return true }, func(m Manifest) { list = append(list, m) }); err != nil {
+	list, err := t.ListOf(ctx, s)
+	if err != nil {
 		return listing{}, err
 	}
 	if tally, known := t.catalog.tallies.Load(s.ManifestList); known {
@@ -262,4 +263,15 @@ func (t *Table) count(ctx context.Context, m *Manifest) error {
 	t.catalog.counts.Store(m.Path, counts)
 	m.Files, m.Rows = counts[0], counts[1]
 	return nil
+}
+
+// counted is a copy of a list in which every manifest has its counts.
+func (t *Table) counted(ctx context.Context, list []Manifest) ([]Manifest, error) {
+	list = slices.Clone(list)
+	for i := range list {
+		if err := t.count(ctx, &list[i]); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
 }

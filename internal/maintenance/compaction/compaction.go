@@ -23,6 +23,9 @@ import (
 // Type implements maintenance.Type for compaction.
 type Type struct{}
 
+// Name is the type's.
+const Name = "compaction"
+
 // New returns the type.
 func New() maintenance.Type[*table.Table] { return Type{} }
 

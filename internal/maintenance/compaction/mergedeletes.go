@@ -213,7 +213,7 @@ func (m *merging) Validate(ctx context.Context, after *table.Table, _ maintenanc
 		}
 		if ours.Records != parent.Records {
 			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d merged only delete files, but has %s than its parent; %s",
-				id, fewerOrMore(parent.Records-ours.Records, "record"), maintenance.RollBackAdvice)
+				id, fewerOrMore(parent.Records-ours.Records, "record"), maintenance.RollBackAdvice(after, id))
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, result maintena
 		}
 		if lost := parent.Records - ours.Records; lost != p.removed[id] {
 			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d has %s than its parent, but the rewrite left out %s; %s",
-				id, fewerOrMore(lost, "record"), units.Count(p.removed[id], "deleted row"), maintenance.RollBackAdvice)
+				id, fewerOrMore(lost, "record"), units.Count(p.removed[id], "deleted row"), maintenance.RollBackAdvice(after, id))
 		}
 		if fewer := parent.DataFiles - ours.DataFiles; fewer != p.fewer[id] {
 			odd = outcome.Fail(outcome.CodeRewriteCheckFailed, "snapshot %d has %s than its parent, but should have %s; its record count is right",

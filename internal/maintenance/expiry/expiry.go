@@ -25,6 +25,9 @@ const (
 	deleteOutside     = "unsafe-delete-outside"
 )
 
+// Name is the type's.
+const Name = "snapshot-expiry"
+
 type expiry struct{ owners *ownership.Index }
 
 // New returns the type. It asks owners which files other tables use.
@@ -42,10 +45,10 @@ func (expiry) Spec() policy.Spec {
 			Doc: "Also delete the metadata.json files that have dropped out of the table's metadata log."},
 		{Key: deleteOutside, Kind: policy.Bool, Default: "false",
 			Doc: "Also delete expired files outside the table's own folders, such as imported ones. This is unsafe because other tables may use them."},
-		ownership.IgnoreOption(),
+		ownership.IgnoreOption(), gc.TrashOption(),
 	}
 	return policy.Spec{
-		Name: "snapshot-expiry", Doc: "Removes old snapshots, and deletes the files that only those snapshots used.",
+		Name: Name, Doc: "Removes old snapshots, and deletes the files that only those snapshots used.",
 		Order: 30, CommitTrigger: true, Batches: true,
 		Options: append(options, gc.CheckpointOptions()...),
 		Conflict: func(_, _ policy.Options) string {
@@ -57,6 +60,9 @@ func (expiry) Spec() policy.Spec {
 func (e expiry) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (rec maintenance.Recommendation[*table.Table], err error) {
 	p := &plan{table: in.Table, options: in.Options, now: in.Now}
 	if err := p.judge(ctx); err != nil {
+		return rec, err
+	}
+	if p.Disposal, err = gc.NewDisposal(ctx, in, Name); err != nil {
 		return rec, err
 	}
 	found, err := p.gather(ctx, in.Leftover)
@@ -94,9 +100,11 @@ func (e expiry) Recommend(ctx context.Context, in maintenance.Input[*table.Table
 		if len(ours.Notes) == 0 {
 			rec.ValidUntil = v.validUntil
 		}
-		return rec, nil
 	}
-	rec.Action, rec.Files, rec.Bytes = p, int64(files), p.Bytes()
+	if rec.Reason.Code != outcome.CodeNothingExpired {
+		rec.Action, rec.Files, rec.Bytes = p, int64(files), p.Bytes()
+	}
+	p.Describe(&rec, p)
 	return rec, nil
 }
 

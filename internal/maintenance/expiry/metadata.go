@@ -66,7 +66,7 @@ func (p *plan) unlogged(ctx context.Context, history []string) ([]maintenance.Fi
 			}
 		}
 	}
-	err := gc.Each(ctx, files, gc.InFlight, func(ctx context.Context, file *maintenance.File) error {
+	err := maintenance.Each(ctx, files, gc.InFlight, func(ctx context.Context, file *maintenance.File) error {
 		head, err := gc.ReadHead(ctx, t.Files, file.Path, false)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -40,6 +40,8 @@ type plan struct {
 	removed []int64
 	dropped []string
 	base    *table.Table
+	// covered is the edit that the trash has a record of.
+	covered document.Edit
 }
 
 func (p *plan) noted(text string) string {
@@ -87,7 +89,14 @@ func refsOf(metadata icetable.Metadata) map[string]icetable.SnapshotRef {
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
 	t := p.table
 	if len(p.verdict.snapshots) > 0 || len(p.verdict.refs) > 0 {
-		if t, err = t.Update(ctx, job.CommitOptions(), p.stage); err != nil {
+		t, err = t.Update(ctx, job.CommitOptions(), func(current *table.Table) (table.Change, error) {
+			change, err := p.stage(current)
+			if err == nil && !change.Edit.Empty() {
+				err = p.cover(ctx, current, job, change.Edit)
+			}
+			return change, err
+		})
+		if err != nil {
 			return result, err
 		}
 		if err := p.checkNoRefLost(ctx, t); err != nil {
@@ -112,7 +121,17 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenanc
 	if result.Left = swept.Left; result.Left == nil && p.more {
 		result.Left = new(outcome.Because(outcome.CodeMoreMetadata, "one run deletes at most %s, and there may be more; a later run continues", units.Count(maxOldMetadata, "old metadata file")))
 	}
+	p.Conclude(&result, swept)
 	return result, err
+}
+
+// cover records in the trash what the commit removes. A later try that removes the same is not held up by it again.
+func (p *plan) cover(ctx context.Context, t *table.Table, job maintenance.Job, edit document.Edit) error {
+	if slices.Equal(edit.RemoveSnapshots, p.covered.RemoveSnapshots) && slices.Equal(edit.RemoveRefs, p.covered.RemoveRefs) {
+		return nil
+	}
+	p.covered = edit
+	return p.Begin(ctx, t, job, edit)
 }
 
 // stage builds one attempt at the commit. It applies the retention rules to the table's current version, and removes
@@ -201,8 +220,8 @@ func (p *plan) checkNoRefLost(ctx context.Context, after *table.Table) error {
 		for name, ref := range version.Metadata.Refs() {
 			known := slices.Contains(p.dropped, name) || refsOf(p.base.Metadata)[name].SnapshotID == ref.SnapshotID
 			if !known && slices.Contains(p.removed, ref.SnapshotID) && after.Metadata.SnapshotByID(ref.SnapshotID) == nil {
-				return outcome.Fail(outcome.CodeRecordsMissing, "%s %s was made on snapshot %d just as that snapshot expired, and the catalog removed both; 0 files were deleted, and the metadata file %s still has them (see docs/troubleshooting.md)",
-					ref.SnapshotRefType, name, ref.SnapshotID, location)
+				return outcome.Fail(outcome.CodeRecordsMissing, "%s %s was made on snapshot %d just as that snapshot expired, and the catalog removed both; 0 files were deleted, and the metadata file %s still has them: register it as a temporary table to copy the rows out, and then run `icetender resume %s`",
+					ref.SnapshotRefType, name, ref.SnapshotID, location, after.Name.Argument())
 			}
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	icetable "github.com/apache/iceberg-go/table"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"icetender/internal/iceberg/manifest"
@@ -35,19 +34,6 @@ const (
 	// bytesInFlight bounds the manifests that are held at once, since one may inflate to many times its size.
 	bytesInFlight = 16 << 20
 )
-
-// Each calls do with every item, some at a time, and stops at the first error.
-func Each[T any](ctx context.Context, items []T, limit int, do func(context.Context, *T) error) error {
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for i := 0; i < len(items) && running.Err() == nil; i++ {
-		group.Go(func() error { return do(running, &items[i]) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
 
 // Walker reads each manifest list once, and gives each manifest once. The zero value is ready.
 type Walker struct {
@@ -89,7 +75,7 @@ func (w *Walker) Manifests(ctx context.Context, t *table.Table, snapshots []icet
 		}
 	}
 	var mu sync.Mutex
-	err = Each(ctx, unread, InFlight, func(ctx context.Context, s **icetable.Snapshot) error {
+	err = maintenance.Each(ctx, unread, InFlight, func(ctx context.Context, s **icetable.Snapshot) error {
 		return w.excused(ManifestList, t.WalkManifests(ctx, *s, w.first, func(m table.Manifest) {
 			m.Partitions = nil
 			mu.Lock()
@@ -99,7 +85,7 @@ func (w *Walker) Manifests(ctx context.Context, t *table.Table, snapshots []icet
 	})
 	if err == nil && w.Excuse == nil {
 		// By now the parents' lists have been read too.
-		err = Each(ctx, unread, InFlight, func(ctx context.Context, s **icetable.Snapshot) error { return t.CheckList(ctx, *s) })
+		err = maintenance.Each(ctx, unread, InFlight, func(ctx context.Context, s **icetable.Snapshot) error { return t.CheckList(ctx, *s) })
 	}
 	return lists, manifests, err
 }
@@ -114,7 +100,7 @@ func (w *Walker) excused(kind string, err error) error {
 // Contents yields the live data and delete files of the manifests, from several goroutines at once.
 func (w *Walker) Contents(ctx context.Context, t *table.Table, manifests []table.Manifest, yield func(maintenance.File)) error {
 	room := semaphore.NewWeighted(bytesInFlight)
-	return Each(ctx, manifests, InFlight, func(ctx context.Context, m *table.Manifest) error {
+	return maintenance.Each(ctx, manifests, InFlight, func(ctx context.Context, m *table.Manifest) error {
 		// However large they are, a few go together, so that the cores have work while one is fetched.
 		weight := min(max(m.Length, 0), bytesInFlight/int64(min(runtime.GOMAXPROCS(0), 4)+1))
 		if err := room.Acquire(ctx, weight); err != nil {

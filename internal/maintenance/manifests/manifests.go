@@ -129,7 +129,7 @@ func (p *plan) Validate(ctx context.Context, after *table.Table, result maintena
 		case was != is:
 			return outcome.Fail(outcome.CodeRecordsMissing, "snapshot %d does not list the same files as its parent: its new manifests have %s in %s, and the old ones have %s in %s; %s",
 				id, units.Count(is.Records, "record"), units.Count(is.DataFiles+is.DeleteFiles, "file"),
-				units.Count(was.Records, "record"), units.Count(was.DataFiles+was.DeleteFiles, "file"), maintenance.RollBackAdvice)
+				units.Count(was.Records, "record"), units.Count(was.DataFiles+was.DeleteFiles, "file"), maintenance.RollBackAdvice(after, id))
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/units"
@@ -21,8 +22,8 @@ func (s *survey) checkComplete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s lacks %s that %s needs, such as %s, so the %s in it may be in use: 0 files were deleted. Restore the missing files, or check how the table spells their paths",
-		s.folder, units.Count(missing, "file"), s.table.Name, example, units.Count(len(s.orphans), "unreferenced file"))
+	return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s lacks %s that %s needs, such as %s, so the trash and the %s in the folder may be needed: 0 files were deleted. Run %s, or check how the table spells its paths",
+		s.folder, units.Count(missing, "file"), s.table.Name, example, units.Count(len(s.orphans), "unreferenced file"), table.RepairCommand(s.table.Name))
 }
 
 // firstUnlisted reads the manifests again, since only hashes of their paths were kept.

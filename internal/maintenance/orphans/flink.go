@@ -14,6 +14,7 @@ import (
 
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 )
 
@@ -49,7 +50,7 @@ func (s *survey) keepCheckpoints(ctx context.Context) error {
 		return s.isOld(object, s.options.Duration(gc.CheckpointMaxAge))
 	})
 	var kept atomic.Int64
-	err := gc.Each(ctx, pending, gc.InFlight, func(ctx context.Context, object *storage.Object) error {
+	err := maintenance.Each(ctx, pending, gc.InFlight, func(ctx context.Context, object *storage.Object) error {
 		data, err := s.table.Files.Read(ctx, object.Path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil // Flink has committed it since.

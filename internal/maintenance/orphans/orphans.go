@@ -29,6 +29,9 @@ const (
 	ratioFloor = 1000
 )
 
+// Name is the type's.
+const Name = "orphan-cleanup"
+
 type cleanup struct{ owners *ownership.Index }
 
 // New returns the type. It asks owners which files other tables use.
@@ -41,10 +44,10 @@ func (cleanup) Spec() policy.Spec {
 		{Key: allowRecent, Kind: policy.Bool, Default: "false", Doc: "Allow an older-than under 24h. This is unsafe because it can delete the files of a write that has not committed yet."},
 		{Key: maxDeleteRatio, Kind: policy.Ratio, Default: "0.5",
 			Doc: "If more than this share of a table's files look like orphans, none is deleted. It applies only to tables with over 1,000 files."},
-		ownership.IgnoreOption(),
+		ownership.IgnoreOption(), gc.TrashOption(),
 	}
 	return policy.Spec{
-		Name: "orphan-cleanup", Doc: "Deletes old files under the table's location that the table's metadata does not refer to.",
+		Name: Name, Doc: "Deletes old files under the table's location that the table's metadata does not refer to.",
 		Order: 40, Options: append(options, gc.CheckpointOptions()...), Check: checkAge,
 	}
 }
@@ -67,19 +70,22 @@ func (c cleanup) Recommend(ctx context.Context, in maintenance.Input[*table.Tabl
 	if err != nil {
 		return rec, err
 	}
+	if s.disposal, err = gc.NewDisposal(ctx, in, Name); err != nil {
+		return rec, err
+	}
 	if err := s.run(ctx, c.owners, in); err != nil {
 		return rec, err
 	}
-	p := &plan{table: s.table, left: s.left, Sweep: gc.Sweep{Files: s.orphans, Live: s.live, Contents: true, Namesakes: s.copies}}
+	p := &plan{table: s.table, left: s.left, Sweep: gc.Sweep{Disposal: s.disposal, Files: s.orphans, Live: s.live, Contents: true, Namesakes: s.copies}}
 	// Other files may be unreferenced and old too, and yet be kept. The notes count those.
 	text := fmt.Sprintf("%d of %s can be deleted as orphans older than %s", len(p.Files), units.Count(s.listed, "file"), units.FormatDuration(in.Options.Duration(olderThan)))
-	if len(p.Files) == 0 {
-		rec.Reason = outcome.Because(outcome.CodeNoOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
-		return rec, nil
+	code := outcome.CodeNoOrphans
+	if len(p.Files) > 0 {
+		rec.Action, rec.Files, rec.Bytes = p, int64(len(p.Files)), p.Bytes()
+		code, text = outcome.CodeOrphans, text+", which frees "+units.FormatSize(rec.Bytes)
 	}
-	rec.Action, rec.Files, rec.Bytes = p, int64(len(p.Files)), p.Bytes()
-	text += ", which frees " + units.FormatSize(rec.Bytes)
-	rec.Reason = outcome.Because(outcome.CodeOrphans, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
+	rec.Reason = outcome.Because(code, "%s", strings.Join(append([]string{text}, s.notes()...), "; "))
+	p.Describe(&rec, p)
 	return rec, nil
 }
 
@@ -103,6 +109,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 	if result.Left == nil {
 		result.Left = p.left
 	}
+	p.Conclude(&result, swept)
 	return result, err
 }
 

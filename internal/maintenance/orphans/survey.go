@@ -13,6 +13,7 @@ import (
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/maintenance/ownership"
+	"icetender/internal/maintenance/trash"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
@@ -26,6 +27,7 @@ type survey struct {
 	// folder is the location as the table spells it, and home its identity. Both end in a slash.
 	folder, home string
 	live         *gc.Set
+	disposal     *gc.Disposal
 	// visible has the prefixes of partition folders' names. Such a folder is not hidden, even if it starts with _ or a
 	// dot.
 	visible []string
@@ -69,10 +71,11 @@ func (s *survey) run(ctx context.Context, owners *ownership.Index, in maintenanc
 	if err := s.live.Follow(ctx, s.table, true); err != nil {
 		return err
 	}
-	if err := s.list(ctx); err != nil || len(s.orphans) == 0 {
+	if err := s.list(ctx); err != nil || len(s.orphans) == 0 && !s.disposal.Due() {
 		return err
 	}
-	if err := s.checkComplete(ctx); err != nil {
+	// The old trash stays too if files are missing, since a slow writer may have committed one that is in it.
+	if err := s.checkComplete(ctx); err != nil || len(s.orphans) == 0 {
 		return err
 	}
 	if err := s.keepCheckpoints(ctx); err != nil {
@@ -118,9 +121,11 @@ func (s *survey) list(ctx context.Context) error {
 		if !strings.HasPrefix(object.Path, s.folder) {
 			return outcome.Refuse(outcome.CodePathMismatch, "a listing of %s returned %s, which is outside that folder: 0 files were deleted", s.folder, object.Path)
 		}
-		s.listed++
 		id := s.identity(object.Path)
-		if s.live.MarkListed(id); s.live.Match(id) == gc.Reached {
+		if s.live.MarkListed(id); strings.HasPrefix(id, s.home+trash.Folder) {
+			continue
+		}
+		if s.listed++; s.live.Match(id) == gc.Reached {
 			continue
 		}
 		hidden := s.isHidden(object.Path[len(s.folder):])

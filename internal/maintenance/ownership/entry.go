@@ -144,7 +144,7 @@ func (e *entry) readUpTo(ctx context.Context, t *table.Table, h history, goal re
 		return err
 	}
 	// The snapshots that were passed over are only covered by an append whose list is whole.
-	err = gc.Each(ctx, fresh, gc.InFlight, func(ctx context.Context, s *icetable.Snapshot) error {
+	err = maintenance.Each(ctx, fresh, gc.InFlight, func(ctx context.Context, s *icetable.Snapshot) error {
 		if err := t.CheckLineage(ctx, s); err != nil && !walker.Excuse(gc.ManifestList, err) {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
 	"icetender/internal/model/name"
 	"icetender/internal/outcome"
@@ -80,7 +81,7 @@ func (r *refresher) round(ctx context.Context, again bool) error {
 	var stale []**entry
 	tables := 0
 	err := r.target.stored.walk(func(level []*namespace) error {
-		err := gc.Each(ctx, level, callsInFlight, func(ctx context.Context, ns **namespace) error {
+		err := maintenance.Each(ctx, level, callsInFlight, func(ctx context.Context, ns **namespace) error {
 			if n := *ns; again || r.stale(n.Checked, n.TablesTrouble) || r.stale(n.Checked, n.ChildrenTrouble) {
 				return r.list(ctx, n)
 			}
@@ -103,7 +104,7 @@ func (r *refresher) round(ctx context.Context, again bool) error {
 		if err != nil {
 			break
 		}
-		err = gc.Each(ctx, batch, callsInFlight, func(ctx context.Context, slot ***entry) error {
+		err = maintenance.Each(ctx, batch, callsInFlight, func(ctx context.Context, slot ***entry) error {
 			// Some work is done before the deadline is heeded, so that every run gets further than the last.
 			if r.changed.Load() && r.pass.Yield() {
 				return nil

@@ -105,7 +105,7 @@ func (s *Signs) findFormats(ctx context.Context, t *table.Table, files []mainten
 		level = slices.DeleteFunc(level, func(folder string) bool {
 			return slices.ContainsFunc(slices.Collect(parents(folder)), func(parent string) bool { return s.formats[parent] != "" })
 		})
-		err := gc.Each(ctx, level, gc.InFlight, func(ctx context.Context, folder *string) error {
+		err := maintenance.Each(ctx, level, gc.InFlight, func(ctx context.Context, folder *string) error {
 			format, err := formatAt(ctx, t, *folder)
 			if mu.Lock(); format != "" {
 				s.formats[*folder] = format

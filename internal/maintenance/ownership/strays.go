@@ -43,7 +43,7 @@ func (in *inquiry) checkStrays(ctx context.Context) error {
 	known := in.knownVersions()
 	strays := known.choose(in.limitStrays(in.nearStrays(known)), in.orphans)
 	wholes := make(chan struct{}, wholesInFlight)
-	err := gc.Each(ctx, strays, gc.InFlight, func(ctx context.Context, file *stray) (err error) {
+	err := maintenance.Each(ctx, strays, gc.InFlight, func(ctx context.Context, file *stray) (err error) {
 		if file.whole {
 			wholes <- struct{}{}
 			defer func() { <-wholes }()

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"icetender/internal/iceberg/catalog"
+	"icetender/internal/maintenance/trash"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 	"icetender/internal/model/sample"
@@ -57,14 +58,14 @@ var errInjected = errors.New("injected fault")
 var faults = []fault{
 	{name: "fails", strike: func(func() error) error { return errInjected }},
 	{name: "is never made, as the process is killed", strike: func(func() error) error { return errInjected }, kills: true},
-	{name: "lands, and its reply is lost", strike: func(do func() error) error { return errors.Join(do(), errInjected) }, ops: "write delete commit"},
+	{name: "lands, and its reply is lost", strike: func(do func() error) error { return errors.Join(do(), errInjected) }, ops: "write delete rename clone commit"},
 	{name: "lands, and is answered with a conflict", strike: func(do func() error) error { return errors.Join(do(), catalog.ErrConflict) }, ops: "commit"},
 }
 
 // ending is what a finished job leaves.
 type ending struct {
 	Counts sample.Counts
-	// Files are all that are stored, but for metadata.json files.
+	// Files are all that are stored, but for metadata.json files and the trash.
 	Files int
 }
 
@@ -108,7 +109,9 @@ func (c *crashes) wantWhole(t *testing.T) {
 }
 
 func (c *crashes) ended(last run.Step) ending {
-	return ending{*last.After, len(slices.DeleteFunc(c.Stored(), func(path string) bool { return strings.HasSuffix(path, ".metadata.json") }))}
+	return ending{*last.After, len(slices.DeleteFunc(c.Stored(), func(path string) bool {
+		return strings.HasSuffix(path, ".metadata.json") || strings.Contains(path, trash.Folder)
+	}))}
 }
 
 // TestSoakCrashAtEveryCall strikes every call of a run of all four types in the soak, and otherwise every

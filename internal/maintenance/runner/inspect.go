@@ -17,6 +17,7 @@ type Inspection struct {
 	Table  name.Table    `json:"table"`
 	Sample sample.Sample `json:"sample"`
 	Advice []Advice      `json:"recommendations"`
+	Trash  TrashContents `json:"trash"`
 }
 
 // Advice is one type's recommendation.
@@ -47,6 +48,9 @@ func (r *Runner[T]) Inspect(ctx context.Context, pass maintenance.Pass, table na
 		return Inspection{}, err
 	}
 	inspection := Inspection{Table: table, Sample: health}
+	if r.Trash != nil {
+		inspection.Trash = r.Trash(ctx, loaded, steps)
+	}
 	pass.Advice = true
 	in := maintenance.Input[T]{Table: loaded, Sample: health, Trigger: run.Manual, Pass: pass, Now: pass.Began}
 	for _, kind := range r.Types {

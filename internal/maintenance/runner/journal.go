@@ -29,6 +29,8 @@ type StepStart struct {
 	FileSizes sample.FileSizes
 	// Now is the store's time.
 	Now time.Time
+	// Resumed is when a person last resumed the table.
+	Resumed time.Time
 	// Marked is set if a trigger has arrived since the job began, in which case the loaded table may be out of date.
 	Marked bool
 }

@@ -10,6 +10,9 @@ import (
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/ownership"
+	"icetender/internal/maintenance/repair"
+	"icetender/internal/maintenance/rollback"
+	"icetender/internal/maintenance/undo"
 	"icetender/internal/model/policy"
 )
 
@@ -17,7 +20,9 @@ import (
 func New(catalogs *catalog.Pool, archive maintenance.Archive, driver draft.Driver) *Runner[*table.Table] {
 	return &Runner[*table.Table]{
 		Types:   Types(ownership.NewIndex(catalogs, archive)),
+		Cures:   []maintenance.Type[*table.Table]{undo.New(), rollback.New(), repair.New(catalogs)},
 		Archive: archive,
+		Trash:   trashOf,
 		Native:  native.Executor{},
 		Spark:   spark.NewExecutor(driver),
 		Open: func(ctx context.Context, access policy.Access) (maintenance.Catalog[*table.Table], error) {

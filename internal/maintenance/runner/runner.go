@@ -18,9 +18,13 @@ import (
 // Runner executes runs with the types that it is given.
 type Runner[T maintenance.Table] struct {
 	Types []maintenance.Type[T]
+	// Cures are the types that only a person can order, and no policy: undo, rollback and repair.
+	Cures []maintenance.Type[T]
 	// Open reaches a catalog. It is called for every run, so it should keep its connections.
 	Open    func(ctx context.Context, access policy.Access) (maintenance.Catalog[T], error)
 	Archive maintenance.Archive
+	// Trash, unless nil, reads what a table's trash holds for Inspect.
+	Trash func(ctx context.Context, t T, steps []run.TaskStep) TrashContents
 	// Native and Spark write the files. Spark is only asked what it can do, unless the run is in a Spark job.
 	Native, Spark engine.Executor
 }
@@ -64,18 +68,22 @@ func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 	return nil
 }
 
-func (r *Runner[T]) find(typeName string) (maintenance.Type[T], error) {
-	i := slices.IndexFunc(r.Types, func(t maintenance.Type[T]) bool { return t.Spec().Name == typeName })
-	if i < 0 {
-		return nil, outcome.Refuse(outcome.CodeUnknownType, "this version of icetender has no maintenance type %q", typeName)
+func (r *Runner[T]) find(step run.TaskStep) (maintenance.Type[T], error) {
+	kinds := r.Types
+	if step.Cure {
+		kinds = r.Cures
 	}
-	return r.Types[i], nil
+	i := slices.IndexFunc(kinds, func(t maintenance.Type[T]) bool { return t.Spec().Name == step.Type })
+	if i < 0 {
+		return nil, outcome.Refuse(outcome.CodeUnknownType, "this version of icetender has no maintenance type %q", step.Type)
+	}
+	return kinds[i], nil
 }
 
 // fileSizes returns the target sizes of the first step that has any, or zero if none has.
 func (r *Runner[T]) fileSizes(t T, steps ...run.TaskStep) sample.FileSizes {
 	for _, step := range steps {
-		if kind, err := r.find(step.Type); err == nil && kind.Spec().FileSizes != nil {
+		if kind, err := r.find(step); err == nil && kind.Spec().FileSizes != nil {
 			// Options that cannot be resolved are reported when their own step runs.
 			if resolved, err := kind.Spec().Resolve(step.Options, t.Properties()); err == nil {
 				return kind.Spec().FileSizes(resolved.Options)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
 	"icetender/internal/model/sample"
@@ -26,7 +27,8 @@ type step[T maintenance.Table] struct {
 	Entry
 	index   int
 	planned run.TaskStep
-	now     time.Time
+	// now and resumed are as in StepStart.
+	now, resumed time.Time
 	// sizes are what the table's files are measured against.
 	sizes sample.FileSizes
 }
@@ -38,6 +40,7 @@ func (s *step[T]) run(ctx context.Context) error {
 		return err
 	}
 	s.Memory, s.now, s.sizes = start.Memory.Under(s.planned.Fingerprint), start.Now, start.FileSizes
+	s.resumed = start.Resumed
 	if start.Marked {
 		s.location = ""
 	}
@@ -66,25 +69,40 @@ func (s *step[T]) run(ctx context.Context) error {
 	default:
 		s.end(outcome.Failed, outcome.Because(outcome.CodeError, "%s of %s: %v", s.planned.Type, s.Run.Table, err))
 	}
+	if _, damaged := errors.AsType[outcome.Damage](err); damaged {
+		s.Step.Text += "; run " + table.RepairCommand(s.Run.Table)
+	}
+	// A cron comes round by itself, but a table that is no longer written to has no other trigger.
+	if wake := s.Memory.Wake; s.Run.Task.Trigger == run.OnCommit && wake.After(s.now) && (s.Revisit.IsZero() || wake.Before(s.Revisit)) {
+		s.Revisit = wake
+	}
 	return s.Journal.End(ctx, s.index, s.Entry)
 }
 
 func (s *step[T]) end(outcome outcome.Outcome, why outcome.Reason) {
-	why.Text = strings.ReplaceAll(why.Text, "\n", "; ")
-	if len(why.Text) > maxReason {
-		why.Text = strings.ToValidUTF8(why.Text[:maxReason], "") + "…"
-	}
+	why.Text = cutOff(why.Text, maxReason)
 	s.Step.Outcome, s.Step.Reason = outcome, why
+}
+
+// cutOff makes a text one line of at most about so many bytes.
+func cutOff(text string, most int) string {
+	if text = strings.ReplaceAll(text, "\n", "; "); len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	return text
 }
 
 // decide measures the table, checks that it has not changed meanwhile, and acts on the type's recommendation.
 func (s *step[T]) decide(ctx context.Context) error {
-	kind, err := s.runner.find(s.planned.Type)
+	kind, err := s.runner.find(s.planned)
 	if err != nil {
 		return err
 	}
 	if err := s.connect(ctx); err != nil {
 		return err
+	}
+	if s.planned.Cure {
+		return s.cure(ctx, kind)
 	}
 	if idle, err := s.stillIdle(ctx); idle || err != nil {
 		return err
@@ -98,7 +116,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 	if err := s.sample(ctx); err != nil {
 		return err
 	}
-	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && s.table.OnlyOursSince(settled) {
+	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && !s.Memory.Woken(s.now) && s.table.OnlyOursSince(settled) {
 		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "no new commits by other writers since the last run, which saw snapshot %d", settled))
 		return nil
 	}

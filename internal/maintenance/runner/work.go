@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -14,15 +15,25 @@ import (
 	"icetender/internal/outcome"
 )
 
+func (s *step[T]) input(kind maintenance.Type[T]) (in maintenance.Input[T], err error) {
+	t := s.Run.Task
+	in = maintenance.Input[T]{
+		Table: s.table, Trigger: t.Trigger, Now: s.now, Resumed: s.resumed, Report: s.report,
+		Pass: maintenance.Pass{Began: cmp.Or(t.PassBegan, t.TriggeredAt), Access: t.Access, Others: s.Others, Yield: s.Yield, Turn: s.Turn},
+	}
+	if in.Options, err = kind.Spec().Resolve(s.planned.Options, s.table.Properties()); err != nil {
+		return in, outcome.Refuse(outcome.CodeBadOption, "%v", err)
+	}
+	return in, nil
+}
+
 // recommend asks the type what the sampled table needs, and acts on the answer.
 func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error {
-	options, err := kind.Spec().Resolve(s.planned.Options, s.table.Properties())
+	in, err := s.input(kind)
 	if err != nil {
-		return outcome.Refuse(outcome.CodeBadOption, "%v", err)
+		return err
 	}
-	in := maintenance.Input[T]{Table: s.table, Sample: *s.Sample, Options: options, Trigger: s.Run.Task.Trigger, Now: s.now}
-	t := s.Run.Task
-	in.Pass = maintenance.Pass{Began: cmp.Or(t.PassBegan, t.TriggeredAt), Access: t.Access, Others: s.Others, Yield: s.Yield, Turn: s.Turn}
+	in.Sample = *s.Sample
 	if s.Memory.Leftover != "" {
 		in.Leftover = leftover(ctx, s.runner.Archive, s.Memory.Leftover)
 	}
@@ -36,7 +47,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	if c.Postponed || s.Run.Task.Trigger == run.OnCommit {
 		s.Revisit = c.Revisit
 	}
-	if c.Action == nil {
+	if s.Memory.Wake = c.Wake; c.Action == nil {
 		s.notNeeded(c.Recommendation)
 		return nil
 	}
@@ -58,6 +69,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 		}
 	}
 	if s.planned.DryRun {
+		s.Memory.Wake = time.Time{}
 		s.Step.Estimate = new(run.EstimateCost(c.engine, c.Files, rewritten))
 		s.end(outcome.Planned, c.Reason)
 		return nil
@@ -132,6 +144,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 
 func (s *step[T]) job(on policy.Engine) maintenance.Job {
 	return maintenance.Job{
+		Run:      s.Run.ID,
 		Now:      s.now,
 		Summary:  map[string]string{table.SummaryRun: s.Run.ID, table.SummaryAttempt: strconv.Itoa(s.Run.Attempt)},
 		Fence:    func(ctx context.Context) error { return s.Journal.Fence(ctx, s.index) },

@@ -21,7 +21,7 @@ const (
 type Parked struct {
 	At time.Time `json:"at"`
 	outcome.Reason
-	// Unsafe is set when records went missing. Nothing runs then, not even by hand, until the table is resumed.
+	// Unsafe is set when records went missing. Only cures run then, until the table is resumed.
 	Unsafe bool      `json:"unsafe,omitempty"`
 	Remind time.Time `json:"remind"`
 }
@@ -37,7 +37,7 @@ func (l *Ledger) count(r run.Run, now time.Time) bool {
 	case why.Code == outcome.CodeRecordsMissing:
 		l.Parked = &Parked{At: now, Reason: why, Unsafe: true, Remind: now}
 		return true
-	case why.Code == outcome.CodeNeverStarted:
+	case why.Code == outcome.CodeNeverStarted, l.Parked != nil && l.Parked.Unsafe:
 	case r.State == run.Succeeded && r.Ended(outcome.Done, outcome.NotNeeded, outcome.Partial):
 		l.Unpark()
 	case r.State == run.Failed && r.Task.Trigger != run.Manual:

@@ -26,6 +26,8 @@ type Ledger struct {
 	Failures int       `json:"failures,omitempty"`
 	RetryAt  time.Time `json:"retryAt,omitzero"`
 	Parked   *Parked   `json:"parked,omitempty"`
+	// Resumed is when a person last resumed the table.
+	Resumed time.Time `json:"resumed,omitzero"`
 	// Polled is the metadata location at the last poll.
 	Polled string `json:"polled,omitempty"`
 	// Note says what came of the last trigger.

@@ -123,7 +123,7 @@ func (l *Ledger) Unavailable() *outcome.Reason {
 	case l.Open != nil:
 		return new(outcome.Because(outcome.CodeBusy, "the table has been locked by run %s since %s", l.Open.Run.ID, Stamp(l.Open.Run.StartedAt)))
 	case l.Parked != nil && l.Parked.Unsafe:
-		return new(outcome.Because(outcome.CodeParked, "the table has been parked since %s: %s; repair it, then run `icetender resume`", Stamp(l.Parked.At), l.Parked.Text))
+		return new(outcome.Because(outcome.CodeParked, "the table has been parked since %s: %s; once it is repaired, run `icetender resume %s`", Stamp(l.Parked.At), l.Parked.Text, l.Table.Argument()))
 	}
 	return nil
 }

@@ -34,6 +34,8 @@ func (l *Ledger) LockedBy(t run.Task) bool { return l.Open != nil && l.Open.Run.
 // Refuses says why the task cannot lock the table. It is nil if it can.
 func (l *Ledger) Refuses(t run.Task, now time.Time) *outcome.Reason {
 	switch {
+	case t.Steps[0].Cure && l.Open == nil:
+		return nil
 	case t.Trigger == run.Manual:
 		return l.Unavailable()
 	case !l.Awaits(t, now):

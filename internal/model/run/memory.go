@@ -21,6 +21,8 @@ type Memory struct {
 	MaxBytes int64 `json:"maxBytes,omitempty"`
 	// Leftover is the key of a deletion plan that has not been carried out to its end.
 	Leftover string `json:"leftover,omitempty"`
+	// Wake is when the policy will have work even if nothing is committed.
+	Wake time.Time `json:"wake,omitzero"`
 	// FileSizes are the sizes that the policy aims for. The runs of other policies measure the table against them too.
 	FileSizes sample.FileSizes `json:"fileSizes,omitzero"`
 }
@@ -50,6 +52,9 @@ func (m Memory) On(uuid string) Memory {
 	}
 	return Memory{UUID: uuid, Fingerprint: m.Fingerprint}
 }
+
+// Woken reports whether the time of Wake has come.
+func (m Memory) Woken(now time.Time) bool { return !m.Wake.IsZero() && !m.Wake.After(now) }
 
 // Answers reports whether i can be reused for a step with this trigger. A commit-triggered step looks for less work
 // than the others, so its outcome can be reused only for another commit.

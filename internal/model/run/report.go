@@ -45,6 +45,7 @@ type StepReport struct {
 	Figures          map[string]int64 `json:"figures"`
 	Deletions        *Deletions       `json:"deletions"`
 	Estimate         *Cost            `json:"estimate"`
+	Plan             []string         `json:"plan,omitempty"`
 }
 
 // Report converts the run to the form that programs read.
@@ -64,7 +65,7 @@ func (r Run) Report() Report {
 			ReasonCode: orNil(s.Code), Reason: orNil(s.Text),
 			BeforeSnapshotID: snapshot(s.BeforeSnapshotID), AfterSnapshotID: snapshot(s.AfterSnapshotID),
 			Before: s.Before, After: s.After, EngineReason: orNil(s.EngineReason), Result: orNil(s.Result),
-			Figures: s.Figures, Deletions: s.Deletions, Estimate: s.Estimate,
+			Figures: s.Figures, Deletions: s.Deletions, Estimate: s.Estimate, Plan: s.Plan,
 		}
 	}
 	return report

@@ -68,6 +68,8 @@ type Step struct {
 	EngineReason string          `json:"engineReason,omitempty"`
 	Outcome      outcome.Outcome `json:"outcome"`
 	outcome.Reason
+	// Plan lists what a cure does, and what it cannot.
+	Plan []string `json:"plan,omitempty"`
 	// Result says what the work did.
 	Result           string           `json:"result,omitempty"`
 	Figures          map[string]int64 `json:"figures,omitempty"`

@@ -49,6 +49,8 @@ type TaskStep struct {
 	Group   policy.Group   `json:"group,omitzero"`
 	// Fingerprint changes whenever the policy would do something else.
 	Fingerprint string `json:"fingerprint"`
+	// Cure marks an undo, a rollback or a repair. It has no policy, and runs even on a paused or parked table.
+	Cure bool `json:"cure,omitempty"`
 }
 
 // Groups are the resource groups of the task's steps, each once.

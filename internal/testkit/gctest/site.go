@@ -28,6 +28,7 @@ import (
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/ownership"
+	"icetender/internal/maintenance/trash"
 	"icetender/internal/model/policy"
 	"icetender/internal/testkit/restcatalog"
 	"icetender/internal/testkit/testbed"
@@ -62,6 +63,18 @@ func (w *watcher) Open(ctx context.Context, path string) (storage.File, error) {
 }
 
 func (w *watcher) Delete(ctx context.Context, paths []string) error {
+	return w.remove(paths, func() error { return w.FS.Delete(ctx, paths) })
+}
+
+func (w *watcher) Rename(ctx context.Context, from, to string) error {
+	return w.remove([]string{from}, func() error { return w.FS.Rename(ctx, from, to) })
+}
+
+// remove notes files that leave their paths, other than those in the trash.
+func (w *watcher) remove(paths []string, do func() error) error {
+	if len(paths) == 0 || strings.Contains(paths[0], trash.Folder) {
+		return do()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.BeforeDelete != nil {
@@ -70,7 +83,7 @@ func (w *watcher) Delete(ctx context.Context, paths []string) error {
 		}
 	}
 	w.Deletes = append(w.Deletes, paths)
-	return w.FS.Delete(ctx, paths)
+	return do()
 }
 
 func (w *watcher) List(ctx context.Context, folder string) iter.Seq2[storage.Object, error] {

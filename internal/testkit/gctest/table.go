@@ -44,6 +44,7 @@ func (b *Table) RunLean(kind maintenance.Type[*table.Table]) maintenance.Result 
 	rec, err := kind.Recommend(b.Context(), maintenance.Input[*table.Table]{Table: t, Options: set, Now: Now})
 	Must(b, err)
 	result, err := rec.Action.Work(b.Context(), maintenance.Job{
+		Run:   "r-test",
 		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
 	})
 	Must(b, err)
@@ -332,7 +333,7 @@ func Flink(job string, checkpoint int) map[string]string {
 func (b *Table) Plan(kind maintenance.Type[*table.Table], set policy.Options, at time.Time, leftover []maintenance.File) *Step {
 	b.Helper()
 	s := &Step{Table: b, Job: maintenance.Job{
-		Now:   at,
+		Run: "r-test", Now: at,
 		Fence: func(context.Context) error { return nil }, Yield: func() bool { return false }, Report: func(string, run.Figure, run.Figure) {},
 	}}
 	var err error

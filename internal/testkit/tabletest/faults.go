@@ -1,6 +1,7 @@
 package tabletest
 
 import (
+	"bytes"
 	"context"
 	"iter"
 	"sync"
@@ -16,7 +17,7 @@ import (
 
 // Call is one request of the code under test.
 type Call struct {
-	// Op is read, open, write, list or delete for storage, and locate, load, commit or tables for the catalog.
+	// Op is a storage method's name in lower case, such as read or write, or is locate, load, commit or tables for the catalog.
 	// A streamed file is one write, when it is closed.
 	Op string
 	// Path is the file, the folder or the table's name. A delete has its first file's.
@@ -99,6 +100,36 @@ func (w watchedFiles) Delete(ctx context.Context, paths []string) error {
 		return nil
 	}
 	return w.lake.call("delete", paths[0], func() error { return w.files.Delete(ctx, paths) })
+}
+
+func (w watchedFiles) Stat(ctx context.Context, path string) (storage.Object, error) {
+	return calling(w.lake, "stat", path, func() (storage.Object, error) { return w.files.Stat(ctx, path) })
+}
+
+func (w watchedFiles) CreateNew(ctx context.Context, path string) (storage.Writer, error) {
+	return &buffered{store: func(data []byte) error {
+		return w.lake.call("write", path, func() error { return storage.PutNew(ctx, w.files, path, bytes.NewReader(data)) })
+	}}, nil
+}
+
+func (w watchedFiles) Clone(ctx context.Context, from storage.Object, to string) error {
+	return w.lake.call("clone", to, func() error { return w.files.Clone(ctx, from, to) })
+}
+
+func (w watchedFiles) Rename(ctx context.Context, from, to string) error {
+	return w.lake.call("rename", from, func() error { return w.files.Rename(ctx, from, to) })
+}
+
+func (w watchedFiles) Retention(ctx context.Context, path string) (storage.Retention, error) {
+	return calling(w.lake, "retention", path, func() (storage.Retention, error) { return w.files.Retention(ctx, path) })
+}
+
+func (w watchedFiles) Versions(ctx context.Context, path string) ([]storage.Object, error) {
+	return calling(w.lake, "versions", path, func() ([]storage.Object, error) { return w.files.Versions(ctx, path) })
+}
+
+func (w watchedFiles) OpenVersion(ctx context.Context, version storage.Object) (storage.File, error) {
+	return calling(w.lake, "open", version.Path, func() (storage.File, error) { return w.files.OpenVersion(ctx, version) })
 }
 
 type watchedSource struct {

@@ -3,6 +3,7 @@ package tabletest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"iter"
@@ -110,4 +111,39 @@ func (t *Table) Save() (restore func()) {
 		m.files = maps.Clone(files)
 		t.Register(t.Name.Name, location)
 	}
+}
+
+func (m *memory) Stat(_ context.Context, path string) (storage.Object, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b, ok := m.files[path]
+	if !ok {
+		return storage.Object{}, &fs.PathError{Op: "stat", Path: path, Err: fs.ErrNotExist}
+	}
+	return storage.Object{Path: path, Size: int64(len(b.data)), Modified: b.modified}, nil
+}
+
+func (m *memory) CreateNew(ctx context.Context, path string) (storage.Writer, error) {
+	return &buffered{store: func(data []byte) error {
+		if _, err := m.Stat(ctx, path); err == nil {
+			return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+		}
+		return m.Write(ctx, path, data)
+	}}, nil
+}
+
+// The rest is as on a bucket without versions that cannot copy.
+
+func (*memory) Clone(context.Context, storage.Object, string) error { return errors.ErrUnsupported }
+
+func (*memory) Rename(context.Context, string, string) error { return errors.ErrUnsupported }
+
+func (*memory) Retention(context.Context, string) (storage.Retention, error) {
+	return storage.Retention{}, nil
+}
+
+func (*memory) Versions(context.Context, string) ([]storage.Object, error) { return nil, nil }
+
+func (*memory) OpenVersion(context.Context, storage.Object) (storage.File, error) {
+	return nil, fs.ErrNotExist
 }

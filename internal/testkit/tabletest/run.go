@@ -24,6 +24,7 @@ type (
 // Job is a native job that is never fenced off and never yields.
 func (l *Site) Job() maintenance.Job {
 	return maintenance.Job{
+		Run:      "r-test",
 		Now:      time.Now(),
 		Summary:  map[string]string{table.SummaryRun: "r-test", table.SummaryAttempt: "1"},
 		Fence:    func(ctx context.Context) error { return ctx.Err() },

@@ -122,6 +122,12 @@ func Operation(r *http.Request) string {
 		return "CreateMultipartUpload"
 	case query.Has("uploadId"):
 		return map[string]string{"GET": "ListParts", "PUT": "UploadPart", "POST": "CompleteMultipartUpload", "DELETE": "AbortMultipartUpload"}[r.Method]
+	case query.Has("versioning"), query.Has("lifecycle"):
+		return "GetBucketSettings"
+	case query.Has("versions"):
+		return "ListObjectVersions"
+	case r.Header.Get("X-Amz-Copy-Source") != "":
+		return "CopyObject"
 	case key == "":
 		return map[string]string{"GET": "ListObjects", "HEAD": "HeadBucket", "PUT": "CreateBucket", "DELETE": "DeleteBucket"}[r.Method]
 	}

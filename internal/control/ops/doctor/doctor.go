@@ -32,7 +32,7 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Catalog  string   `json:"catalog"`
 	// Check is a code for programs: catalog, table, read, list, write, delete, policies, lake-formation,
-	// s3-tables, glue-optimizer, shared-location, ownership, spark or coverage.
+	// s3-tables, glue-optimizer, shared-location, ownership, trash, lifecycle, spark or coverage.
 	Check string `json:"check"`
 	// Tables are those that it is about, if any.
 	Tables  []string `json:"tables,omitempty"`
@@ -91,7 +91,11 @@ type visit struct {
 }
 
 func (v *visit) add(severity Severity, check string, tables []string, advice, format string, args ...any) {
-	v.findings = append(v.findings, Finding{severity, v.catalog.Name, check, tables, fmt.Sprintf(format, args...), advice})
+	// A table is examined under each profile that reaches its catalog.
+	f := Finding{severity, v.catalog.Name, check, tables, fmt.Sprintf(format, args...), advice}
+	if check != "trash" || !slices.ContainsFunc(v.findings, func(earlier Finding) bool { return earlier.Message == f.Message }) {
+		v.findings = append(v.findings, f)
+	}
 }
 
 func (v *visit) run(ctx context.Context) (all []examined) {
@@ -119,6 +123,8 @@ func (v *visit) run(ctx context.Context) (all []examined) {
 		}
 		v.checkFiles(ctx, maintained)
 		v.checkManaged(maintained)
+		v.checkLifecycle(ctx, maintained)
+		v.checkTrash(tables)
 		all = append(all, tables...)
 	}
 	return all

@@ -59,12 +59,14 @@ func some(tables []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(tables[:shown], ", "), len(tables)-shown)
 }
 
+// tenant is a table with one of its folders.
+type tenant struct {
+	folder string
+	examined
+}
+
 // sharedLocations finds tables in one folder, or in a folder under another's, across all catalogs.
 func sharedLocations(tables []examined) (findings []Finding) {
-	type tenant struct {
-		folder string
-		examined
-	}
 	var tenants []tenant
 	for _, t := range tables {
 		for _, folder := range t.folders {

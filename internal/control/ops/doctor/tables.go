@@ -10,6 +10,7 @@ import (
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance/trash"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/units"
@@ -30,6 +31,8 @@ type examined struct {
 	manifestList string
 	files        storage.FS
 	managed      catalog.Management
+	// trash is nil if it could not be listed.
+	trash *trash.Trash
 }
 
 func (t examined) has(kind string) bool {
@@ -129,6 +132,7 @@ func (t *examined) load(ctx context.Context, c *catalog.Catalog) {
 		return
 	}
 	t.files, t.location = loaded.Files, strings.TrimRight(loaded.Metadata.Location(), "/")
+	t.trash, _ = trash.List(ctx, t.files, t.location) // The probe of the table's files says why a listing fails.
 	t.folders = []string{t.location}
 	if data := table.DataFolder(t.location, loaded.Metadata.Properties()); data != t.location && data != t.location+"/data" {
 		t.folders = append(t.folders, data)

@@ -53,6 +53,8 @@ type localWriter struct {
 	*bufio.Writer
 	draft *os.File
 	name  string
+	// place gives the draft its name.
+	place func(draft, name string) error
 	ended bool
 	err   error
 }
@@ -62,6 +64,10 @@ func (s store) Write(ctx context.Context, path string, data []byte) error {
 }
 
 func (store) Create(_ context.Context, path string) (storage.Writer, error) {
+	return create(path, os.Rename)
+}
+
+func create(path string, place func(draft, name string) error) (storage.Writer, error) {
 	name, err := nameOf(path)
 	if err != nil {
 		return nil, err
@@ -75,7 +81,7 @@ func (store) Create(_ context.Context, path string) (storage.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &localWriter{Writer: bufio.NewWriterSize(draft, 64<<10), draft: draft, name: name}, nil
+	return &localWriter{Writer: bufio.NewWriterSize(draft, 64<<10), draft: draft, name: name, place: place}, nil
 }
 
 func (w *localWriter) Close() error {
@@ -88,7 +94,7 @@ func (w *localWriter) Close() error {
 func (w *localWriter) publish() error {
 	err := errors.Join(w.Flush(), w.draft.Sync(), w.draft.Close())
 	if err == nil {
-		err = os.Rename(w.draft.Name(), w.name)
+		err = w.place(w.draft.Name(), w.name)
 	}
 	if err != nil {
 		_ = os.Remove(w.draft.Name())

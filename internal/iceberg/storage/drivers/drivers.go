@@ -51,22 +51,23 @@ func (f *Files) storeOf(ctx context.Context, path string) (storage.Store, error)
 	return f.stores[i], ctx.Err()
 }
 
-// Read implements storage.FS.
-func (f *Files) Read(ctx context.Context, path string) ([]byte, error) {
+// ask calls the store that has the path.
+func ask[T any](ctx context.Context, f *Files, path string, call func(storage.Store) (T, error)) (answer T, err error) {
 	store, err := f.storeOf(ctx, path)
 	if err != nil {
-		return nil, err
+		return answer, err
 	}
-	return store.Read(ctx, path)
+	return call(store)
+}
+
+// Read implements storage.FS.
+func (f *Files) Read(ctx context.Context, path string) ([]byte, error) {
+	return ask(ctx, f, path, func(s storage.Store) ([]byte, error) { return s.Read(ctx, path) })
 }
 
 // Open implements storage.FS.
 func (f *Files) Open(ctx context.Context, path string) (storage.File, error) {
-	store, err := f.storeOf(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	return store.Open(ctx, path)
+	return ask(ctx, f, path, func(s storage.Store) (storage.File, error) { return s.Open(ctx, path) })
 }
 
 // Write implements storage.FS.
@@ -80,11 +81,7 @@ func (f *Files) Write(ctx context.Context, path string, data []byte) error {
 
 // Create implements storage.FS.
 func (f *Files) Create(ctx context.Context, path string) (storage.Writer, error) {
-	store, err := f.storeOf(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	return store.Create(ctx, path)
+	return ask(ctx, f, path, func(s storage.Store) (storage.Writer, error) { return s.Create(ctx, path) })
 }
 
 // List implements storage.FS.

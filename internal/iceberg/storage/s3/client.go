@@ -151,8 +151,13 @@ func explain(err error) error {
 		return err
 	}
 	switch code := refusal.ErrorCode(); {
-	case code == "NoSuchKey":
+	// The answer to a HEAD has no body, and so no code but its status.
+	case code == "NoSuchKey", code == "NoSuchVersion", code == "NotFound":
 		return fs.ErrNotExist
+	case response(err).StatusCode == http.StatusPreconditionFailed:
+		return fs.ErrExist
+	case response(err).StatusCode == http.StatusNotImplemented:
+		return fmt.Errorf("%w (%s: %s)", errors.ErrUnsupported, code, refusal.ErrorMessage())
 	case response(err).StatusCode == http.StatusForbidden:
 		return fmt.Errorf("%w (%s: %s)", fs.ErrPermission, code, refusal.ErrorMessage())
 	default:

@@ -21,7 +21,11 @@ var Driver = storage.Driver{
 }
 
 // location is a path as it was written, with its bucket and key.
-type location struct{ path, bucket, key string }
+type location struct {
+	path, bucket, key string
+	// version is nil for the object's current one.
+	version *string
+}
 
 func parse(path string) (location, error) {
 	_, rest := storage.CutScheme(path)
@@ -31,6 +35,8 @@ func parse(path string) (location, error) {
 	}
 	return location{path: path, bucket: bucket, key: key}, nil
 }
+
+func (at location) inDirectoryBucket() bool { return strings.HasSuffix(at.bucket, "--x-s3") }
 
 // identity is s3://bucket/key. The key is untouched, because S3 takes a//b and a/b for different objects.
 func identity(path string) string {
@@ -73,7 +79,7 @@ func (s *objectStore) Write(ctx context.Context, path string, data []byte) error
 	if len(data) > partSize {
 		return storage.Put(ctx, s, path, bytes.NewReader(data))
 	}
-	return s.put(ctx, at, data)
+	return s.put(ctx, at, data, false)
 }
 
 func (s *objectStore) Create(ctx context.Context, path string) (storage.Writer, error) {
@@ -81,7 +87,7 @@ func (s *objectStore) Create(ctx context.Context, path string) (storage.Writer, 
 	if err != nil {
 		return nil, err
 	}
-	return s.create(ctx, at), nil
+	return s.create(ctx, at, false), nil
 }
 
 func (s *objectStore) List(ctx context.Context, folder string) iter.Seq2[storage.Object, error] {

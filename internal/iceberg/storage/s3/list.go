@@ -137,7 +137,7 @@ func (l *listing) fetch(ctx context.Context, in *s3.ListObjectsV2Input) (out *s3
 // split gives the keys between this page and until to new readers, and returns where this one now ends.
 func (l *listing) split(ctx context.Context, page []string, until string) string {
 	// Directory buckets list in no order.
-	if len(page) == 0 || !slices.IsSorted(page) || strings.HasSuffix(l.folder.bucket, "--x-s3") {
+	if len(page) == 0 || !slices.IsSorted(page) || l.folder.inDirectoryBucket() {
 		return until
 	}
 	cuts := cutsAfter(page, len(l.folder.key), until)

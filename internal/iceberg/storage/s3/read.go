@@ -28,7 +28,7 @@ func (s *objectStore) get(ctx context.Context, at location, span *string, receiv
 	return s.call(ctx, "read", at, func(api client, aim option) error {
 		var broken error
 		for range downloadAttempts {
-			out, err := api.GetObject(ctx, &s3.GetObjectInput{Bucket: &at.bucket, Key: &at.key, Range: span}, aim)
+			out, err := api.GetObject(ctx, &s3.GetObjectInput{Bucket: &at.bucket, Key: &at.key, VersionId: at.version, Range: span}, aim)
 			if response(err).StatusCode == http.StatusRequestedRangeNotSatisfiable {
 				return errPastEnd
 			} else if err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -58,13 +59,26 @@ func (s *objectStore) encryption() (kind types.ServerSideEncryption, key *string
 	}
 }
 
-func (s *objectStore) put(ctx context.Context, at location, data []byte) error {
-	return s.call(ctx, "write", at, func(api client, aim option) (err error) {
-		in := &s3.PutObjectInput{Bucket: &at.bucket, Key: &at.key, Body: bytes.NewReader(data), ChecksumCRC32: api.checksum(data)}
-		if in.ServerSideEncryption, in.SSEKMSKeyId, err = s.encryption(); err == nil {
-			_, err = api.PutObject(ctx, in, aim, unsignedPayload)
+// ifFree makes a request that creates an object. With exclusive set, the request carries the condition that the key is
+// free, unless the store turns out not to know that condition. Its caller has just seen the key to be free.
+func ifFree(exclusive bool, request func(ifNoneMatch *string) error) error {
+	if exclusive {
+		if err := request(new("*")); response(err).StatusCode != http.StatusNotImplemented {
+			return err
 		}
-		return err
+	}
+	return request(nil)
+}
+
+func (s *objectStore) put(ctx context.Context, at location, data []byte, exclusive bool) error {
+	return s.call(ctx, "write", at, func(api client, aim option) error {
+		return ifFree(exclusive, func(ifNoneMatch *string) (err error) {
+			in := &s3.PutObjectInput{Bucket: &at.bucket, Key: &at.key, Body: bytes.NewReader(data), ChecksumCRC32: api.checksum(data), IfNoneMatch: ifNoneMatch}
+			if in.ServerSideEncryption, in.SSEKMSKeyId, err = s.encryption(); err == nil {
+				_, err = api.PutObject(ctx, in, aim, unsignedPayload)
+			}
+			return err
+		})
 	})
 }
 
@@ -73,6 +87,8 @@ type upload struct {
 	store *objectStore
 	at    location
 	ctx   context.Context
+	// exclusive is set if the key must be free.
+	exclusive bool
 	// sending ends at the first part that fails.
 	sending context.Context
 	stop    context.CancelCauseFunc
@@ -85,8 +101,8 @@ type upload struct {
 	err    error
 }
 
-func (s *objectStore) create(ctx context.Context, at location) storage.Writer {
-	u := &upload{store: s, at: at, ctx: ctx}
+func (s *objectStore) create(ctx context.Context, at location, exclusive bool) *upload {
+	u := &upload{store: s, at: at, ctx: ctx, exclusive: exclusive}
 	u.sending, u.stop = context.WithCancelCause(ctx)
 	u.senders.SetLimit(partsInFlight)
 	return u
@@ -113,10 +129,10 @@ func (u *upload) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (u *upload) begin() error {
+func (u *upload) begin(checksums bool) error {
 	return u.store.call(u.sending, "write", u.at, func(api client, aim option) (err error) {
 		in := &s3.CreateMultipartUploadInput{Bucket: &u.at.bucket, Key: &u.at.key}
-		if api.checksums {
+		if checksums && api.checksums {
 			in.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32
 		}
 		if in.ServerSideEncryption, in.SSEKMSKeyId, err = u.store.encryption(); err != nil {
@@ -133,7 +149,7 @@ func (u *upload) begin() error {
 // sendPart hands the buffer to a sender, and waits while all are busy. A failure ends u.sending.
 func (u *upload) sendPart() {
 	if u.id == nil {
-		if err := u.begin(); err != nil {
+		if err := u.begin(true); err != nil {
 			u.stop(err)
 			return
 		}
@@ -187,7 +203,7 @@ func (u *upload) finish() error {
 		return err
 	}
 	if u.id == nil {
-		err := u.store.put(u.ctx, u.at, u.buffer)
+		err := u.store.put(u.ctx, u.at, u.buffer, u.exclusive)
 		if err == nil {
 			recycle(u.buffer)
 		}
@@ -199,10 +215,12 @@ func (u *upload) finish() error {
 		whole.Parts = append(whole.Parts, *part)
 	}
 	return u.store.call(u.ctx, "write", u.at, func(api client, aim option) error {
-		_, err := api.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{
-			Bucket: &u.at.bucket, Key: &u.at.key, UploadId: u.id, MultipartUpload: whole,
-		}, aim)
-		return err
+		return ifFree(u.exclusive, func(ifNoneMatch *string) error {
+			_, err := api.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{
+				Bucket: &u.at.bucket, Key: &u.at.key, UploadId: u.id, MultipartUpload: whole, IfNoneMatch: ifNoneMatch,
+			}, aim)
+			return err
+		})
 	})
 }
 

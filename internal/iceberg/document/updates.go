@@ -1,0 +1,67 @@
+package document
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+)
+
+// Updates are the edit as a REST catalog takes it.
+func (d *Document) Updates(e Edit) (updates []json.RawMessage, err error) {
+	members, err := d.members()
+	if err != nil {
+		return nil, err
+	}
+	if e.ChangesHistory() {
+		return nil, errors.New("a REST catalog cannot change a table's earlier snapshots or schemas")
+	}
+	w := &editor{members: members}
+	add := func(action string, fields ...member) {
+		updates = append(updates, append(object{{"action", encode(action)}}, fields...).encode())
+	}
+	setRef := func(name string, ref object) {
+		fields := object{{"ref-name", encode(name)}}
+		for _, key := range []string{keySnapshotID, "type", "max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"} {
+			if value := ref.get(key); value != nil {
+				fields = fields.with(key, value)
+			}
+		}
+		add("set-snapshot-ref", fields...)
+	}
+	setStatistics := func(s Statistics) {
+		id := member{keySnapshotID, encode(s.SnapshotID)}
+		switch {
+		case s.Entry == nil:
+			add("remove-"+string(s.Kind), id)
+		case s.Kind == TableStatistics:
+			add("set-"+string(s.Kind), member{string(s.Kind), s.Entry}, id)
+		default:
+			add("set-"+string(s.Kind), member{string(s.Kind), s.Entry})
+		}
+	}
+	if e.Snapshot != nil {
+		add("add-snapshot", member{"snapshot", encode(e.Snapshot)})
+	}
+	if head := e.head(); head != nil {
+		setRef(mainBranch, w.mainAt(*head))
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Restore.Refs)) {
+		setRef(name, w.object(e.Restore.Refs[name]))
+	}
+	for _, s := range e.SetStatistics {
+		setStatistics(s)
+	}
+	for _, carry := range e.Statistics {
+		entry, err := carry.entry(members)
+		w.fail(err)
+		setStatistics(Statistics{carry.Kind, carry.To, entry})
+	}
+	for _, name := range e.RemoveRefs {
+		add("remove-snapshot-ref", member{"ref-name", encode(name)})
+	}
+	if len(e.RemoveSnapshots) > 0 {
+		add("remove-snapshots", member{"snapshot-ids", encode(e.RemoveSnapshots)})
+	}
+	return updates, w.err
+}
