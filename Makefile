@@ -9,7 +9,7 @@ export AWS_EC2_METADATA_DISABLED := true
 
 .DEFAULT_GOAL := build
 include tools/tools.mk
-include tools/race.mk tools/spark.mk tools/browser.mk tools/dist.mk localstack/local.mk bench/bench.mk
+include tools/minio.mk tools/race.mk tools/spark.mk tools/browser.mk tools/dist.mk localstack/local.mk bench/bench.mk
 
 .PHONY: build demo tools test fuzz soak lint
 
@@ -32,7 +32,7 @@ fuzz:
 		go test -vet=off -run '^$$' -fuzz "^$$fuzzer\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "./$${file%/*}"; \
 	done
 
-soak: build $(TEST_ENV) $(SPARK_ENV)
+soak: build $(MINIO_ENV) $(TEST_ENV) $(SPARK_ENV)
 	ICETENDER_SOAK=1 go test -vet=off -p 1 -count 1 -timeout 6h -v -run '^TestSoak' $$(git grep -l '^func TestSoak' -- '*_test.go' | sed 's|^|./|; s|/[^/]*$$||' | uniq)
 
 lint: $(GOLANGCI) $(LINT_ENV) $(TEST_ENV)

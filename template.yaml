@@ -737,24 +737,15 @@ Resources:
               - !Sub
                 - arn:*:s3:::${Rest}
                 - Rest: !Join [",arn:*:s3:::", !Ref DataBuckets]
-          # The trash leaves files to a bucket's versions only if those last long enough, and repair looks for them.
-          - Sid: FindOldVersions
+          # The trash leaves a file to the bucket's versions only if those last long enough.
+          - Sid: ReadVersionSettings
             Effect: Allow
-            Action: [s3:GetBucketVersioning, s3:GetLifecycleConfiguration, s3:ListBucketVersions]
+            Action: [s3:GetBucketVersioning, s3:GetLifecycleConfiguration]
             Resource: !Split
               - ","
               - !Sub
                 - arn:*:s3:::${Rest}
                 - Rest: !Join [",arn:*:s3:::", !Ref DataBuckets]
-          # A file comes back as a copy of its old version, so no role may delete a version.
-          - Sid: ReadOldVersions
-            Effect: Allow
-            Action: s3:GetObjectVersion
-            Resource: !Split
-              - ","
-              - !Sub
-                - arn:*:s3:::${Rest}/*
-                - Rest: !Join ["/*,arn:*:s3:::", !Ref DataBuckets]
           - Sid: MaintainDataFiles
             Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
@@ -980,6 +971,16 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              # Undo and repair bring a file back as a copy of its old version. No role may delete a version.
+              - Sid: ReadOldVersions
+                Effect: Allow
+                Action: [s3:ListBucketVersions, s3:GetObjectVersion]
+                Resource: !Split
+                  - ","
+                  - !Sub
+                    - arn:*:s3:::${Buckets},arn:*:s3:::${Objects}/*
+                    - Buckets: !Join [",arn:*:s3:::", !Ref DataBuckets]
+                      Objects: !Join ["/*,arn:*:s3:::", !Ref DataBuckets]
               - Sid: TakeRuns
                 Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]

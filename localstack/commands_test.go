@@ -9,6 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/google/go-cmp/cmp"
 
 	"icetender/internal/model/run"
@@ -52,6 +53,39 @@ func commandsRun(t *testing.T, w *world) {
 	w.wantOutput(t, emulator.Admin, 0, "orphans", "explain", table)
 	w.wantOutput(t, emulator.Admin, 0, table, "inspect", table)
 	w.wantOutput(t, emulator.Admin, 0, "0 errors", "doctor", "--max-tables", "1")
+
+	w.wantOutput(t, stacktest.Operator, 0, "swapped", "undo", ran.ID)
+	_, err = files.HeadObject(t.Context(), &s3.HeadObjectInput{Bucket: &w.Bucket, Key: aws.String(stray)})
+	must(t, err)
+	w.wantOutput(t, stacktest.Operator, 3, "was undone", "run", table, "--only", "orphan-cleanup")
+	w.wantOutput(t, emulator.Admin, 0, "is sound", "verify", table, "--deep")
+	w.wantOutput(t, stacktest.Operator, 0, "dropped 2 commits", "rollback", table, "--to", *ran.Steps[0].BeforeSnapshotID)
+}
+
+// commandsRestoreVersions shows that the worker's role is enough for the trash of a bucket that keeps versions.
+func commandsRestoreVersions(t *testing.T, w *world) {
+	const table, stray = "lake.manual.versioned", "manual.versioned/data/stray.parquet"
+	files := s3.NewFromConfig(w.AWS(emulator.Admin))
+	_, err := files.PutBucketVersioning(t.Context(), &s3.PutBucketVersioningInput{
+		Bucket: &w.Bucket, VersioningConfiguration: &types.VersioningConfiguration{Status: types.BucketVersioningStatusEnabled},
+	})
+	must(t, err)
+	w.fragment(t, "manual.versioned")
+	_, err = files.PutObject(t.Context(), &s3.PutObjectInput{Bucket: &w.Bucket, Key: aws.String(stray), Body: strings.NewReader("left by a crash")})
+	must(t, err)
+	list := func(prefix string) []types.Object {
+		listed, err := files.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &w.Bucket, Prefix: aws.String("manual.versioned/" + prefix)})
+		must(t, err)
+		return listed.Contents
+	}
+	ran := decode[runList](t, w.CLI(t, "run", table, "--only", "orphan-cleanup", "--json")).Runs[0]
+	if len(list("data/stray"))+len(list("_icetender_trash/v1/files/")) > 0 {
+		t.Error("the stray file is still there, or was copied")
+	}
+	w.wantOutput(t, stacktest.Operator, 0, "put back 1 file", "undo", ran.ID)
+	_, err = files.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: &w.Bucket, Key: list("data/")[0].Key})
+	must(t, err)
+	w.wantOutput(t, stacktest.Operator, 0, "from the bucket's old versions", "repair", table)
 }
 
 func commandsSteer(t *testing.T, w *world) {

@@ -40,6 +40,8 @@ func wantHolders(t *testing.T, s *stacktest.Stack, action, resource string, want
 func rolesAreNarrow(t *testing.T, w *world) {
 	secret := "arn:aws:secretsmanager:us-east-1:" + w.Account + ":secret:"
 	wantHolders(t, w.Stack, "s3:DeleteObject", "arn:aws:s3:::"+w.Bucket+"/file", "SparkJobRole", "WorkerRole")
+	wantHolders(t, w.Stack, "s3:GetObjectVersion", "arn:aws:s3:::"+w.Bucket+"/file", "WorkerRole")
+	wantHolders(t, w.Stack, "s3:DeleteObjectVersion", "arn:aws:s3:::"+w.Bucket+"/file")
 	wantHolders(t, w.Stack, "s3:GetObject", "arn:aws:s3:::"+w.Bucket+"2/file")
 	wantHolders(t, w.Stack, "s3:PutObject", w.Physical("StateBucket.Arn")+"/jobs/driver.py", "WorkerRole")
 	wantHolders(t, w.Stack, "glue:DeleteTable", "arn:aws:glue:us-east-1:"+w.Account+":table/sales/orders")

@@ -78,6 +78,8 @@ func TestStack(t *testing.T) {
 		{"a denied call fails its test", denialFailsTheTest},
 		{"every parameter can be set", everyParameterCanBeSet},
 		{"two webhook secrets are live", secretsRotate},
+		// This one leaves the bucket versioned.
+		{"files come back from a bucket's versions", commandsRestoreVersions},
 	} {
 		t.Run(scenario.name, func(t *testing.T) {
 			scenario.run(t, w)

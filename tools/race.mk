@@ -3,7 +3,7 @@
 # The packages that share memory between goroutines, and those whose tests drive them.
 RACE_PACKAGES := $(addprefix ./internal/, app/local app/web config/secret control/event control/queue/... control/store/sqlite \
 	engine/native engine/spark engine/spark/submit iceberg/catalog iceberg/storage/s3 iceberg/table \
-	$(addprefix maintenance/, compaction expiry gc orphans ownership))
+	$(addprefix maintenance/, compaction expiry gc orphans ownership repair undo))
 
 # These repeat code that other tests run concurrently, at a size or with a JVM or browser that would take minutes here.
 RACE_SKIP := TenThousand|Chromium|Java|OwnRESTServer

@@ -41,6 +41,13 @@ type Type[T Table] interface {
 	Recommend(ctx context.Context, in Input[T]) (Recommendation[T], error)
 }
 
+// The names of the cures. A cure is a Type that only a person can order, and that no policy can have.
+const (
+	Undo     = "undo"
+	Rollback = "rollback"
+	Repair   = "repair"
+)
+
 // Input is what a type decides from.
 type Input[T Table] struct {
 	Table   T

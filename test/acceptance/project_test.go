@@ -55,15 +55,34 @@ func newProject(t *testing.T, properties map[string]string, expireAfter, sweepAf
 // run is `icetender run`. It returns the runs and the exit code.
 func (p project) run(t *testing.T, args ...string) ([]run.Report, int) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testbed.Binary(t), append([]string{"run", "--json"}, args...)...)
+	return p.command(t, append([]string{"run"}, args...)...)
+}
+
+// command runs any command that takes --json. It returns the runs that this prints, if any, and the exit code.
+func (p project) command(t *testing.T, args ...string) ([]run.Report, int) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), testbed.Binary(t), append(args, "--json")...)
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Env, cmd.Stderr = p.dir, p.env, &stderr
 	out, err := cmd.Output()
 	var printed struct{ Runs []run.Report }
 	if json.Unmarshal(out, &printed) != nil {
-		t.Fatalf("icetender run: %v\n%s%s", err, out, &stderr)
+		t.Fatalf("icetender %s: %v\n%s%s", args, err, out, &stderr)
+	}
+	if cmd.ProcessState.ExitCode() == 1 {
+		t.Logf("icetender %s: %v\n%s%s", args, err, out, &stderr)
 	}
 	return printed.Runs, cmd.ProcessState.ExitCode()
+}
+
+// expect is command, and ends the test on any other exit code.
+func (p project) expect(t *testing.T, code int, args ...string) []run.Report {
+	t.Helper()
+	runs, got := p.command(t, args...)
+	if got != code {
+		t.Fatalf("icetender %s: exit code %d, want %d: %s", args, got, code, asJSON(runs))
+	}
+	return runs
 }
 
 func python[T any](t *testing.T, script string, args ...string) (printed T) {

@@ -16,7 +16,9 @@ import (
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/maintenance/runner"
+	"icetender/internal/maintenance/verify"
 	"icetender/internal/model/name"
+	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 	"icetender/internal/outcome"
 	"icetender/internal/testkit/tabletest"
@@ -67,6 +69,10 @@ func TestTablesThatOtherEnginesWrote(t *testing.T) {
 		found, _ := filepath.Glob(files.at(table.location + "/metadata/" + table.metadata + ".metadata.json"))
 		start := table.location + "/metadata/" + filepath.Base(found[0])
 
+		// That table's data files were rewritten after their manifests were.
+		if damage := damageOf(t, files, start); len(damage) != map[string]int{"spec-evolution": 6}[table.name] {
+			t.Errorf("%s: verify finds %v", table.name, damage)
+		}
 		r, end := maintainInPlace(t, files, start)
 		for _, step := range r.Steps {
 			refusal := table.refused && step.Type == "compaction"
@@ -83,6 +89,15 @@ func TestTablesThatOtherEnginesWrote(t *testing.T) {
 			t.Errorf("%s has %d rows; it read %v before, and %v after", table.name, table.rows, before, after)
 		}
 	}
+}
+
+func damageOf(t *testing.T, files storage.FS, metadata string) []verify.Damage {
+	registered := tabletest.New(t).Register("public", metadata)
+	pool := &catalog.Pool{WrapFiles: func(storage.FS) storage.FS { return files }}
+	defer pool.Close()
+	found, err := ops.Verify(t.Context(), pool, &policy.Config{Catalogs: map[string]policy.Catalog{"lake": registered.Access.Catalog}}, registered.Name, verify.Pages, nil)
+	check(t, err)
+	return found.Damage
 }
 
 // maintainInPlace runs all four types from a metadata file, and returns the run and the new metadata file.

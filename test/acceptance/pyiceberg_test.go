@@ -35,6 +35,7 @@ func maintain(t *testing.T, properties map[string]string, tables ...string) {
 	testbed.Eventually(t, "the next second", func() bool { return time.Since(written) > time.Second })
 
 	p := newProject(t, properties, "0s", "0s")
+	p.expect(t, 0, "verify", "lake", "--deep")
 	runs, code := p.run(t)
 	if code != 0 || len(runs) != len(tables) {
 		t.Fatalf("exit code %d: %s", code, asJSON(runs))
@@ -58,6 +59,7 @@ func maintain(t *testing.T, properties map[string]string, tables ...string) {
 		}
 	}
 
+	p.expect(t, 0, "verify", "lake", "--deep")
 	runs, _ = p.run(t, "--only", "compaction,manifest-rewrite")
 	for _, r := range runs {
 		if slices.ContainsFunc(r.Steps, func(s run.StepReport) bool { return s.Outcome != outcome.NotNeeded }) {

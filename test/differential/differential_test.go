@@ -55,7 +55,7 @@ func TestSoakNativeMaintenanceAgreesWithSpark(t *testing.T) {
 		fmt.Fprintf(&report, "\n%5d  %s", held[kind], kind)
 	}
 	t.Logf("%d of %d seeds ran to the end, and this many held each kind of operation:%s", ran, len(chosen), &report)
-	for _, kind := range []string{compaction, manifestRewrite, snapshotExpiry, orphanCleanup} {
+	for _, kind := range []string{compaction, manifestRewrite, snapshotExpiry, orphanCleanup, "a compaction undone"} {
 		if done := held[nativeWork(kind)]; done < ran/3 {
 			t.Errorf("%s had work in only %d of %d seeds", kind, done, ran)
 		}

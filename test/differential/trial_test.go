@@ -40,6 +40,8 @@ type trial struct {
 	random *rand.Rand
 	folder string
 	held   map[string]bool
+	// runs are the ids of icetender's, oldest first.
+	runs []string
 }
 
 func newTrial(t *testing.T, binary string, spark oracle, seed int) *trial {
@@ -52,7 +54,7 @@ func newTrial(t *testing.T, binary string, spark oracle, seed int) *trial {
 		}
 		must(t, os.RemoveAll(folder))
 	})
-	return &trial{t, binary, spark, seed, rand.New(rand.NewPCG(uint64(seed), 0)), folder, map[string]bool{}}
+	return &trial{t, binary, spark, seed, rand.New(rand.NewPCG(uint64(seed), 0)), folder, map[string]bool{}, nil}
 }
 
 func (t *trial) run() {
@@ -63,13 +65,17 @@ func (t *trial) run() {
 		before := t.read()
 		t.rewrite(before)
 		t.sameRows(before, t.read())
-		operations = 5
+		operations, t.runs = 5, nil
 	}
 	t.write(operations)
 	before := t.read()
+	t.command(0, "verify", t.table(), "--deep")
 	t.rewrite(before)
 	t.clean()
 	t.sameRows(before, t.read())
+	t.undoAll(before)
+	t.damageAndRepair()
+	t.survivesJavasExpiry()
 }
 
 func (t *trial) write(operations int) {
@@ -172,11 +178,17 @@ func (t *trial) maintain(policies ...policy) []step {
 	var stderr bytes.Buffer
 	cmd.Env, cmd.Stderr = testbed.Env(), &stderr
 	printed, runErr := cmd.Output()
-	var report struct{ Runs []struct{ Steps []step } }
+	var report struct {
+		Runs []struct {
+			ID    string
+			Steps []step
+		}
+	}
 	if json.Unmarshal(printed, &report) != nil || len(report.Runs) != 1 || len(report.Runs[0].Steps) != len(policies) {
 		t.Fatalf("icetender run with %s: %v\n%s%s", config, runErr, printed, &stderr)
 	}
 	steps := report.Runs[0].Steps
+	t.runs = append(t.runs, report.Runs[0].ID)
 	t.note("-- icetender run with %s: %+v", config, steps)
 	if runErr != nil {
 		t.Fatalf("icetender run: %v: %+v", runErr, steps)

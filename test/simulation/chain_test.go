@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"icetender/internal/control/ops"
 	"icetender/internal/control/queue"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/runner"
@@ -146,4 +147,38 @@ func TestARecreatedTableStartsAfresh(t *testing.T) {
 	w.minutes(1)
 	w.wantStory("a", "commit: failed | commit: done")
 	equal(t, "pinned", w.ledger("a").UUID, w.tables["a"].uuid)
+}
+
+func TestACureRunsOnAParkedTableAndLeavesItParked(t *testing.T) {
+	w := newWorld(t, 1, "lossy")
+	w.runner.Cures = []maintenance.Type[table]{expire{w}}
+	w.apply(onCommit("merge", "merge"))
+	w.write("lossy", 3)
+	w.event("lossy")
+	w.minutes(1)
+	must(w.operator().Claim(context.Background(), w.cfg, ops.Order{Table: tableName("lossy"), Cure: &ops.Cure{Type: "expire"}}))
+	w.minutes(1)
+	w.claim("lossy")
+	w.wantStory("lossy", "commit: failed | manual: not-needed | manual: skipped")
+}
+
+func TestAQuietTableWithOnlyACommitTriggerWakesForItsTrash(t *testing.T) {
+	w := newWorld(t, 1, "a")
+	w.apply(onCommit("expire", "expire"))
+	w.trashDue = w.now.Add(48 * time.Hour)
+	w.write("a", 1)
+	w.event("a")
+	w.minutes(15)
+	// This run ends early, since nothing new was committed, and must still leave the wake-up in place.
+	w.event("a")
+	w.minutes(15)
+	w.advance(47 * time.Hour)
+	w.minutes(2)
+	w.wantStory("a", "commit: not-needed | commit: not-needed")
+
+	w.advance(time.Hour)
+	w.minutes(30)
+	w.wantStory("a", "commit: not-needed | commit: not-needed | commit: not-needed")
+	contains(t, "the last reason", w.runs("a")[2].Steps[0].Text, "0 files to delete")
+	equal(t, "pending triggers", len(w.ledger("a").Marks), 0)
 }

@@ -143,6 +143,9 @@ func (e expire) Recommend(ctx context.Context, in maintenance.Input[table]) (rec
 	if rec.Reason = outcome.Because("old-snapshots", "%d files to delete", len(plan.files)); len(plan.files) > 0 {
 		rec.Action = plan
 	}
+	if e.trashDue.After(in.Now) {
+		rec.Wake = e.trashDue
+	}
 	return rec, nil
 }
 

@@ -54,6 +54,8 @@ type world struct {
 	broken []string
 	// busyUntil is the time until which merge postpones its work.
 	busyUntil time.Time
+	// trashDue is when expire has trash to empty.
+	trashDue time.Time
 	// inPass, if set, is called as expire begins on a table.
 	inPass func(ctx context.Context, table string, pass maintenance.Pass)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icetender/internal/control/ops"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/repair"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -31,7 +32,7 @@ Exit code: 0 the table is sound, 1 the repair failed, 2 wrong usage, 3 damage re
 		repair.DropDeletes: flags.Bool(repair.DropDeletes, false, "with --drop-missing, also take out lost delete files, so that the rows they deleted come back"),
 	}
 	return a.cureCommand(command, func(_ context.Context, at *place, args []string) (name.Table, ops.Cure, error) {
-		cure := ops.Cure{Type: repair.Name, Options: policy.Options{}}
+		cure := ops.Cure{Type: maintenance.Repair, Options: policy.Options{}}
 		if *set[repair.DropDeletes] && !*set[repair.DropMissing] {
 			return name.Table{}, cure, misuse("--%s needs --%s", repair.DropDeletes, repair.DropMissing)
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icetender/internal/control/ops"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/rollback"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -30,7 +31,7 @@ A time means the snapshot that was current then. Without a zone, it is in this m
 	}
 	command.Flags().StringVar(&to, "to", "", "the snapshot's id, a branch or tag, or a `time`")
 	return a.cureCommand(command, func(_ context.Context, at *place, args []string) (name.Table, ops.Cure, error) {
-		cure := ops.Cure{Type: rollback.Name, Options: policy.Options{rollback.To: strings.TrimSpace(to)}}
+		cure := ops.Cure{Type: maintenance.Rollback, Options: policy.Options{rollback.To: strings.TrimSpace(to)}}
 		if !cure.Options.Has(rollback.To) {
 			return name.Table{}, cure, misuse("--to is missing: icetender %s", command.Use)
 		}

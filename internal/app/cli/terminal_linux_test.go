@@ -59,3 +59,14 @@ func TestATerminalGetsAProgressBarAndAPipeNone(t *testing.T) {
 	}
 	testbed.Eventually(t, "the bar to be erased", func() bool { return strings.HasSuffix(running.err.String(), "\x1b[J") })
 }
+
+func TestVerifyShowsABar(t *testing.T) {
+	p := newProject(t, "orders")
+	g := p.behindGate()
+	verifying := p.command("verify", "demo")
+	verifying.cmd.Stderr = p.terminal(&verifying.err)
+	p.must(verifying.cmd.Start())
+	testbed.Eventually(t, "a bar", func() bool { return strings.Contains(verifying.err.String(), "░ "+orders) })
+	g.open()
+	p.mentions(verifying.exits(0).out.String(), "is sound")
+}

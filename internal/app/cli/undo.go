@@ -13,6 +13,7 @@ import (
 
 	"icetender/internal/control/ops"
 	"icetender/internal/control/state"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/undo"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -40,7 +41,7 @@ Exit code: 0 all is undone, 1 it failed, 2 wrong usage, 3 a part cannot be undon
 		if !ok {
 			return t, cure, misuse("%q is not a run's id; 'icetender runs' and 'icetender inspect TABLE' list them", args[0])
 		}
-		cure = ops.Cure{Type: undo.Name, Options: policy.Options{undo.Run: id}}
+		cure = ops.Cure{Type: maintenance.Undo, Options: policy.Options{undo.Run: id}}
 		r, err := at.State.Run(ctx, id)
 		if err == nil {
 			changed, _ := json.Marshal(changedBy(r))

@@ -48,7 +48,7 @@ func (p *plan) fromChildren(ctx context.Context, s *verify.Snapshot) error {
 		if err != nil || !s.ListLost() {
 			return err
 		}
-		d, whole := draft{snapshot: s.Snapshot}, list != nil
+		d, whole := draft{snapshot: s.Snapshot}, list != nil && !byUndo(child)
 		for _, m := range list {
 			if m.SnapshotID != child.SnapshotID {
 				d.kept = append(d.kept, m)
@@ -84,10 +84,8 @@ func (p *plan) fromParent(ctx context.Context, s *verify.Snapshot) (err error) {
 	if err != nil || before == nil || parent == nil && s.ParentSnapshotID != nil {
 		return err
 	}
-	if parent == nil || p.lists[parent.SnapshotID] == nil {
-		if !s.ListLost() {
-			return nil
-		}
+	if byUndo(s.Snapshot) || !s.ListLost() && (parent == nil || p.lists[parent.SnapshotID] == nil) {
+		return nil
 	}
 	own, err := p.view.ListOf(ctx, s.Snapshot)
 	if err != nil && !table.IsDamaged(err) {

@@ -8,6 +8,7 @@ import (
 
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/verify"
 )
 
@@ -99,13 +100,24 @@ func (p *plan) rebuildManifest(ctx context.Context, m table.Manifest, holders []
 			if err != nil {
 				return err
 			}
-			if entries = adopt(m, entries); liveAmount(counted(m, entries)) == liveAmount(m) {
+			if entries = adopt(m, entries); fits(m, counted(m, entries)) {
 				p.rebuilt[m.Path] = entries
 				return nil
 			}
 		}
 	}
 	return nil
+}
+
+// fits compares a manifest's row with the counts of what may be its entries. Format 1 has no sequence numbers by which
+// to tell which of them its commit added.
+func fits(m, found table.Manifest) bool {
+	return liveAmount(found) == liveAmount(m) && (m.Sequence == 0 || found.Files[manifest.Added] >= m.Files[manifest.Added])
+}
+
+// byUndo reports whether an undo made the snapshot. It lists as existing some files that its parent lacks.
+func byUndo(s *icetable.Snapshot) bool {
+	return s.Summary != nil && s.Summary.Properties[table.SummaryCure] == maintenance.Undo
 }
 
 // unaccounted is the files that a neighbour shows a snapshot to have had, and that its other manifests lack.
@@ -122,6 +134,10 @@ func (p *plan) unaccounted(ctx context.Context, m table.Manifest, s, witness *ic
 		return slices.DeleteFunc(list, func(o table.Manifest) bool { return o.Kind != m.Kind || o.SpecID != m.SpecID || o.Path == m.Path })
 	}
 	later := s.ParentSnapshotID == nil || *s.ParentSnapshotID != witness.SnapshotID
+	if !later && (m.Files[manifest.Added] > 0 || byUndo(s)) {
+		// The parent cannot show such files, but may have others with as many rows that the snapshot replaced.
+		return nil, nil
+	}
 	accounted, crowded := map[table.Identity]bool{}, false
 	for _, other := range alike(table.Except(ours, theirs)) {
 		entries, known, err := p.entriesOf(ctx, other)
@@ -139,8 +155,8 @@ func (p *plan) unaccounted(ctx context.Context, m table.Manifest, s, witness *ic
 			return nil, err
 		}
 		for _, e := range entries {
+			had := later && predates(e, witness) && (!byUndo(witness) || addedWith(m, e)) || !later && e.Status != manifest.Deleted
 			// Where another manifest is lost too, only the files that this one's own commit added can be told apart.
-			had := later && predates(e, witness) || !later && e.Status != manifest.Deleted
 			if had && !accounted[table.IdentityOf(e)] && (!crowded || m.Files[manifest.Existing] == 0 && addedWith(m, e)) {
 				found = append(found, e)
 			}

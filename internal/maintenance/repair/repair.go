@@ -18,9 +18,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Name is the cure's.
-const Name = "repair"
-
 // Its options, which are the command's flags.
 const (
 	Deep        = "deep"
@@ -38,7 +35,7 @@ func New(catalogs *catalog.Pool) maintenance.Type[*table.Table] { return repair{
 type repair struct{ catalogs *catalog.Pool }
 
 func (repair) Spec() policy.Spec {
-	return policy.Spec{Name: Name, Options: []policy.Option{
+	return policy.Spec{Name: maintenance.Repair, Options: []policy.Option{
 		{Key: Deep, Kind: policy.Bool, Default: "true"}, {Key: DropMissing, Kind: policy.Bool}, {Key: DropDeletes, Kind: policy.Bool},
 	}}
 }

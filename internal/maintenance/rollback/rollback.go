@@ -20,9 +20,6 @@ import (
 	"icetender/internal/outcome"
 )
 
-// Name is the cure's.
-const Name = "rollback"
-
 // Its options. To is the target as it was typed. If that reads as a time, Time has it in RFC 3339, because only the
 // command knows the user's zone.
 const (
@@ -36,7 +33,7 @@ func New() maintenance.Type[*table.Table] { return rollback{} }
 type rollback struct{}
 
 func (rollback) Spec() policy.Spec {
-	return policy.Spec{Name: Name, Options: []policy.Option{{Key: To}, {Key: Time}}}
+	return policy.Spec{Name: maintenance.Rollback, Options: []policy.Option{{Key: To}, {Key: Time}}}
 }
 
 func (rollback) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (rec maintenance.Recommendation[*table.Table], err error) {

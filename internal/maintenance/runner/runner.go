@@ -18,7 +18,7 @@ import (
 // Runner executes runs with the types that it is given.
 type Runner[T maintenance.Table] struct {
 	Types []maintenance.Type[T]
-	// Cures are the types that only a person can order, and no policy: undo, rollback and repair.
+	// Cures are undo, rollback and repair.
 	Cures []maintenance.Type[T]
 	// Open reaches a catalog. It is called for every run, so it should keep its connections.
 	Open    func(ctx context.Context, access policy.Access) (maintenance.Catalog[T], error)

@@ -31,7 +31,7 @@ func (b *Bin) Keep(ctx context.Context, files []maintenance.File) ([]Item, error
 		items[i] = Item{File: file, bin: b}
 		b.learn(ctx, file.Path)
 	}
-	p := newPacker(b)
+	p := &packer{bin: b}
 	err := maintenance.Each(ctx, items, inFlight, func(ctx context.Context, item *Item) error {
 		switch err := b.keep(ctx, item, p); {
 		case errors.Is(err, errGone):

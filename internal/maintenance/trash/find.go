@@ -136,7 +136,7 @@ func (f *Finder) search(ctx context.Context, path string) (*Copy, error) {
 	for _, shelf := range f.shelves {
 		for _, item := range shelf(ctx)[id] {
 			c := item.Copy()
-			if there, err := c.exists(ctx); there || err != nil {
+			if err := c.check(ctx); !errors.Is(err, fs.ErrNotExist) {
 				return &c, err
 			}
 		}
@@ -147,16 +147,6 @@ func (f *Finder) search(ctx context.Context, path string) (*Copy, error) {
 	}
 	newest := versions[0]
 	return &Copy{Item: Item{File: maintenance.File{Path: path, Size: newest.Size}}, Source: "the bucket's old versions", files: f.FS, holder: newest}, nil
-}
-
-func (c Copy) exists(ctx context.Context) (bool, error) {
-	file, err := c.Open(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	return true, file.Close()
 }
 
 // Stat implements storage.FS.

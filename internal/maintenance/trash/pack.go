@@ -30,8 +30,6 @@ type pack struct {
 	tar    *tar.Writer
 }
 
-func newPacker(b *Bin) *packer { return &packer{bin: b} }
-
 // add notes in the item where its bytes will be. They are durable only after finish.
 func (p *packer) add(ctx context.Context, item *Item, data []byte) error {
 	item.Size, item.CRC = int64(len(data)), crc32.ChecksumIEEE(data)
@@ -79,4 +77,29 @@ func (p *packer) write(ctx context.Context, full *pack) error {
 		return fmt.Errorf("writing an archive to the trash: %w", err)
 	}
 	return nil
+}
+
+// openArchives bounds the archives that are kept open. Each holds the end of its file in memory.
+const openArchives = 64
+
+// archives keeps archives open, because to open one fetches far more than a small file in it. They are never closed:
+// only a bucket has archives, and its open files hold nothing but memory.
+type archives struct {
+	mu    sync.Mutex
+	files map[string]func() (storage.File, error)
+}
+
+func (a *archives) open(ctx context.Context, files storage.FS, path string) (storage.File, error) {
+	a.mu.Lock()
+	opened := a.files[path]
+	if opened == nil {
+		if a.files == nil || len(a.files) == openArchives {
+			a.files = map[string]func() (storage.File, error){}
+		}
+		// An open file lasts only as long as its context, and later callers come with other ones.
+		opened = sync.OnceValues(func() (storage.File, error) { return files.Open(context.WithoutCancel(ctx), path) })
+		a.files[path] = opened
+	}
+	a.mu.Unlock()
+	return opened()
 }

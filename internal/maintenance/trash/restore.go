@@ -1,76 +1,17 @@
 package trash
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"io"
 	"io/fs"
 	"slices"
 	"sync"
 
-	"icetender/internal/iceberg/storage"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
 )
-
-// Copy is a deleted file's contents, wherever they are kept: in a bin, or as a version in a bucket.
-type Copy struct {
-	Item
-	// Source says where, for a person.
-	Source string
-	files  storage.FS
-	// holder is the file or version that has the contents.
-	holder storage.Object
-}
-
-// Copy is where the item's contents are.
-func (item Item) Copy() Copy {
-	c := Copy{Item: item, Source: "the trash of run " + item.bin.Run, files: item.bin.trash.files}
-	c.holder = storage.Object{Path: item.Path, Size: item.Size, Version: item.Version}
-	if item.Version == "" {
-		c.holder.Path = item.bin.file(item.Number)
-	}
-	return c
-}
-
-// errAltered is also fs.ErrNotExist: a copy that has changed is as good as none.
-var errAltered = fmt.Errorf("its copy in the trash has been altered: %w", fs.ErrNotExist)
-
-// Open fails with fs.ErrNotExist if the contents are gone after all.
-func (c Copy) Open(ctx context.Context) (storage.File, error) {
-	file, err := storage.OpenObject(ctx, c.files, c.holder)
-	if err != nil {
-		return nil, err
-	}
-	if c.Offset == 0 && file.Size() == c.Size {
-		return file, nil
-	}
-	defer file.Close()
-	data, err := c.unpack(file)
-	return inMemory{bytes.NewReader(data)}, err
-}
-
-type inMemory struct{ *bytes.Reader }
-
-func (inMemory) Close() error { return nil }
-
-func (c Copy) unpack(archive storage.File) ([]byte, error) {
-	if c.Offset == 0 || c.Size < 0 || c.Offset+c.Size > archive.Size() {
-		return nil, errAltered
-	}
-	data := make([]byte, c.Size)
-	if _, err := io.ReadFull(io.NewSectionReader(archive, c.Offset, c.Size), data); err != nil {
-		return nil, err
-	}
-	if crc32.ChecksumIEEE(data) != c.CRC {
-		return nil, errAltered
-	}
-	return data, nil
-}
 
 // Restored says what became of some copies. Each list has paths.
 type Restored struct {
@@ -150,60 +91,4 @@ func nextBatch(copies []Copy) []Copy {
 		n += shared(n)
 	}
 	return copies[:n]
-}
-
-func (c Copy) restore(ctx context.Context, archive func() ([]byte, error)) error {
-	if c.Offset == 0 {
-		// A copy in parts goes by the size, which must therefore be the true one.
-		if c.holder.Version == "" {
-			if held, err := c.files.Stat(ctx, c.holder.Path); err != nil || held.Size != c.Size {
-				return cmp.Or(err, errAltered)
-			}
-		}
-		return storage.Copy(ctx, c.files, c.holder, c.Path)
-	}
-	var data []byte
-	file, err := c.openArchive(ctx, archive)
-	if err == nil {
-		defer file.Close()
-		data, err = c.unpack(file)
-	}
-	if err != nil {
-		return err
-	}
-	return storage.PutNew(ctx, c.files, c.Path, bytes.NewReader(data))
-}
-
-func (c Copy) openArchive(ctx context.Context, whole func() ([]byte, error)) (storage.File, error) {
-	if whole == nil {
-		return c.files.Open(ctx, c.holder.Path)
-	}
-	data, err := whole()
-	return inMemory{bytes.NewReader(data)}, err
-}
-
-// Differs reports whether the file now at the copy's path is known to have other contents. It compares their sizes and
-// their ends, where the footers of data files are.
-func (c Copy) Differs(ctx context.Context) (bool, error) {
-	var ends [2][]byte
-	for i, open := range []func() (storage.File, error){
-		func() (storage.File, error) { return c.Open(ctx) },
-		func() (storage.File, error) { return c.files.Open(ctx, c.Path) },
-	} {
-		file, err := open()
-		if errors.Is(err, fs.ErrNotExist) {
-			return false, nil
-		} else if err != nil {
-			return false, err
-		}
-		defer file.Close()
-		if file.Size() != c.Size {
-			return true, nil
-		}
-		ends[i] = make([]byte, min(c.Size, storage.TailSize))
-		if _, err := io.ReadFull(io.NewSectionReader(file, c.Size-int64(len(ends[i])), c.Size), ends[i]); err != nil {
-			return false, err
-		}
-	}
-	return !bytes.Equal(ends[0], ends[1]), nil
 }

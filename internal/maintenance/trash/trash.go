@@ -47,8 +47,9 @@ type Trash struct {
 	Bins  []*Bin
 	Holds []Hold
 
-	files  storage.FS
-	folder string
+	files    storage.FS
+	folder   string
+	archives archives
 }
 
 // Hold records that a run was undone. No file is deleted from the table until a person has resumed it.

@@ -56,13 +56,16 @@ func (p *plan) readTrash(ctx context.Context) (err error) {
 // planFiles sorts the run's files into those whose paths are free, and the rest.
 func (p *plan) planFiles(ctx context.Context) error {
 	var copies []trash.Copy
-	for _, bin := range p.bins {
+	seen := map[string]bool{}
+	for _, bin := range slices.Backward(p.bins) {
 		items, err := bin.Items(ctx)
 		if err != nil {
 			return err
 		}
 		for _, item := range items {
-			copies = append(copies, item.Copy())
+			if !seen[item.Path] {
+				seen[item.Path], copies = true, append(copies, item.Copy())
+			}
 		}
 	}
 	var mu sync.Mutex
@@ -107,6 +110,9 @@ func (p *plan) restoreFiles(ctx context.Context, job maintenance.Job, result *ma
 		return "", nil
 	}
 	r, err := trash.Restore(ctx, p.copies, job)
+	if err == nil && len(r.Lost) > 0 {
+		err = p.restoreElsewhere(ctx, job, &r)
+	}
 	result.Figures["filesRestored"], result.Figures["bytesRestored"] = r.Files, r.Bytes
 	taken := map[string]bool{}
 	for _, path := range r.Taken {
@@ -126,6 +132,23 @@ func (p *plan) restoreFiles(ctx context.Context, job maintenance.Job, result *ma
 	return fmt.Sprintf("put back %s (%s)", units.Count(r.Files, "file"), units.FormatSize(r.Bytes)), err
 }
 
+// restoreElsewhere looks for other copies of the lost files. A run that crashed has a receipt for files that it never
+// moved, and a later run then took those.
+func (p *plan) restoreElsewhere(ctx context.Context, job maintenance.Job, r *trash.Restored) error {
+	finder := p.finder()
+	var lost []string
+	for _, path := range r.Lost {
+		if _, err := finder.Stat(ctx, path); errors.Is(err, fs.ErrNotExist) {
+			lost = append(lost, path)
+		} else if err != nil {
+			return err
+		}
+	}
+	more, err := trash.Restore(ctx, finder.Found(), job)
+	r.Files, r.Bytes, r.Unfinished, r.Lost = r.Files+more.Files, r.Bytes+more.Bytes, r.Unfinished+more.Unfinished, append(lost, more.Lost...)
+	return err
+}
+
 // compare finds the paths that now have another file than the one that was deleted. It comes last, because on a repeat
 // it has all the files to read.
 func (p *plan) compare(ctx context.Context, yield func() bool) error {
@@ -143,8 +166,8 @@ func (p *plan) compare(ctx context.Context, yield func() bool) error {
 		return err
 	})
 	if len(others) > 0 {
-		p.obstacle("%s now another file, which was left alone, such as %s; move it away and run `icetender undo %s` again",
-			units.Count(len(others), "path")+units.Plural(len(others), " has", " have"), slices.Min(others), p.run)
+		p.obstacle("%s not put back because another file now has the same path, such as %s; move that away and run `icetender undo %s` again",
+			units.Count(len(others), "file")+units.Plural(len(others), " was", " were"), slices.Min(others), p.run)
 	}
 	return err
 }

@@ -16,17 +16,12 @@ import (
 	"icetender/internal/maintenance/compaction"
 	"icetender/internal/maintenance/expiry"
 	"icetender/internal/maintenance/orphans"
-	"icetender/internal/maintenance/repair"
-	"icetender/internal/maintenance/rollback"
 	"icetender/internal/maintenance/trash"
 	"icetender/internal/maintenance/verify"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
-
-// Name is the cure's.
-const Name = "undo"
 
 // Its options. Run is the id of the run to undo. Changed lists the types of that run's steps that changed the table, if
 // the history still has the run. It only serves to say what cannot be found.
@@ -41,7 +36,7 @@ func New() maintenance.Type[*table.Table] { return undo{} }
 type undo struct{}
 
 func (undo) Spec() policy.Spec {
-	return policy.Spec{Name: Name, Options: []policy.Option{{Key: Run}, {Key: Changed, Kind: policy.List}}}
+	return policy.Spec{Name: maintenance.Undo, Options: []policy.Option{{Key: Run}, {Key: Changed, Kind: policy.List}}}
 }
 
 // plan is what it takes to undo one run.
@@ -97,9 +92,9 @@ func (undo) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (
 	}
 	switch rec.Plan = slices.Concat(p.obstacles, p.swapObstacles, p.steps); {
 	case len(p.steps) > 0:
-		rec.Action, rec.Reason = p, outcome.Because(outcome.CodeUndo, "undoing run %s takes %s", p.run, units.Count(len(p.steps), "step"))
+		rec.Action, rec.Reason = p, outcome.Because(outcome.CodeUndo, "run %s can be undone", p.run)
 		if left := p.left(); left != nil {
-			rec.Reason.Text += "; " + left.Text
+			rec.Reason.Text = fmt.Sprintf("run %s can be undone only in part: %s", p.run, left.Text)
 		}
 	case len(p.obstacles) > 0:
 		return rec, &outcome.Ending{Outcome: outcome.Refused, Reason: *p.left()}
@@ -124,7 +119,7 @@ func (p *plan) noteMissing(options policy.Options) {
 			if len(p.ownSnapshots()) == 0 {
 				p.obstacle("the snapshots of the run's compaction have expired, and are not in the trash")
 			}
-		case Name, repair.Name, rollback.Name:
+		case maintenance.Undo, maintenance.Repair, maintenance.Rollback:
 			p.obstacle("`icetender %s` cannot be undone; `icetender rollback %s --to SNAPSHOT` makes any snapshot current", stepType, p.table.Name.Argument())
 		}
 	}

@@ -42,6 +42,11 @@ type Site struct {
 // New makes a lake on disk, which other processes can open.
 func New(t testing.TB) *Site { return open(t, "file://"+t.TempDir(), drivers.New(nil)) }
 
+// OnS3 makes a lake under an s3:// folder, which the properties reach.
+func OnS3(t testing.TB, warehouse string, properties map[string]string) *Site {
+	return open(t, warehouse, drivers.New(properties))
+}
+
 // InMemory makes a quicker lake whose files are in memory, under s3:// paths.
 func InMemory(t testing.TB) *Site {
 	return open(t, "s3://warehouse", &memory{files: map[string]blob{}})

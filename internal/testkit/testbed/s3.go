@@ -25,6 +25,7 @@ type S3 struct {
 
 	mu        sync.Mutex
 	latency   time.Duration
+	rules     string
 	intercept func(http.ResponseWriter, *http.Request) bool
 	counts    map[string]int
 }
@@ -71,6 +72,13 @@ func (s *S3) SetLatency(latency time.Duration) {
 	s.latency = latency
 }
 
+// SetLifecycle gives every bucket these rules, in S3's XML. They are only reported, and never applied.
+func (s *S3) SetLifecycle(rules string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rules = rules
+}
+
 // Intercept shows each request to a function first, which returns true if it has answered. Nil ends that.
 func (s *S3) Intercept(intercept func(http.ResponseWriter, *http.Request) bool) {
 	s.mu.Lock()
@@ -90,10 +98,17 @@ func (s *S3) TakeCounts() map[string]int {
 func (s *S3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	s.counts[Operation(r)]++
-	latency, intercept := s.latency, s.intercept
+	latency, intercept, rules := s.latency, s.intercept, s.rules
 	s.mu.Unlock()
 	time.Sleep(latency)
-	if intercept == nil || !intercept(w, r) {
+	switch {
+	case intercept != nil && intercept(w, r):
+	// gofakes3 knows no lifecycle rules, and would answer with a listing.
+	case r.URL.Query().Has("lifecycle") && rules == "":
+		RefuseS3(w, http.StatusNotFound, "NoSuchLifecycleConfiguration")
+	case r.URL.Query().Has("lifecycle"):
+		_, _ = fmt.Fprintf(w, "<LifecycleConfiguration>%s</LifecycleConfiguration>", rules)
+	default:
 		s.fitTail(r)
 		s.store.ServeHTTP(w, r)
 	}
@@ -122,8 +137,10 @@ func Operation(r *http.Request) string {
 		return "CreateMultipartUpload"
 	case query.Has("uploadId"):
 		return map[string]string{"GET": "ListParts", "PUT": "UploadPart", "POST": "CompleteMultipartUpload", "DELETE": "AbortMultipartUpload"}[r.Method]
-	case query.Has("versioning"), query.Has("lifecycle"):
-		return "GetBucketSettings"
+	case query.Has("versioning"):
+		return "GetBucketVersioning"
+	case query.Has("lifecycle"):
+		return "GetBucketLifecycleConfiguration"
 	case query.Has("versions"):
 		return "ListObjectVersions"
 	case r.Header.Get("X-Amz-Copy-Source") != "":

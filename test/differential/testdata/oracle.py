@@ -130,6 +130,21 @@ class Oracle:
         history.log(f"-- put back at {location}")
         return {"before": before, "after": after}
 
+    def expire_in_java(self, seed):
+        """Expires all it can through Java's own API, which, unlike Spark's procedure, trusts the marks in manifests."""
+        table = self.histories[seed].java
+        table.refresh()
+        for name in list(table.refs().keySet()):
+            if name != "main":
+                refs = table.manageSnapshots()
+                (refs.removeTag(name) if table.refs()[name].isTag() else refs.removeBranch(name)).commit()
+        self.histories[seed].branches = []
+        on_main = set(self.spark._jvm.org.apache.iceberg.util.SnapshotUtil.currentAncestorIds(table))
+        for snapshot in list(table.snapshots().toArray()):
+            if snapshot.snapshotId() not in on_main:
+                table.expireSnapshots().expireSnapshotId(snapshot.snapshotId()).commit()
+        table.expireSnapshots().expireOlderThan(int(time.time() * 1000) + 1).retainLast(1).commit()
+
     def look(self, seed):
         history = self.histories[seed]
         metadata = history.table().metadata

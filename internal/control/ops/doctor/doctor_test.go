@@ -32,6 +32,7 @@ type clinic struct {
 
 func newClinic(t *testing.T, attach ...string) *clinic {
 	c := &clinic{T: t, s3: testbed.NewS3(t, "lake", "data"), server: restcatalog.New(t, restcatalog.Options{})}
+	c.s3.SetLifecycle(abortsUploads)
 	c.config = &policy.Config{
 		Catalogs: map[string]policy.Catalog{"lake": {Name: "lake", Kind: policy.REST, Properties: c.server.Properties(), Auth: "files"}},
 		Auth:     map[string]policy.Auth{"files": c.s3.Properties()},
@@ -77,7 +78,7 @@ func TestAHealthyCatalogIsProbedOncePerBucketAndLeftAsItWas(t *testing.T) {
 	c.table("a", "s3://lake/a", iceberg.Properties{table.WriteDataPathKey: "s3://data/a"})
 	c.table("a2", "s3://lake/a2", nil)
 	c.want()
-	if diff := cmp.Diff(map[string]int{"PutObject": 2, "GetObject": 2, "ListObjects": 2, "DeleteObjects": 2}, c.s3.TakeCounts()); diff != "" {
+	if diff := cmp.Diff(map[string]int{"PutObject": 2, "GetObject": 2, "ListObjects": 4, "DeleteObjects": 2, "GetBucketVersioning": 2, "GetBucketLifecycleConfiguration": 2}, c.s3.TakeCounts()); diff != "" {
 		t.Error(diff)
 	}
 	for _, bucket := range []string{"s3://lake", "s3://data"} {

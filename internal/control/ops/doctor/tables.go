@@ -132,7 +132,9 @@ func (t *examined) load(ctx context.Context, c *catalog.Catalog) {
 		return
 	}
 	t.files, t.location = loaded.Files, strings.TrimRight(loaded.Metadata.Location(), "/")
-	t.trash, _ = trash.List(ctx, t.files, t.location) // The probe of the table's files says why a listing fails.
+	if !inTableBucket(t.location) {
+		t.trash, _ = trash.List(ctx, t.files, t.location) // The probe of the table's files says why a listing fails.
+	}
 	t.folders = []string{t.location}
 	if data := table.DataFolder(t.location, loaded.Metadata.Properties()); data != t.location && data != t.location+"/data" {
 		t.folders = append(t.folders, data)

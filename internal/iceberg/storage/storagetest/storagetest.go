@@ -30,6 +30,7 @@ func Run(t *testing.T, driver storage.Driver, newSite func(*testing.T) Site) {
 		"files of every size read back":  filesOfEverySizeReadBack,
 		"missing files and folders":      missingFilesAndFolders,
 		"a file appears only when whole": aFileAppearsOnlyWhenWhole,
+		"a copy replaces no file":        aCopyReplacesNoFile,
 	} {
 		t.Run(name, func(t *testing.T) {
 			for i := range 2 {
@@ -173,4 +174,44 @@ func aFileAppearsOnlyWhenWhole(t *testing.T, files storage.FS, root string) {
 	if w.Abort(); w.Close() == nil || len(Listed(t, files, root)) > 0 {
 		t.Errorf("after Abort there is %v", Listed(t, files, root))
 	}
+}
+
+func aCopyReplacesNoFile(t *testing.T, files storage.FS, folder string) {
+	ctx, from, to := t.Context(), folder+"/a b+%2F?é", folder+"/new/folder/c d"
+	holds := func(path, want string) {
+		t.Helper()
+		if data, err := files.Read(ctx, path); err != nil || string(data) != want {
+			t.Errorf("%s reads as %q, %v; want %q", path, data, err, want)
+		}
+	}
+	is := func(what string, err, want error) {
+		t.Helper()
+		if !errors.Is(err, want) {
+			t.Errorf("%s gave %v, want %v", what, err, want)
+		}
+	}
+	_, err := files.Stat(ctx, from)
+	is("the Stat of a missing file", err, fs.ErrNotExist)
+	is("the copy of a missing file", storage.Copy(ctx, files, storage.Object{Path: from}, to), fs.ErrNotExist)
+	Must(t, storage.PutNew(ctx, files, from, strings.NewReader("first")))
+	is("a second PutNew", storage.PutNew(ctx, files, from, strings.NewReader("second")), fs.ErrExist)
+	object, err := files.Stat(ctx, from)
+	if err != nil || object.Size != 5 || object.Path != from {
+		t.Fatalf("Stat gave %+v, %v", object, err)
+	}
+	Must(t, storage.Copy(ctx, files, object, to))
+	holds(to, "first")
+	Must(t, files.Write(ctx, to, []byte("later")))
+	is("a copy onto a file", storage.Copy(ctx, files, object, to), fs.ErrExist)
+	if err := files.Rename(ctx, from, to); !errors.Is(err, errors.ErrUnsupported) {
+		is("a rename onto a file", err, fs.ErrExist)
+	}
+
+	w, err := files.CreateNew(ctx, folder+"/raced")
+	Must(t, err)
+	Must(t, files.Write(ctx, folder+"/raced", []byte("winner")))
+	is("a writer that another has overtaken", w.Close(), fs.ErrExist)
+	holds(folder+"/raced", "winner")
+	holds(from, "first")
+	holds(to, "later")
 }
