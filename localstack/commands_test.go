@@ -86,6 +86,12 @@ func commandsRestoreVersions(t *testing.T, w *world) {
 	_, err = files.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: &w.Bucket, Key: list("data/")[0].Key})
 	must(t, err)
 	w.wantOutput(t, stacktest.Operator, 0, "from the bucket's old versions", "repair", table)
+	// A repair looks in every table's trash first, and goes on past a table in a bucket that the stack was not given.
+	for _, denial := range w.TakeDenials() {
+		if !strings.Contains(denial, "aged.foreign") {
+			t.Errorf("the template does not allow a call: %s", denial)
+		}
+	}
 }
 
 func commandsSteer(t *testing.T, w *world) {

@@ -75,8 +75,11 @@ func (t *trial) damageAndRepair() {
 	list, err := loaded.Manifests(ctx)
 	must(t.T, err)
 	var lost []string
+	undone := false
 	for s := range loaded.Ancestry(head) {
-		if s.SnapshotID != head.SnapshotID && t.random.IntN(3) == 0 {
+		// An undo takes from a compaction its record of the files that it removed, so neither list can be worked out.
+		undone = undone || s.Summary.Properties[table.SummaryCure] != ""
+		if s.SnapshotID != head.SnapshotID && (!undone || s.Summary.Operation != "replace") && t.random.IntN(3) == 0 {
 			lost = append(lost, s.ManifestList)
 		}
 	}

@@ -119,7 +119,7 @@ func (p *printer) printPolicy(x ops.PolicyExplained) {
 		}
 	}
 	for _, mark := range x.Marks {
-		facts = append(facts, "pending trigger", fmt.Sprintf("%s, since %s", mark.Trigger, moment(mark.Since)))
+		facts = append(facts, "pending trigger", fmt.Sprintf("%s, from %s", mark.Trigger, moment(mark.Since)))
 	}
 	if x.Held != nil {
 		facts = append(facts, "cannot start", x.Held.Text)

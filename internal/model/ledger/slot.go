@@ -103,7 +103,7 @@ func (l *Ledger) End(step int, ended run.Step, revisit, now time.Time) {
 	case outcome.Done, outcome.NotNeeded, outcome.Refused, outcome.Planned:
 		take(&o.Taken, ended.Policy, trigger)
 		if !revisit.IsZero() && trigger != run.Manual {
-			l.Mark(Mark{Policy: ended.Policy, Trigger: trigger, Since: now, NotBefore: revisit})
+			l.Mark(Mark{Policy: ended.Policy, Trigger: trigger, Since: revisit, NotBefore: revisit})
 		}
 	case outcome.Drifted:
 		delete(l.History(ended.Policy).Triggered, trigger)
