@@ -26,7 +26,7 @@ class Turn(NamedTuple):
     scale: float
 
     def table(self, slot: str) -> Table:
-        return Table(self.case, self.scale, self.contender == "icetender-s3", slot)
+        return Table(self.case, self.scale, "s3" in self.contender, slot)
 
 
 def turns(cases: list[str], chosen: list[str], scale: float) -> list[Turn]:
@@ -35,7 +35,7 @@ def turns(cases: list[str], chosen: list[str], scale: float) -> list[Turn]:
     for case in (CASES[name] for name in cases):
         for who in chosen:
             if not case.goals:
-                alone += [Turn(who, case, scale)] if who == case.alone else []
+                alone += [Turn(who, case, scale)] if who in case.alone else []
             elif who == _TENFOLD:
                 alone += [Turn("icetender", case, scale * 10)] if case.work == COMPACTION else []
             elif contenders.competes(who, case):
@@ -59,8 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
             failures += 1
             _say(f"FAILED {turn.case.name} ×{turn.scale:g}, {turn.contender}: {error}")
         finally:
-            if turn.case.work == COMPACTION:
-                table.refresh()  # gives the output's disk back
+            if turn.case.work == COMPACTION or table.s3:
+                table.refresh()  # gives back the disk space of the output or the trash
     print(report.render(measured, arguments.scale))
     return 1 if failures else 0
 

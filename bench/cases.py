@@ -17,6 +17,15 @@ from bench.sources import Pool, Source, metrics
 
 COMPACTION, MANIFESTS, EXPIRY, ORPHANS = "compaction", "manifest-rewrite", "snapshot-expiry", "orphan-cleanup"
 
+# icetender on a disk and on a bucket, each with the trash off and on, and on a bucket that keeps versions.
+TRASH_CONTENDERS = {
+    "no-trash": "disk, no trash",
+    "icetender": "disk",
+    "s3-no-trash": "S3, no trash",
+    "icetender-s3": "S3",
+    "s3-versioned": "S3 with versions",
+}
+
 _SMALL = Pool(rows=1_500, files=2_000)
 _MEDIUM = Pool(rows=388_000, files=200)
 _MEGABYTE = Pool(rows=38_000, files=200)
@@ -45,8 +54,8 @@ class Case:
     recipe: Recipe
     # How many times faster than each contender icetender means to be.
     goals: dict[str, float] = field(default_factory=dict)
-    # A case without goals has this one contender.
-    alone: str = "icetender"
+    # A case without goals has only these contenders.
+    alone: tuple[str, ...] = ("icetender",)
 
 
 def _appends(table: History, pool: Pool, files: float, commits: float) -> None:
@@ -111,6 +120,24 @@ def _million(table: History, scale: float) -> list[File]:
     return [table.link(_DAILY[i]) for i in range(round(50_000 * scale))]
 
 
+def _strays(table: History, scale: float) -> list[File]:
+    _appends(table, _DAILY, 20_000 * scale, 20)
+    return [table.link(_DAILY[i]) for i in range(round(10_000 * scale))]
+
+
+def _replaced(pool: Pool, files: int) -> Callable[[History, float], list[File]]:
+    def fill(table: History, scale: float) -> list[File]:
+        _appends(table, pool, files * scale + 1, 1)
+        table.drop_oldest(len(table.live) - 1)
+        return []
+
+    return fill
+
+
+def _trashing(name: str, title: str, work: str, fill: Callable[[History, float], list[File]]) -> Case:
+    return Case(name, title, work, Recipe(name, fill, work == ORPHANS), alone=tuple(TRASH_CONTENDERS))
+
+
 def _goals(job: float, warm: float, pyarrow: float | None = None) -> dict[str, float]:
     return {"spark-job": job, "spark-warm": warm, **({"pyarrow": pyarrow} if pyarrow else {})}
 
@@ -126,7 +153,10 @@ CASES = {
         Case("manifests", "rewrite 1,000 manifests", MANIFESTS, Recipe("manifests", _manifests, True), _goals(20, 5)),
         Case("snapshots", "expire 1,000 snapshots", EXPIRY, Recipe("snapshots", _snapshots, True), _goals(20, 5)),
         Case("orphans", "find orphans among 50,000 files", ORPHANS, Recipe("orphans", _orphans, True), _goals(15, 5)),
-        Case("routine", "compact 10 files of 1 MB", COMPACTION, Recipe("routine", _routine), alone="icetender-s3"),
+        Case("routine", "compact 10 files of 1 MB", COMPACTION, Recipe("routine", _routine), alone=("icetender-s3",)),
+        _trashing("trash-small", "delete 10,000 orphans of 7 KB", ORPHANS, _strays),
+        _trashing("trash-megabyte", "expire 1,000 files of 1 MB", EXPIRY, _replaced(_MEGABYTE, 1_000)),
+        _trashing("trash-medium", "expire 200 files of 10 MB", EXPIRY, _replaced(_MEDIUM, 200)),
         Case("million-expiry", "expire snapshots of a million files", EXPIRY, _MILLION),
         Case("million-orphans", "find orphans among a million files", ORPHANS, _MILLION),
     )

@@ -16,7 +16,7 @@ from pyiceberg.manifest import ManifestContent, read_manifest_list
 from bench.cases import COMPACTION, MANIFESTS
 from bench.lineitem import SCHEMA
 from bench.places import CACHE, CORES
-from bench.table import Table, walk
+from bench.table import TRASH, Table, walk
 
 DIGEST = f"count(*), sum(hash({', '.join(SCHEMA.column_names)}))"
 
@@ -66,7 +66,11 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
     _require(not gone - doomed, f"{len(gone - doomed)} needed files were deleted")
     _require(not doomed - gone, f"{len(doomed - gone)} of {len(doomed)} files were not deleted")
     if work not in (COMPACTION, MANIFESTS):
-        return {"deleted": len(gone)}
+        return {
+            "deleted": len(gone),
+            "deleted_bytes": sum(os.path.getsize(table.original / path) for path in gone),
+            "trash_bytes": sum(os.path.getsize(table.folder / path) for path in after if path.startswith(TRASH)),
+        }
 
     head = _head(table)
     if work == MANIFESTS:
@@ -81,6 +85,12 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
         named = {table.path(uri) for uri in pq.read_table(path)["file_path"].unique().to_pylist()}
         _require(named.isdisjoint(head.data), "deletes still apply")
     return check_files(table, head.data, digest)
+
+
+def check_trash(figures: dict[str, float], copied: bool) -> None:
+    """Checks that the trash is large enough to hold what was deleted if it should, and is not if it should not."""
+    held, deleted = figures["trash_bytes"], figures["deleted_bytes"]
+    _require((held >= deleted) == copied, f"the trash has {held} bytes after {deleted} were deleted")
 
 
 def check_files(table: Table, files: list[str], digest: list[int] | None) -> dict[str, float]:

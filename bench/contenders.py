@@ -8,9 +8,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 
 from bench import check, s3, scans, spark
-from bench.cases import COMPACTION, Case
+from bench.cases import COMPACTION, EXPIRY, ORPHANS, Case
 from bench.places import BINARY, CORES, ROOT
 from bench.results import Result, Usage
 from bench.table import Table
@@ -29,24 +30,33 @@ def prepare(table: Table) -> list[int] | None:
     return check.expected_digest(table) if table.case.work == COMPACTION and table.scale <= _HASHED_UP_TO else None
 
 
-def _icetender(table: Table) -> Iterator[Result]:
+def _icetender(table: Table, name: str, trash: bool = True) -> Iterator[Result]:
+    table.options = {} if trash else {"trash": "0s"}
     digest = prepare(table)
     runs = _repeat(table, lambda: _run_icetender(table))
     if digest:
         scans.keep(table)
-    yield _result(table, "icetender", runs, check.check_table(table, digest))
+    yield _result(table, name, runs, _checked(table, digest, trash))
 
 
-def _icetender_s3(table: Table) -> Iterator[Result]:
+def _icetender_s3(table: Table, name: str, trash: bool = True, versioned: bool = False) -> Iterator[Result]:
+    table.options = {} if trash else {"trash": "0s"}
     digest = prepare(table)
-    with s3.serve(table.folder.parent) as server:
+    with s3.serve(table.folder.parent, versioned) as server:
         table.refresh(server.endpoint)
         _settle(table)
         usage = _run_icetender(table)
         requests = server.requests()
-    result = _result(table, "icetender-s3", [usage], check.check_table(table, digest))
+    result = _result(table, name, [usage], _checked(table, digest, trash and not versioned))
     result.requests = requests
     yield result
+
+
+def _checked(table: Table, digest: list[int] | None, copied: bool) -> dict[str, float]:
+    figures = check.check_table(table, digest)
+    if "deleted" in figures:
+        check.check_trash(figures, copied)
+    return figures
 
 
 def _spark(table: Table) -> Iterator[Result]:
@@ -81,11 +91,14 @@ def _copy(table: Table) -> Iterator[Result]:
 
 
 CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
-    "icetender": _icetender,
+    "icetender": partial(_icetender, name="icetender"),
+    "no-trash": partial(_icetender, name="no-trash", trash=False),
     "copy": _copy,
     "pyarrow": _pyarrow,
     "spark": _spark,
-    "icetender-s3": _icetender_s3,
+    "icetender-s3": partial(_icetender_s3, name="icetender-s3"),
+    "s3-no-trash": partial(_icetender_s3, name="s3-no-trash", trash=False),
+    "s3-versioned": partial(_icetender_s3, name="s3-versioned", versioned=True),
 }
 
 
@@ -93,6 +106,7 @@ def competes(contender: str, case: Case) -> bool:
     return {
         "copy": case.work == COMPACTION,
         "pyarrow": "pyarrow" in case.goals,
+        **dict.fromkeys(("no-trash", "s3-no-trash", "s3-versioned"), case.work in (EXPIRY, ORPHANS)),
     }.get(contender, True)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import docs, prices, results
+from bench import docs, prices, results, trash_cost
 from bench.cases import CASES
 from bench.places import RESULTS, ROOT
 from bench.prices import MINUTES_A_MONTH, bill
@@ -102,10 +102,7 @@ class Job(NamedTuple):
         return bill({prices.GB_SECOND: self.seconds() * self.megabytes / 1024})
 
     def requests(self) -> float:
-        counts = self.measured.requests
-        reads = sum(count for name, count in counts.items() if name.startswith(("Get", "Head")))
-        free = sum(count for name, count in counts.items() if name.startswith(("Delete", "Abort")))
-        return bill({prices.S3_READ: reads, prices.S3_WRITE: sum(counts.values()) - reads - free})
+        return prices.requests(self.measured)
 
     def usd(self) -> float:
         return self.compute() + self.requests()
@@ -153,15 +150,18 @@ def _per_gigabyte(jobs: Jobs) -> Iterator[list[str]]:
         ]
 
 
+def _merges_again(interval: int) -> int:
+    return math.ceil(math.log(prices.FINISHED_BYTES / (interval * _COMMIT_BYTES), prices.MERGED_AT_ONCE))
+
+
 def _fleet_month(jobs: Jobs, interval: int, megabytes: float) -> tuple[dict[str, float], float]:
     """The bill's parts when each table is compacted every `interval` minutes, and how many workers that keeps busy."""
     routine, decoded, copied = (Job(jobs[name].measured, megabytes) for name in ("routine", "deletes", "medium"))
     commits = _TABLES * MINUTES_A_MONTH
     runs, gigabytes = commits / interval, commits * _COMMIT_BYTES / 1e9
     further_files = runs * (interval - routine.measured.input_files)
-    merges_again = math.ceil(math.log(prices.FINISHED_BYTES / (interval * _COMMIT_BYTES), prices.MERGED_AT_ONCE))
     first = [(routine, runs), (decoded, further_files / decoded.measured.input_files)]
-    again = [(copied, merges_again * gigabytes / copied.gigabytes())]
+    again = [(copied, _merges_again(interval) * gigabytes / copied.gigabytes())]
     parts = {
         # Each run's own commit raises an event too, so the event that marks the table is an extra one.
         "commit events": commits * _COALESCED.usd() + runs * _ENQUEUING.usd(),
@@ -246,7 +246,8 @@ def main() -> None:
     saved = results.load(Path(sys.argv[1]) if len(sys.argv) > 1 else RESULTS)
     needed = [(name, "icetender-s3", 1.0) for name in ("small", "medium", "deletes", "routine")]
     spark = max((key for key in saved if key[:2] == ("medium", "spark-warm")), default=("medium", "spark-warm", 1.0))
-    if absent := [f"{case} by {who}" for case, who, scale in [*needed, spark] if (case, who, scale) not in saved]:
+    wanted = [*needed, spark, *trash_cost.NEEDED]
+    if absent := [f"{case} by {who}" for case, who, scale in wanted if (case, who, scale) not in saved]:
         raise SystemExit(f"run `make bench` first: there is no measurement of {', '.join(absent)}")
     jobs = {key[0]: Job(saved[key]) for key in needed}
     tables = {
@@ -255,6 +256,8 @@ def main() -> None:
         "fleet": _fleet(jobs),
         "peers": _peers(),
         "calls": _calls(),
+        "trash": trash_cost.per_file(saved, _WORKER_MB),
+        "fleet-trash": trash_cost.fleet(saved, _WORKER_MB, _TABLES * MINUTES_A_MONTH, _merges_again(10)),
         "prices": _prices(),
         "assumptions": iter([["assumed", "as"], *map(list, prices.ASSUMPTIONS.items())]),
     }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from bench.results import READS, WRITES, Result
+
 
 class Price(NamedTuple):
     """US dollars in us-east-1, with no free tier."""
@@ -27,6 +29,7 @@ WRITE_UNIT = Price("DynamoDB", 0.625, _MILLION, "write units")
 QUEUE_REQUEST = Price("SQS", 0.50, _MILLION, "FIFO requests")
 S3_READ = Price("S3", 0.0004, 1_000, "GET or HEAD requests")
 S3_WRITE = Price("S3", 0.005, 1_000, "PUT, POST or LIST requests")
+S3_STORAGE = Price("S3", 0.023, 1, "GB-month")
 CATALOG_CALL = Price("Glue catalog", 1.00, _MILLION, "requests")
 EVENT = Price("EventBridge", 1.00, _MILLION, "custom events")
 WEBHOOK = Price("API Gateway", 1.00, _MILLION, "requests")
@@ -68,3 +71,8 @@ ASSUMPTIONS = {
 
 def bill(quantities: dict[Price, float]) -> float:
     return sum(price.usd * quantity / price.per for price, quantity in quantities.items())
+
+
+def requests(measured: Result) -> float:
+    """What S3 charges for a measurement's requests. Deleting is free."""
+    return bill({S3_READ: measured.count(*READS), S3_WRITE: measured.count(*WRITES, "List")})

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bench.cases import CASES, COMPACTION
+from bench.cases import CASES, COMPACTION, TRASH_CONTENDERS
 from bench.docs import markdown
-from bench.results import Result
+from bench.results import READS, WRITES, Result
 
 Results = dict[tuple[str, str, float], Result]
 
@@ -21,6 +21,7 @@ def render(results: Results, scale: float) -> str:
         "Time, CPU and memory": _usage(at_scale),
         "The compacted table": _output(at_scale),
         "Through S3, with 20 ms added to each request": _s3(at_scale),
+        "What the trash adds": _trash(at_scale),
         "Memory": _memory(results, scale),
     }
     tables = {title: list(rows) for title, rows in sections.items()}
@@ -65,17 +66,32 @@ def _output(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
 def _s3(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
     yield ["work", "time", "CPU", "peak memory", "requests", "by operation"]
     for case in CASES.values():
-        if result := results.get((case.name, "icetender-s3")):
+        if "no-trash" not in case.alone and (result := results.get((case.name, "icetender-s3"))):
             counts = ", ".join(f"{count:,} {name}" for name, count in sorted(result.requests.items()))
             usage = [_seconds(result.seconds), _seconds(result.cpu), _mib(result.memory)]
             yield [case.title, *usage, f"{sum(result.requests.values()):,}", counts]
+
+
+def _trash(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+    yield ["work", "storage", "time", "with trash / without", "peak memory", "reads", "writes", "in the trash folder"]
+    for case in CASES.values():
+        if all((case.name, who) in results for who in TRASH_CONTENDERS):
+            for i, (who, name) in enumerate(TRASH_CONTENDERS.items()):
+                result, without = (
+                    results[case.name, who],
+                    results[case.name, "s3-no-trash" if "s3" in who else "no-trash"],
+                )
+                ratio = "" if result is without else f"{result.seconds / without.seconds:.1f}×"
+                requests = [f"{result.count(*kinds):,}" if result.requests else "" for kinds in (READS, WRITES)]
+                usage = [_seconds(result.seconds), ratio, _mib(result.memory), *requests]
+                yield ["" if i else case.title, name, *usage, _mb(result.output["trash_bytes"])]
 
 
 def _memory(results: Results, scale: float) -> Iterator[list[str]]:
     yield ["work", "size", "live files", "live data", "time", "peak memory"]
     for case in CASES.values():
         for times in (1, 10):
-            if result := results.get((case.name, "icetender", scale * times)):
+            if "no-trash" not in case.alone and (result := results.get((case.name, "icetender", scale * times))):
                 sizes = [f"{times}×", f"{result.input_files:,}", _mb(result.input_bytes)]
                 yield [case.title, *sizes, _seconds(result.seconds), _mib(result.memory)]
 

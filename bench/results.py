@@ -13,6 +13,8 @@ from bench.places import CORES
 
 _FORMAT = 1
 
+READS, WRITES = ("Get", "Head"), ("Put", "Copy", "Create", "Upload", "Complete")
+
 
 def _machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
@@ -41,6 +43,10 @@ class Result:
     # Requests by operation, when the table was on S3.
     requests: dict[str, int] = field(default_factory=dict)
     machine: str = field(default_factory=_machine)
+
+    def count(self, *operations: str) -> int:
+        """How many requests were for operations whose names start like these."""
+        return sum(count for name, count in self.requests.items() if name.startswith(operations))
 
 
 def save(path: Path, result: Result) -> None:

@@ -27,8 +27,8 @@ class Server:
 
 
 @contextmanager
-def serve(folder: Path) -> Iterator[Server]:
+def serve(folder: Path, versioned: bool) -> Iterator[Server]:
     """On leaving, the folder holds what the bucket held."""
-    command = [f"{ROOT}/bin/slows3", "-folder", str(folder)]
+    command = [f"{ROOT}/bin/slows3", "-folder", str(folder), f"-versioned={versioned}"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         yield Server(process)

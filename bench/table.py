@@ -18,6 +18,7 @@ from bench.places import CACHE
 
 CATALOG, NAMESPACE, NAME = "bench", "tpch", "lineitem"
 BUCKET = "bench"
+TRASH = "_icetender_trash"
 
 _CATALOG_TABLES = """
 create table iceberg_tables (
@@ -39,6 +40,7 @@ class Table:
 
     def __init__(self, case: Case, scale: float = 1, s3: bool = False, slot: str = "bench") -> None:
         self.case, self.scale, self.s3 = case, scale, s3
+        self.options: dict[str, str] = {}
         self.home = CACHE / "tables" / slot / f"{case.recipe.name}-x{scale:g}{'-s3' if s3 else ''}"
         self.original = self.home / "original"
         self.folder = self.home / "warehouse" / NAME
@@ -82,7 +84,8 @@ class Table:
         if endpoint:
             catalog |= {"s3.endpoint": endpoint, "s3.region": "us-east-1"}
         policy = {"name": self.case.name, "type": self.case.work, "attach": [CATALOG], "engine": "native"}
-        self.config.write_text(json.dumps({"catalogs": {CATALOG: catalog}, "policies": [policy]}, indent=2))
+        policies = [{**policy, "options": self.options}]
+        self.config.write_text(json.dumps({"catalogs": {CATALOG: catalog}, "policies": policies}, indent=2))
 
     def metadata_location(self) -> str:
         with closing(sqlite3.connect(self.catalog)) as db:
@@ -105,6 +108,7 @@ def walk(root: Path) -> Iterator[str]:
 
 def _mirror(original: Path, copy: Path) -> None:
     """Iceberg never changes a file in place, so hard links are a safe copy, and names are enough to compare."""
+    shutil.rmtree(copy / TRASH, ignore_errors=True)
     for folder, _, _ in os.walk(original):
         (copy / Path(folder).relative_to(original)).mkdir(parents=True, exist_ok=True)
     wanted, present = set(walk(original)), set(walk(copy))

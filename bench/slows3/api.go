@@ -7,6 +7,7 @@ import (
 	"log"
 	"maps"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,9 +18,10 @@ const pageSize = 1000
 
 // api answers the path-style requests that icetender makes.
 type api struct {
-	bucket  *bucket
-	latency time.Duration
-	parts   sync.Map // an uploaded part, by the ETag that it was given
+	bucket    *bucket
+	latency   time.Duration
+	versioned bool
+	parts     sync.Map // an uploaded part, by the ETag that it was given
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -50,6 +52,16 @@ func (a *api) route(r *http.Request, key string) (string, operation) {
 	switch query := r.URL.Query(); {
 	case r.Method == http.MethodGet && query.Has("list-type") && !query.Has("delimiter"):
 		return "ListObjectsV2", a.list
+	case r.Method == http.MethodGet && query.Has("versioning"):
+		return "GetBucketVersioning", a.versioning
+	case r.Method == http.MethodGet && query.Has("lifecycle"):
+		return "GetBucketLifecycleConfiguration", func(w http.ResponseWriter, _ *http.Request, _ string) error {
+			return notFound(w, "NoSuchLifecycleConfiguration")
+		}
+	case r.Method == http.MethodHead:
+		return "HeadObject", a.head
+	case r.Method == http.MethodPut && r.Header.Get("X-Amz-Copy-Source") != "":
+		return "CopyObject", a.copy
 	case r.Method == http.MethodGet && key != "":
 		return "GetObject", a.get
 	case r.Method == http.MethodPut && query.Has("partNumber"):
@@ -71,8 +83,7 @@ func (a *api) route(r *http.Request, key string) (string, operation) {
 func (a *api) get(w http.ResponseWriter, r *http.Request, key string) error {
 	found, ok := a.bucket.get(key)
 	if !ok {
-		w.WriteHeader(http.StatusNotFound)
-		return reply(w, "Error", struct{ Code string }{"NoSuchKey"})
+		return notFound(w, "NoSuchKey")
 	}
 	size, status := found.size(), http.StatusOK
 	start, end := int64(0), size
@@ -93,6 +104,50 @@ func (a *api) get(w http.ResponseWriter, r *http.Request, key string) error {
 	w.Header().Set("Content-Length", strconv.FormatInt(end-start, 10))
 	w.WriteHeader(status)
 	return found.send(w, start, end-start)
+}
+
+func notFound(w http.ResponseWriter, code string) error {
+	w.WriteHeader(http.StatusNotFound)
+	return reply(w, "Error", struct{ Code string }{code})
+}
+
+func (a *api) versioning(w http.ResponseWriter, _ *http.Request, _ string) error {
+	var answer struct {
+		Status string `xml:",omitempty"`
+	}
+	if a.versioned {
+		answer.Status = "Enabled"
+	}
+	return reply(w, "VersioningConfiguration", answer)
+}
+
+func (a *api) head(w http.ResponseWriter, _ *http.Request, key string) error {
+	found, ok := a.bucket.get(key)
+	if !ok {
+		w.WriteHeader(http.StatusNotFound)
+		return nil
+	}
+	if a.versioned {
+		w.Header().Set("X-Amz-Version-Id", strconv.FormatInt(found.modified.UnixNano(), 10))
+	}
+	w.Header().Set("Content-Length", strconv.FormatInt(found.size(), 10))
+	w.Header().Set("Last-Modified", found.modified.UTC().Format(http.TimeFormat))
+	return nil
+}
+
+// copy moves no bytes, so it takes no longer for a large object, as it would on S3.
+func (a *api) copy(w http.ResponseWriter, r *http.Request, key string) error {
+	source, err := url.PathUnescape(r.Header.Get("X-Amz-Copy-Source"))
+	if err != nil {
+		return err
+	}
+	_, source, _ = strings.Cut(source, "/")
+	found, ok := a.bucket.get(source)
+	if !ok {
+		return notFound(w, "NoSuchKey")
+	}
+	a.bucket.put(key, found.parts...)
+	return reply(w, "CopyObjectResult", struct{}{})
 }
 
 func (a *api) put(_ http.ResponseWriter, r *http.Request, key string) error {

@@ -134,7 +134,10 @@ func (b *bucket) flush() error {
 		return err
 	}
 	defer root.Close()
-	for key := range b.changed {
+	// A copy reads from the file of its source, so deleted objects go last.
+	changed := slices.Collect(maps.Keys(b.changed))
+	slices.SortFunc(changed, func(x, y string) int { return len(b.objects[y].parts) - len(b.objects[x].parts) })
+	for _, key := range changed {
 		// The old file may be a hard link to the original table's, so it is never written over.
 		if err := root.Remove(key); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -19,18 +19,19 @@ import (
 func main() {
 	folder := flag.String("folder", "", "the bucket's objects")
 	latency := flag.Duration("latency", 20*time.Millisecond, "added to each request")
+	versioned := flag.Bool("versioned", false, "answer as a bucket with versions does, though none is kept")
 	flag.Parse()
-	if err := serve(*folder, *latency); err != nil {
+	if err := serve(*folder, *latency, *versioned); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func serve(folder string, latency time.Duration) error {
+func serve(folder string, latency time.Duration, versioned bool) error {
 	objects, err := openBucket(folder)
 	if err != nil {
 		return err
 	}
-	handler := &api{bucket: objects, latency: latency, counts: map[string]int{}}
+	handler := &api{bucket: objects, latency: latency, versioned: versioned, counts: map[string]int{}}
 	server := httptest.NewServer(handler)
 	fmt.Println(server.URL)
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {

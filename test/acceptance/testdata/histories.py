@@ -1,4 +1,4 @@
-"""histories.py PROPERTIES: writes seeded histories with PyIceberg, and says what it reads. Each line is a JSON request."""
+"""histories.py PROPERTIES: writes seeded histories with PyIceberg, and says what it reads, for JSON requests."""
 
 import hashlib
 import json
@@ -37,22 +37,22 @@ def write(name, seed, operations):
     for _ in range(2):
         table.append(rows(rng, table))
     for _ in range(operations):
-        match rng.choice(["append", "append", "delete", "overwrite", "tag", "column", "rollback"]):
-            case "append":
-                table.append(rows(rng, table))
-            case "delete":
-                table.delete(f"id < {rng.randrange(400)}")
-            case "overwrite":
-                table.overwrite(rows(rng, table), f"id > {rng.randrange(600, 1000)}")
-            case "tag":
-                tag = f"tag{rng.randrange(10**6)}"
-                table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, tag).commit()
-            case "column":
-                table.update_schema().add_column(f"c{rng.randrange(10**6)}", LongType()).commit()
-            case "rollback":
-                snapshot = table.current_snapshot().snapshot_id
-                table.append(rows(rng, table))
-                table.manage_snapshots().rollback_to_snapshot(snapshot).commit()
+        operation = rng.choice(["append", "append", "delete", "overwrite", "tag", "column", "rollback"])
+        if operation == "append":
+            table.append(rows(rng, table))
+        elif operation == "delete":
+            table.delete(f"id < {rng.randrange(400)}")
+        elif operation == "overwrite":
+            table.overwrite(rows(rng, table), f"id > {rng.randrange(600, 1000)}")
+        elif operation == "tag":
+            tag = f"tag{rng.randrange(10**6)}"
+            table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, tag).commit()
+        elif operation == "column":
+            table.update_schema().add_column(f"c{rng.randrange(10**6)}", LongType()).commit()
+        elif operation == "rollback":
+            snapshot = table.current_snapshot().snapshot_id
+            table.append(rows(rng, table))
+            table.manage_snapshots().rollback_to_snapshot(snapshot).commit()
     put(table, f"exports/{seed} report+é.csv", rng.randbytes(rng.choice([0, 100, 5 << 20])))
 
 
