@@ -29,6 +29,8 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: Your KMS keys that encrypt the data buckets, the Glue catalog or the catalogs' secrets, separated by commas.
+    AllowedPattern: "(arn:[a-z-]+:kms:.+:key/.+)?"
+    ConstraintDescription: must be the ARNs of keys, since an alias grants nothing
   CatalogPolicyArn:
     Type: String
     Default: ""
@@ -69,7 +71,7 @@ Parameters:
     Description: Memory of the native worker, which gets one vCPU per 1,769 MB. New accounts are limited to 3,008.
   WorkerConcurrency:
     Type: Number
-    Default: 3
+    Default: 2
     MinValue: 2
     MaxValue: 1000
     Description: How many native runs may go at once for crons, and as many again for commits. A new account can run only 10 functions at once in all.
@@ -134,6 +136,13 @@ Parameters:
     Default: 30
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 3653]
     Description: How long the functions' and the Spark jobs' logs are kept.
+
+Rules:
+  SubnetsNeedSecurityGroups:
+    RuleCondition: {"Fn::EachMemberEquals": [!Ref SecurityGroupIds, ""]}
+    Assertions:
+      - Assert: !And [{"Fn::EachMemberEquals": [!Ref SubnetIds, ""]}, {"Fn::EachMemberEquals": [!Ref SparkSubnetIds, ""]}]
+        AssertDescription: SubnetIds and SparkSubnetIds need SecurityGroupIds.
 
 Conditions:
   HasDataRole: !Not [!Equals [!Ref DataRoleArn, ""]]
@@ -502,10 +511,13 @@ Resources:
 
   # Commit events ----------------------------------------------------------------------------------
 
+  # A rule is named so that its permission can come first. EventBridge does not retry an event that lacks one.
   GlueRule:
     Type: AWS::Events::Rule
     Condition: HasGlueEvents
+    DependsOn: GlueRulePermission
     Properties:
+      Name: !Sub ["icetender-glue-${Id}", {Id: !Select [2, !Split [/, !Ref "AWS::StackId"]]}]
       Description: Tells icetender of commits to Glue tables
       EventPattern:
         source: [aws.glue]
@@ -522,7 +534,9 @@ Resources:
       Action: lambda:InvokeFunction
       FunctionName: !GetAtt Commit.Arn
       Principal: events.amazonaws.com
-      SourceArn: !GetAtt GlueRule.Arn
+      SourceArn: !Sub
+        - arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/icetender-glue-${Id}
+        - Id: !Select [2, !Split [/, !Ref AWS::StackId]]
 
   WebhookSecret:
     Type: AWS::SecretsManager::Secret
@@ -601,7 +615,9 @@ Resources:
   SparkRule:
     Type: AWS::Events::Rule
     Condition: HasSpark
+    DependsOn: SparkRulePermission
     Properties:
+      Name: !Sub ["icetender-spark-${Id}", {Id: !Select [2, !Split [/, !Ref "AWS::StackId"]]}]
       Description: Tells icetender that a Spark job has ended
       EventPattern:
         source: [aws.emr-serverless]
@@ -619,7 +635,9 @@ Resources:
       Action: lambda:InvokeFunction
       FunctionName: !GetAtt Settle.Arn
       Principal: events.amazonaws.com
-      SourceArn: !GetAtt SparkRule.Arn
+      SourceArn: !Sub
+        - arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/icetender-spark-${Id}
+        - Id: !Select [2, !Split [/, !Ref AWS::StackId]]
 
   # Rights that several roles share ----------------------------------------------------------------
 
@@ -729,18 +747,10 @@ Resources:
                 - arn:*:glue:*:*:catalog,arn:*:glue:*:*:database/${Databases},arn:*:glue:*:*:table/${Tables}/*
                 - Databases: !Join [",arn:*:glue:*:*:database/", !Ref GlueDatabases]
                   Tables: !Join ["/*,arn:*:glue:*:*:table/", !Ref GlueDatabases]
+          # The trash leaves a file to the bucket's versions only if those last long enough.
           - Sid: ListDataBuckets
             Effect: Allow
-            Action: [s3:ListBucket, s3:GetBucketLocation]
-            Resource: !Split
-              - ","
-              - !Sub
-                - arn:*:s3:::${Rest}
-                - Rest: !Join [",arn:*:s3:::", !Ref DataBuckets]
-          # The trash leaves a file to the bucket's versions only if those last long enough.
-          - Sid: ReadVersionSettings
-            Effect: Allow
-            Action: [s3:GetBucketVersioning, s3:GetLifecycleConfiguration]
+            Action: [s3:ListBucket, s3:GetBucketLocation, s3:GetBucketVersioning, s3:GetLifecycleConfiguration]
             Resource: !Split
               - ","
               - !Sub
@@ -1241,6 +1251,76 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
       OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  ListingFailuresAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A cron or a poll has not reached all of its tables for 15 minutes. Run icetender doctor.
+      Namespace: icetender
+      MetricName: ListingFailures
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  BadFilesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A compaction left out files that it could not rewrite. The reason of its step names one.
+      Namespace: icetender
+      MetricName: FilesSetAside
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 86400
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  ThrottledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda has throttled the stack, or S3 its deletes, in three of the last six periods. Run icetender doctor to check the quota.
+      Metrics:
+        - {Id: throttled, Expression: "SUM([worker, dispatch, commit, deletes])"}
+        - Id: worker
+          ReturnData: false
+          MetricStat:
+            Stat: Sum
+            Period: 300
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Worker}]}
+        - Id: dispatch
+          ReturnData: false
+          MetricStat:
+            Stat: Sum
+            Period: 300
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Dispatch}]}
+        - Id: commit
+          ReturnData: false
+          MetricStat:
+            Stat: Sum
+            Period: 300
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref Commit}]}
+        - Id: deletes
+          ReturnData: false
+          MetricStat:
+            Stat: Sum
+            Period: 300
+            Metric: {Namespace: icetender, MetricName: ThrottledSteps, Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]}
+      EvaluationPeriods: 6
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   CloudWatchDashboard:
     Type: AWS::CloudWatch::Dashboard
     Condition: HasDashboard
@@ -1328,6 +1408,18 @@ Outputs:
   SparkJobRole:
     Condition: HasSpark
     Value: !GetAtt SparkJobRole.Arn
+  ExpandRole:
+    Description: The role that lists catalogs. A data role, a key or Lake Formation has to trust it.
+    Value: !GetAtt ExpandRole.Arn
+  WorkerRole:
+    Description: The role that maintains tables. A data role, a key, a bucket or Lake Formation has to trust it.
+    Value: !GetAtt WorkerRole.Arn
+  DataBuckets:
+    Value: !Join [",", !Ref DataBuckets]
+  GlueDatabases:
+    Value: !Join [",", !Ref GlueDatabases]
+  WorkerConcurrency:
+    Value: !Ref WorkerConcurrency
   SparkInVpc:
     Value: !If [HasSparkVpc, "true", "false"]
   SparkMaxJobs:

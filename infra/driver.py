@@ -92,7 +92,7 @@ class Rewriter:
         if key not in self.catalogs:
             jvm = self.spark._jvm
             if "jdbcDriver" in settings:
-                jvm.Class.forName(settings["jdbcDriver"], True, jvm.Thread.currentThread().getContextClassLoader())
+                load_driver(jvm, settings["jdbcDriver"])
             for name, value in settings.get("system", {}).items():
                 jvm.System.setProperty(name, value)
             self.catalogs[key] = jvm.org.apache.iceberg.CatalogUtil.buildIcebergCatalog(
@@ -112,6 +112,13 @@ class Rewriter:
     def close(self) -> None:
         if self.spark is not None:
             self.spark.stop()
+
+
+def load_driver(jvm: Any, name: str) -> None:
+    try:
+        jvm.Class.forName(name, True, jvm.Thread.currentThread().getContextClassLoader())
+    except Py4JJavaError:
+        raise LookupError(f"Spark lacks the catalog's JDBC driver, {name}: add its jar to ICETENDER_SPARK_JARS") from None
 
 
 def start_spark() -> Any:

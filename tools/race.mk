@@ -11,7 +11,7 @@ RACE_SKIP := TenThousand|Chromium|Java|OwnRESTServer
 # These large modules compile much sooner without optimisation. They must stay instrumented: the linker shares generic code
 # between packages, and an uninstrumented copy of sync.Map makes the detector report races that are not there.
 RACE_UNOPTIMISED := github.com/aws/aws-sdk-go-v2/service github.com/apache/arrow-go github.com/substrait-io github.com/antlr4-go \
-	github.com/jackc google.golang.org
+	github.com/jackc github.com/Azure github.com/AzureAD google.golang.org go.opentelemetry.io
 RACE_FLAGS := -race $(foreach module,$(RACE_UNOPTIMISED),-gcflags='$(module)/...=-N -l')
 
 .PHONY: test-race c-compiler

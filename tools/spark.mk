@@ -2,7 +2,6 @@
 #   home   SPARK_HOME, the pyspark package
 #   java   JAVA_HOME, a JDK 17
 #   jars/  the jars of tools/spark-jars.txt
-# and, under $(TOOLS)/rest/jars, Apache Iceberg's own REST server.
 
 SPARK_DIR := $(TOOLS)/spark
 SPARK_ENV := $(SPARK_DIR)/pins-$(call pins,spark-jars)
@@ -11,15 +10,8 @@ $(SPARK_ENV): | $(TEST_ENV)
 	sh tools/spark-setup.sh $(SPARK_DIR) $(TEST_BIN)/python
 	touch $@
 
-REST_ENV := $(TOOLS)/rest/pins-$(call pins,rest-jars)
-
-$(REST_ENV): | $(SPARK_ENV)
-	mkdir -p $(@D)
-	sh tools/jars.sh $(SPARK_DIR) tools/rest-jars.txt $(@D)/jars
-	touch $@
-
 .PHONY: spark-tools test-spark
-spark-tools tools test: $(SPARK_ENV) $(REST_ENV)
+spark-tools tools test: $(SPARK_ENV)
 
 test-spark: build $(TEST_ENV) $(SPARK_ENV)
 	ICETENDER_SPARK_SUITE=1 go test -p 1 -timeout 60m -run 'SparkSuite|OneSparkJob' ./internal/maintenance/compaction ./localstack/emr

@@ -11,10 +11,11 @@ import (
 func main() {
 	host.Serve("tick", func(h *host.Host) any {
 		return func(ctx context.Context) error {
-			if err := h.Scheduler().Tick(ctx); err != nil {
+			troubled, err := h.Scheduler().Tick(ctx)
+			if err != nil {
 				return err
 			}
-			h.Metrics.Put(ctx, map[telemetry.Metric]float64{telemetry.Ticks: 1})
+			h.Metrics.Put(ctx, map[telemetry.Metric]float64{telemetry.Ticks: 1, telemetry.ListingFailures: float64(troubled)})
 			return nil
 		}
 	})

@@ -12,9 +12,19 @@ import (
 	"icetender/internal/model/policy"
 )
 
+// jdbc is what Iceberg's Java library calls a SQL catalog.
+const jdbc = "jdbc"
+
+func kindSpellings() []string { return append(policy.KindNames(), jdbc) }
+
 var catalogFields = []field[policy.Catalog]{
-	{key: "type", doc: "The kind of catalog. If it is left out, it is inferred from uri.", schema: object{"enum": policy.KindNames()},
-		read: func(_ *loader, c *policy.Catalog, v value) { c.Kind = v.oneOf(policy.KindNames()...) }},
+	{key: "type", doc: "The kind of catalog. If it is left out, it is inferred from uri.", schema: object{"enum": kindSpellings()},
+		read: func(_ *loader, c *policy.Catalog, v value) {
+			c.Kind = v.oneOf(kindSpellings()...)
+			if c.Kind == jdbc {
+				c.Kind = policy.SQL
+			}
+		}},
 	{key: "auth", doc: "The auth profile that holds the catalog's credentials.", schema: object{"type": "string"}, optional: true,
 		read: func(l *loader, c *policy.Catalog, v value) { c.Auth = v.reference("auth", l.profiles) }},
 	{key: "poll", doc: "How often to look for commits, for a catalog that sends no events.", schema: durationSchema, optional: true,
@@ -90,7 +100,7 @@ func (l *loader) readCatalog(v value) policy.Catalog {
 // property reads a catalog's or a profile's property. PyIceberg has more keys than icetender uses, so an unknown key is
 // only a warning, unless it looks like a typo of a known one.
 func (v value) property(known []string) (string, bool) {
-	if !slices.Contains(known, v.key) && !strings.HasPrefix(v.key, "header.") && !slices.Contains(otherKeys, v.key) {
+	if !slices.Contains(known, v.key) && !keyFamily.MatchString(v.key) && !slices.Contains(otherKeys, v.key) {
 		if best, distance := nearest(v.key, known); distance <= 1 || distance == 2 && len(v.key) > 3 {
 			v.fault("unknown property; did you mean %q?", best)
 			return "", false
@@ -123,7 +133,8 @@ func (l *loader) readProfiles(c *policy.Config, v value) {
 }
 
 // placeKeys say which catalog is meant, and where its files are.
-var placeKeys = []string{"uri", "warehouse", "name", "prefix", "glue.id", "glue.endpoint", "glue.region", "client.region", "s3.endpoint"}
+var placeKeys = []string{"uri", "warehouse", "name", "prefix", "glue.id", "glue.endpoint", "glue.region", "client.region", "s3.endpoint",
+	"gcs.service.host", "adls.account-name", "adls.account-host", "adls.blob-storage-authority"}
 
 // checkRedirect refuses a policy's own profile if it would point the policy at a different catalog from the one that it
 // is attached to.

@@ -99,4 +99,7 @@ func (l *loader) readJobOptions(p *policy.Policy, v value) {
 			p.JobOptions[m.key] = strings.ToLower(text)
 		}
 	}
+	for _, m := range v.properties() {
+		m.check(policy.CheckDisk(p.JobOptions, m.key))
+	}
 }

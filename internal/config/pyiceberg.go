@@ -111,7 +111,7 @@ func (c *conversion) write(catalog, kind string, properties map[string]string) {
 		text, header := properties[key], strings.HasPrefix(key, "header.")
 		switch {
 		case slices.Contains([]string{"type", "auth.oauth2.client-id"}, key), key == "auth.type" && text == "oauth2":
-		case settings[key] == "" && credentials[key] == "" && !header && !slices.Contains(otherKeys, key):
+		case settings[key] == "" && credentials[key] == "" && !keyFamily.MatchString(key) && !slices.Contains(otherKeys, key):
 			c.note("catalog %s: %s is left out, since icetender does not use it", catalog, shown(key))
 		// Any header may be a credential, whatever it is called, but for the one that asks for vended credentials.
 		case policy.CredentialShaped(key), policy.HoldsPassword(text), header && !strings.EqualFold(key, "header.X-Iceberg-Access-Delegation"):

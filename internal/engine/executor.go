@@ -58,3 +58,14 @@ func (r Result) Paths() (paths []string) {
 	}
 	return paths
 }
+
+// FileFault is an error that one file is the cause of, so that a group could be rewritten without that file. Path is
+// empty if the cause is one of the inputs, but it is not known which.
+type FileFault struct {
+	Path string
+	Err  error
+}
+
+func (f *FileFault) Error() string { return f.Err.Error() }
+
+func (f *FileFault) Unwrap() error { return f.Err }

@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/table"
@@ -103,4 +104,10 @@ func (p Plan) Totals() (files, bytes int64) {
 		files, bytes = files+int64(len(g.Inputs)), bytes+g.Bytes()
 	}
 	return files, bytes
+}
+
+// Has reports whether the file is one of the group's inputs or deletes.
+func (g Group) Has(path string) bool {
+	is := func(e *manifest.Entry) bool { return e.Path == path }
+	return slices.ContainsFunc(g.Inputs, is) || slices.ContainsFunc(g.Deletes, is)
 }

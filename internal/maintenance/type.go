@@ -59,6 +59,9 @@ type Input[T Table] struct {
 	Now time.Time
 	// Executor lists the capabilities of the executor that would write the files.
 	Executor engine.Capabilities
+	// Alone is set if no other executor can take over the work, so that a file which this one turns out not to support
+	// is set aside. SkipUnreadable is set once a plan has had such a file, and leaves out all that metadata shows.
+	Alone, SkipUnreadable bool
 	// MaxBytes, unless 0, is the most that this plan may rewrite. The rest is for a later run.
 	MaxBytes int64
 	// Leftover, unless nil, is a stored deletion plan that an earlier run did not finish.

@@ -74,6 +74,7 @@ const (
 
 // What compaction reports.
 const (
+	CodeBadFiles           = "bad-files"
 	CodeBadSortOrder       = "bad-sort-order"
 	CodeBadTableProperty   = "bad-table-property"
 	CodeBadWhere           = "bad-where"
@@ -106,6 +107,7 @@ const (
 const (
 	CodeFewManifests       = "few-manifests"
 	CodeOversizedManifests = "oversized-manifests"
+	CodeRemovedFiles       = "removed-files"
 	CodeScatteredManifests = "scattered-manifests"
 	CodeSmallManifests     = "small-manifests"
 )
@@ -125,6 +127,7 @@ const (
 	CodeOrphans           = "orphans"
 	CodePathMismatch      = "path-mismatch"
 	CodeSharedLocation    = "shared-location"
+	CodeThrottled         = "throttled"
 	CodeTooManyOrphans    = "too-many-orphans"
 	CodeUndone            = "undone"
 	CodeUnfinishedDeletes = "unfinished-deletes"

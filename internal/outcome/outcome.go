@@ -4,6 +4,7 @@ package outcome
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Outcome is how a step ended.
@@ -86,3 +87,15 @@ type Damage struct{ Err error }
 func (d Damage) Error() string { return d.Err.Error() }
 
 func (d Damage) Unwrap() error { return d.Err }
+
+// IsDamage reports whether err is marked as Damage.
+func IsDamage(err error) bool {
+	_, is := errors.AsType[Damage](err)
+	return is
+}
+
+// OfCatalog reports whether a reason code means that the table could not be reached at all, so that no other step would
+// fare better.
+func OfCatalog(code string) bool {
+	return Gone(code) || slices.Contains([]string{CodeCatalogUnreachable, CodeAccessDenied, CodeSecretUnresolved, CodeMetadataUnreadable, CodeTableReplaced}, code)
+}

@@ -132,6 +132,8 @@ func (s *Scope) call(function string, argument any) (any, error) {
 		return !slices.Contains(args, false), nil
 	case "Fn::Split":
 		return split(args[1].(string), args[0].(string)), nil
+	case "Fn::Select":
+		return args[1].([]any)[int(args[0].(float64))], nil
 	case "Fn::Join":
 		var parts []string
 		err := Decode(args[1], &parts)

@@ -28,8 +28,8 @@ type Parameter struct {
 
 // Resource is a resource's declaration.
 type Resource struct {
-	Type, Condition string
-	Properties      map[string]any
+	Type, Condition, DependsOn string
+	Properties                 map[string]any
 }
 
 // Output is an output's declaration.

@@ -62,7 +62,7 @@ func (s *Stack) create(ctx context.Context, template *cfn.Template) error {
 	}
 	s.Account = aws.ToString(identity.Account)
 	s.scope, err = template.Bind(s.options.Parameters, map[string]string{
-		"AWS::StackName": s.Name, "AWS::AccountId": s.Account, "AWS::Region": Region, "AWS::Partition": "aws",
+		"AWS::StackName": s.Name, "AWS::StackId": s.arn("cloudformation", "stack/"+s.Name+"/"+strings.ToLower(rand.Text())), "AWS::AccountId": s.Account, "AWS::Region": Region, "AWS::Partition": "aws",
 	})
 	if err != nil {
 		return err
@@ -100,6 +100,9 @@ func (s *Stack) create(ctx context.Context, template *cfn.Template) error {
 func (s *Stack) createOne(ctx context.Context, id string, declared cfn.Resource) error {
 	if wanted, err := s.scope.Holds(declared.Condition); !wanted {
 		return err
+	}
+	if _, made := s.scope.Values[declared.DependsOn]; declared.DependsOn != "" && !made {
+		return fmt.Errorf("%s, %w", declared.DependsOn, cfn.ErrNotYet)
 	}
 	create, ok := creators[declared.Type]
 	if !ok {

@@ -24,6 +24,9 @@ type rule struct {
 }
 
 func (s *Stack) createRule(_ context.Context, r resource) (map[string]string, error) {
+	if name, named := r.properties["Name"].(string); named {
+		r.name = name
+	}
 	created := rule{arn: s.arn("events", "rule/"+r.name)}
 	err := cfn.Decode(r.properties, &created)
 	s.rules = append(s.rules, created)

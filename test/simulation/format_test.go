@@ -61,7 +61,7 @@ func midway(t *testing.T) *world {
 		w.event(stage.table)
 		w.advance(time.Second)
 	}
-	must(0, w.scheduler().Tick(t.Context()))
+	must(w.scheduler().Tick(t.Context()))
 	return w
 }
 

@@ -33,6 +33,8 @@ var epoch = time.Date(2041, 3, 4, 12, 0, 30, 0, time.UTC)
 
 // world is the real control plane among the models.
 type world struct {
+	// troubled is what the last tick counted.
+	troubled int
 	*lake
 	t       testing.TB
 	store   *memoryStore
@@ -169,7 +171,7 @@ func (w *world) minutes(n int) {
 }
 
 func (w *world) scheduled() {
-	w.spawn(w.scheduler().Tick, nil)
+	w.spawn(func(ctx context.Context) (err error) { w.troubled, err = w.scheduler().Tick(ctx); return err }, nil)
 	w.spawn(func(ctx context.Context) error { _, err := w.reconcile(ctx); return err }, nil)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"icetender/internal/control/queue"
 )
@@ -32,6 +33,9 @@ type Settings struct {
 	// NativeMaxBytes is the largest plan that engine auto keeps for the worker.
 	NativeMaxBytes int64
 	Spark          Spark
+	// These are parameters that only the CLI is told of.
+	DataBuckets, GlueDatabases []string
+	WorkerConcurrency          int
 }
 
 // Spark is the stack's EMR Serverless application. Application is empty where Spark is left out.
@@ -88,7 +92,14 @@ func read(get func(variable, output string) string) (Settings, error) {
 		}
 		return n
 	}
+	list := func(output string) (items []string) {
+		for item := range strings.FieldsFuncSeq(get("", output), func(r rune) bool { return r == ',' }) {
+			items = append(items, strings.TrimSpace(item))
+		}
+		return items
+	}
 	s := Settings{
+		DataBuckets: list("DataBuckets"), GlueDatabases: list("GlueDatabases"), WorkerConcurrency: number("", "WorkerConcurrency"),
 		Name:    get(envName, "StackName"),
 		Account: get("ICETENDER_ACCOUNT", "Account"),
 		Table:   get(envTable, "StateTable"),

@@ -18,9 +18,12 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check access to each catalog, and look for what would get in the way",
-		Long: `Check that each catalog can be reached and its files read, written and deleted, and look
-for what would get in the way. It writes one small file to each bucket or disk, and deletes it.
-The checks use your own credentials, even with --stack.`,
+		Long: `Check that each catalog can be reached and committed to, and its files read, written and
+deleted, and look for what would get in the way. It changes no table. It writes a few small
+files to each bucket or disk, and deletes them.
+
+The checks use your own credentials. With --stack, it also checks that the stack's buckets,
+databases and quotas cover the policies.`,
 		Args: takes(0, 0),
 		RunE: does(func(ctx context.Context, _ []string) error {
 			cfg, err := a.configInForce(ctx)
@@ -29,6 +32,9 @@ The checks use your own credentials, even with --stack.`,
 			}
 			if a.stack != nil && a.stack.Spark.Application != "" {
 				options.SparkUnreachable = a.stack.Cluster().Unreachable
+			}
+			if a.stack != nil {
+				options.Stack = a.stackForDoctor()
 			}
 			options.Archive = a.archiveIfAny()
 			findings := doctor.Check(ctx, cfg, options)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -115,12 +116,16 @@ func (a *app) find(ctx context.Context, c *ops.Inspector, cfg *policy.Config, na
 		return found, misuse("%w", err)
 	}
 	for _, pattern := range found.Unmatched {
-		a.warn("%s matches no table", pattern)
+		if len(names) > 0 && slices.Contains(found.Unknown, pattern) {
+			found.Unlisted[pattern] = fmt.Errorf("%s matches no table, because there is no such namespace", pattern)
+		} else {
+			a.warn("%s matches no table", pattern)
+		}
 	}
 	for _, p := range cfg.Policies {
 		for _, written := range p.Exclude {
 			pattern, err := cfg.Pattern(written)
-			if err == nil && len(names) == 0 && p.Enabled && found.Unlisted[pattern.Catalog()] == nil && !slices.ContainsFunc(found.Tables, pattern.Matches) {
+			if err == nil && len(names) == 0 && p.Enabled && len(found.Unlisted) == 0 && !slices.ContainsFunc(found.Tables, pattern.Matches) {
 				a.warn("policy %s excludes %s, which matches no table", p.Name, written)
 			}
 		}

@@ -42,7 +42,10 @@ func (l *Local) Serve(ctx context.Context, w Workers, service Service) error {
 	all.consume(ctx, queues, queue.Commit, 1, schedule.Dispatch)
 	all.consume(ctx, queues, queue.CronWork, w.Parallel, work.Work)
 	all.consume(ctx, queues, queue.CommitWork, w.Parallel, work.Work)
-	all.repeat(ctx, "tick", schedule.Tick)
+	all.repeat(ctx, "tick", func(ctx context.Context) error {
+		_, err := schedule.Tick(ctx)
+		return err
+	})
 	all.repeat(ctx, "reconcile", func(ctx context.Context) error {
 		_, err := schedule.Reconcile(ctx, runs)
 		return err

@@ -153,16 +153,16 @@ func (e *explainer) read(ctx context.Context, st *state.State, groups []policy.G
 	}
 	l := e.ledger
 	e.Failures, e.Parked = l.Failures, l.Parked
-	if l.RetryAt.After(e.At) {
-		e.RetryAt = &l.RetryAt
+	if next := l.NextTry(e.At); !next.IsZero() {
+		e.RetryAt = &next
 	}
 	if l.Note.Code != "" {
 		e.LastTrigger = &l.Note
 	}
 	for _, timer := range e.timers {
 		concerns := timer.Kind == state.PollTimer && timer.Name == e.Table.Catalog || e.cfg.Nearest(e.Table).Applies(timer.Name)
-		if concerns && timer.Expansion != nil && timer.Expansion.Error != "" {
-			e.problem("%s fired at %s, but cannot list its tables: %s", timer.Describe(), ledger.Stamp(timer.Fired), timer.Expansion.Error)
+		if concerns && timer.Trouble() != "" {
+			e.problem("%s fired at %s, but cannot list all of its tables: %s", timer.Describe(), ledger.Stamp(timer.Fired), timer.Trouble())
 		}
 	}
 	return err

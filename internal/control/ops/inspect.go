@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,14 +37,22 @@ func accessTo(cfg *policy.Config, table name.Table) policy.Access {
 	return run.AccessFor(cfg, table.Catalog, append(cfg.Nearest(table).Policies(), policy.Policy{})[0])
 }
 
+// Lister finds tables for a command.
+type Lister interface {
+	scheduler.Lister
+	// LacksNamespace reports whether the catalog is sure to have no such namespace.
+	LacksNamespace(ctx context.Context, access policy.Access, namespace []string) bool
+}
+
 // Found is what a search for tables turned up.
 type Found struct {
 	// Tables are sorted by name. A table that was named in full is included even if it could not be read, so that its
 	// run can report why.
 	Tables []name.Table
-	// Unmatched are the other patterns that matched no table.
-	Unmatched []string
-	// Unlisted holds, for each catalog that could not be listed, the reason.
+	// Unmatched are the other patterns that matched no table, and Unknown those of them that name a namespace which
+	// does not exist.
+	Unmatched, Unknown []string
+	// Unlisted holds, for each catalog or namespace that could not be listed, the reason.
 	Unlisted map[string]error
 }
 
@@ -70,7 +79,7 @@ func (in *Inspector) Find(ctx context.Context, cfg *policy.Config, patterns []st
 		if len(scopes) == 0 || cfg.Catalogs[scopes[0].Catalog].Name == "" {
 			return found, fmt.Errorf("%w in %q", policy.ErrUnknownCatalog, written)
 		}
-		catalog, matched := scopes[0].Catalog, 0
+		catalog, matched, unlisted := scopes[0].Catalog, 0, len(found.Unlisted)
 		var outright []name.Table
 		for _, scope := range scopes {
 			if table, single := scope.Single(); single {
@@ -80,11 +89,12 @@ func (in *Inspector) Find(ctx context.Context, cfg *policy.Config, patterns []st
 				continue
 			}
 			for listed, err := range scheduler.List(ctx, in.lister, run.AccessFor(cfg, catalog, profiles[written]), scope, "") {
-				if err != nil {
+				part, partial := errors.AsType[*name.Unlisted](err)
+				if _, single := scope.Single(); partial && !single && (profiles[written].Name == "" || cfg.MayReach(profiles[written], part.Parts)) {
+					found.Unlisted[name.Join(part.Parts)] = err
+				} else if err != nil && !partial {
 					found.Unlisted[catalog] = err
-					break
-				}
-				if pattern.Matches(listed.Table) {
+				} else if err == nil && pattern.Matches(listed.Table) {
 					tables[listed.Table.String()] = listed.Table
 					matched++
 				}
@@ -94,8 +104,11 @@ func (in *Inspector) Find(ctx context.Context, cfg *policy.Config, patterns []st
 		case matched > 0:
 		case len(outright) > 0:
 			tables[outright[0].String()] = outright[0]
-		case found.Unlisted[catalog] == nil:
+		case found.Unlisted[catalog] == nil && len(found.Unlisted) == unlisted:
 			found.Unmatched = append(found.Unmatched, written)
+			if namespace := scopes[0].Namespace; len(namespace) > 0 && in.lister.LacksNamespace(ctx, run.AccessFor(cfg, catalog, profiles[written]), namespace) {
+				found.Unknown = append(found.Unknown, written)
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(tables)) {

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 
 	"icetender/internal/control/queue"
-	"icetender/internal/control/scheduler"
 	"icetender/internal/control/state"
 	"icetender/internal/control/supervisor"
 	"icetender/internal/maintenance"
@@ -39,11 +38,11 @@ type Adviser interface {
 
 // Inspector has the commands that only read: finding, inspecting and explaining tables.
 type Inspector struct {
-	lister scheduler.Lister
+	lister Lister
 	runner Adviser
 }
 
 // NewInspector needs no state, so that a command which only reads tables does not create one.
-func NewInspector(lister scheduler.Lister, adviser Adviser) *Inspector {
+func NewInspector(lister Lister, adviser Adviser) *Inspector {
 	return &Inspector{lister: lister, runner: adviser}
 }

@@ -1,10 +1,12 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"icetender/internal/control"
@@ -29,10 +31,14 @@ type expansion struct {
 	timer  state.Timer
 	// policy is the timer's. For a poll it is the zero policy.
 	policy policy.Policy
+	// missed is as in state.Expansion. It is guarded, because tables are polled in parallel.
+	mu     sync.Mutex
+	missed string
 }
 
 // Expand lists a fired timer's tables and triggers each, from the stored cursor, until it is done or the deadline is
-// near. If a catalog cannot be listed, the error is stored and the next tick tries again.
+// near. If a catalog does not answer, the error is stored and the next tick tries again. A namespace or table that the
+// catalog refuses to show is noted, and left out of this firing.
 func (s *Scheduler) Expand(ctx context.Context, lister Lister, body string) error {
 	id, err := queue.Decode(body, func(id state.TimerID) bool { return id.Kind != "" && id.Name != "" })
 	if err != nil {
@@ -42,7 +48,7 @@ func (s *Scheduler) Expand(ctx context.Context, lister Lister, body string) erro
 	if err != nil {
 		return err
 	}
-	e := expansion{Scheduler: s, lister: lister, cfg: published.Config}
+	e := &expansion{Scheduler: s, lister: lister, cfg: published.Config}
 	err = s.state.Update(ctx, func(tx *state.Tx) error {
 		e.timer = *tx.Timer(id)
 		return nil
@@ -80,14 +86,18 @@ func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 	if hash := run.Digest(10, fmt.Sprint(scopes)); at.Scopes != hash {
 		at = state.Expansion{Scopes: hash}
 	}
-	at.Error = ""
+	began := at
+	at.Error, at.Stalls, e.missed = "", 0, at.Missed
 	nearDeadline := control.NearDeadline(ctx, 30*time.Second)
 	for ; at.Scope < len(scopes); at.Scope, at.Cursor = at.Scope+1, "" {
 		scope := scopes[at.Scope]
 		var page []name.Listed
 		var unlisted error
 		for listed, err := range List(ctx, e.lister, run.AccessFor(e.cfg, scope.Catalog, e.policy), scope, at.Cursor) {
-			if unlisted = err; err != nil {
+			if part, is := errors.AsType[*name.Unlisted](err); is {
+				e.miss(ctx, part.Parts, part)
+				continue
+			} else if unlisted = err; err != nil {
 				break
 			}
 			if page = append(page, listed); len(page) < expandPage {
@@ -107,11 +117,14 @@ func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 		if unlisted != nil {
 			e.log.ErrorContext(ctx, "listing tables failed", "timer", e.timer.Name, "scope", scope.String(), "error", unlisted)
 			if at.Scope == len(scopes)-1 || scopes[at.Scope+1].Catalog == scope.Catalog {
-				at.Error = unlisted.Error()
+				if at.Error = unlisted.Error(); at.Scope == began.Scope && at.Cursor == began.Cursor {
+					at.Stalls = began.Stalls + 1
+				}
 				return e.save(ctx, &at)
 			}
 			// The remaining scopes are in other catalogs, which must not wait for this one. Its tables are triggered
 			// when the timer next fires.
+			e.missed = cmp.Or(e.missed, unlisted.Error())
 			continue
 		}
 		if nearDeadline() && at.Scope+1 < len(scopes) {
@@ -122,6 +135,19 @@ func (e *expansion) walk(ctx context.Context, scopes []policy.Scope) error {
 	return e.save(ctx, nil)
 }
 
+// miss notes a part of a catalog that could not be read, unless no policy of the timer could apply there.
+func (e *expansion) miss(ctx context.Context, parts []string, err error) {
+	if !slices.ContainsFunc(e.cfg.Policies, func(p policy.Policy) bool {
+		return (p.Name == e.policy.Name || e.timer.Kind == state.PollTimer && p.Enabled && p.CommitTrigger) && e.cfg.MayReach(p, parts)
+	}) {
+		return
+	}
+	e.log.ErrorContext(ctx, "a part of the catalog is left out", "timer", e.timer.Name, "scope", name.Join(parts), "error", err)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.missed = cmp.Or(e.missed, err.Error())
+}
+
 // save stores how far the expansion has come. Nil closes it.
 func (e *expansion) save(ctx context.Context, at *state.Expansion) error {
 	return e.state.Update(ctx, func(tx *state.Tx) error {
@@ -129,7 +155,11 @@ func (e *expansion) save(ctx context.Context, at *state.Expansion) error {
 		if timer.Expansion == nil || !timer.Fired.Equal(e.timer.Fired) {
 			return errSuperseded
 		}
-		timer.Expansion = at
+		if timer.Expansion = at; at != nil {
+			at.Missed = e.missed
+		} else {
+			timer.Missed = e.missed
+		}
 		return nil
 	})
 }

@@ -98,7 +98,7 @@ func (e *expansion) poll(ctx context.Context, listed name.Listed) (built []run.T
 		if listed.MetadataLocation, err = e.lister.Locate(ctx, access, listed.Table); err != nil {
 			// The next poll tries again, and one table must not hold up the rest.
 			if !gone(err) {
-				e.log.WarnContext(ctx, "polling a table failed", "table", listed.Table.String(), "error", err)
+				e.miss(ctx, listed.Table.Parts(), err)
 			}
 			return nil, nil
 		}

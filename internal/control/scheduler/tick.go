@@ -18,20 +18,24 @@ import (
 // maxCatchUp is how many missed fire times are stepped through. If there are more, the schedule continues from now.
 const maxCatchUp = 10_000
 
+// maxStalls is how often an expansion fails at one place before the next firing may start from the beginning.
+const maxStalls = 3
+
 // Tick fires each timer that is due, and queues a message for every timer whose tables are still to be listed (see
 // state.Expansion). However many fire times were missed, a timer fires once, and a repeated tick does nothing new.
-func (s *Scheduler) Tick(ctx context.Context) error {
+// It counts the timers that do not reach all of their tables.
+func (s *Scheduler) Tick(ctx context.Context) (troubled int, err error) {
 	published, err := s.configs.Applied(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	stored, err := s.state.Timers(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	now, err := s.state.Now(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	known := map[state.TimerID]state.Timer{}
 	for _, timer := range stored {
@@ -41,7 +45,9 @@ func (s *Scheduler) Tick(ctx context.Context) error {
 	var errs []error
 	for _, id := range timers(published) {
 		timer := known[id]
-		timer.TimerID = id
+		if timer.TimerID = id; timer.Trouble() != "" {
+			troubled++
+		}
 		if err := s.fire(ctx, published, &timer, now); err != nil {
 			errs = append(errs, fmt.Errorf("firing %s: %w", id.Describe(), err))
 			continue
@@ -56,7 +62,7 @@ func (s *Scheduler) Tick(ctx context.Context) error {
 	if len(messages) > 0 {
 		errs = append(errs, s.sender.Send(ctx, queue.Expand, messages...))
 	}
-	return errors.Join(errs...)
+	return troubled, errors.Join(errs...)
 }
 
 // timers returns the timers that the configuration calls for.
@@ -78,9 +84,10 @@ func timers(published state.Published) (ids []state.TimerID) {
 }
 
 // fire advances a timer that is due and opens its expansion, in one write. A timer does not fire again until its last
-// expansion has finished.
+// expansion has finished, or has stalled.
 func (s *Scheduler) fire(ctx context.Context, published state.Published, timer *state.Timer, now time.Time) error {
-	if timer.Expansion != nil {
+	over := func(t *state.Timer) bool { return t.Expansion == nil || t.Expansion.Stalls >= maxStalls }
+	if !over(timer) {
 		return nil
 	}
 	at, err := due(published, *timer, now)
@@ -90,8 +97,8 @@ func (s *Scheduler) fire(ctx context.Context, published state.Published, timer *
 	seen := timer.Fired
 	return s.state.Update(ctx, func(tx *state.Tx) error {
 		stored := tx.Timer(timer.TimerID)
-		if stored.Fired.Equal(seen) && stored.Expansion == nil {
-			stored.Fired, stored.Expansion = at, &state.Expansion{}
+		if stored.Fired.Equal(seen) && over(stored) {
+			stored.Fired, stored.Missed, stored.Expansion = at, stored.Trouble(), &state.Expansion{}
 		}
 		*timer = *stored
 		return nil

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -42,6 +43,8 @@ type Timer struct {
 	TimerID
 	Fired     time.Time  `json:"fired,omitzero"`
 	Expansion *Expansion `json:"expansion,omitempty"`
+	// Missed says what the last finished expansion could not list.
+	Missed string `json:"missed,omitempty"`
 }
 
 // Expansion is the work of listing a fired timer's tables and triggering each. It records how far that has come, so
@@ -51,8 +54,19 @@ type Expansion struct {
 	Scopes string `json:"scopes,omitempty"`
 	Scope  int    `json:"scope,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
-	// Error is why the last try stopped.
-	Error string `json:"error,omitempty"`
+	// Error is why the last try stopped, and Stalls counts the tries in a row that stopped at the same place.
+	Error  string `json:"error,omitempty"`
+	Stalls int    `json:"stalls,omitempty"`
+	// Missed is the first error that the expansion has gone on past.
+	Missed string `json:"missed,omitempty"`
+}
+
+// Trouble says why the timer does not reach all of its tables, or is "".
+func (t Timer) Trouble() string {
+	if e := t.Expansion; e != nil {
+		return cmp.Or(e.Error, e.Missed, t.Missed)
+	}
+	return t.Missed
 }
 
 // Timers returns every timer that has fired.

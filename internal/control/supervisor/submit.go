@@ -146,7 +146,13 @@ func (s *Supervisor) submitted(ctx context.Context, t run.Task, jobID string, an
 		return s.Fail(ctx, t, outcome.Because(outcome.CodeNoSpark, "%v", answer), withoutJob)
 	}
 	if errors.Is(answer, run.ErrRejected) {
-		return s.Fail(ctx, t, outcome.Because(outcome.CodeSparkRejected, "%v", answer), withoutJob)
+		return s.Finish(ctx, t.Tables, func(tx *state.Tx, l *ledger.Ledger) *Closing {
+			if !l.LockedBy(t) || !withoutJob(l.Open) {
+				return nil
+			}
+			l.NoteUnstarted(tx.Now())
+			return &Closing{As: run.Failed, Why: outcome.Because(outcome.CodeSparkRejected, "%v", answer)}
+		})
 	}
 	if answer != nil {
 		s.log.WarnContext(ctx, "the Spark job has not started; the request will be repeated", "table", t.Tables[0].String(), "run", run.ID(t, t.Tables[0]), "error", answer)

@@ -66,7 +66,11 @@ func (w *Worker) Work(ctx context.Context, body string) error {
 	if len(t.Tables) > 1 && noSpark == "" {
 		noSpark = "a batch of tables cannot move to Spark once it has started"
 	}
-	engines := runner.Engines{NoSpark: noSpark, NativeMaxBytes: w.settings.NativeMaxBytes}
+	engines := runner.Engines{NoSpark: noSpark, NativeMaxBytes: w.settings.NativeMaxBytes, NoSparkAt: func(location, region string) string {
+		found := t.Access.Catalog
+		found.Properties = map[string]string{"warehouse": location, "s3.region": region}
+		return w.supervisor.Cluster().Unreachable(found)
+	}}
 	jobID := "native-" + strings.ToLower(rand.Text()[:12])
 	yield := control.NearDeadline(ctx, yieldMargin)
 	var errs []error

@@ -64,3 +64,18 @@ func (s *segment) footerStats(b *binding) (stats parquet.Stats, known bool) {
 	}
 	return stats, known
 }
+
+// countsOtherNulls reports whether the footer counts all of a column's nulls, and finds another number than this.
+func (s *source) countsOtherNulls(b *binding, nulls int64) bool {
+	if b.absent {
+		return false
+	}
+	for i := range s.RowGroups {
+		counted := s.RowGroups[i].Chunks[b.chunk].Meta.Statistics.Nulls
+		if !counted.Valid || counted.V < 0 {
+			return false
+		}
+		nulls -= counted.V
+	}
+	return nulls != 0
+}

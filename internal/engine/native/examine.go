@@ -67,7 +67,7 @@ func (x *Examiner) Examine(ctx context.Context, spec *manifest.Spec, e *manifest
 	defer release()
 	// describe turns an error that comes from the file's contents into a finding.
 	describe := func(into *string, err error) error {
-		if err = reading(e.Path, err); isDamage(err) && !isMissing(err) {
+		if err = reading(e.Path, err); outcome.IsDamage(err) && !isMissing(err) {
 			*into = causeOf(e.Path, err)
 			return nil
 		}
@@ -132,7 +132,7 @@ func (m *measurement) decode(ctx context.Context, r *Rewriter) error {
 		column := &measured{binding: b}
 		if err := m.measure(ctx, column); err == nil {
 			decoded[b.chunk], m.columns = true, append(m.columns, column)
-		} else if outcome.CodeOf(err) == "" || isDamage(err) {
+		} else if outcome.CodeOf(err) == "" || outcome.IsDamage(err) {
 			return err
 		}
 	}

@@ -113,8 +113,10 @@ func (j *job) dataFile(path string, size int64, m *metrics) manifest.File {
 		if mode == modeNone {
 			continue
 		}
-		sizes[f.ID], values[f.ID], nulls[f.ID] = m.sizes[i], stats.Entries, stats.Nulls
-		if f.leaf.Floating() {
+		if sizes[f.ID], values[f.ID] = m.sizes[i], stats.Entries; j.writing.uncounted[i] {
+			continue
+		}
+		if nulls[f.ID] = stats.Nulls; f.leaf.Floating() {
 			nans[f.ID] = stats.NaNs
 		}
 		if mode == modeCounts || f.rep > 0 || stats.Min == nil {

@@ -81,6 +81,9 @@ func (j *job) encode(ctx context.Context, p *piece) error {
 			} else {
 				p.chunks[i], err = j.encodeColumn(ctx, p, i)
 			}
+			if err == nil && j.writing.uncounted[i] && p.chunks[i] != nil {
+				p.chunks[i].DropStatistics()
+			}
 			return err
 		})
 	}
@@ -109,7 +112,7 @@ func (p *piece) largestFirst() []int {
 func (j *job) copyable(p *piece, i int) bool {
 	s := &p.segments[0]
 	b := &s.columns[i]
-	if j.reencode || !p.alone || p.live != s.group.Rows || !b.verbatim() || !s.Ordered() {
+	if j.reencode || j.writing.uncounted[i] || !p.alone || p.live != s.group.Rows || !b.verbatim() || !s.Ordered() {
 		return false
 	}
 	meta := &s.group.Chunks[b.chunk].Meta

@@ -64,8 +64,9 @@ func (l *pipeline) addFile(ctx context.Context, file *source) error {
 	file.listed = make([]bool, len(j.layout.leaves))
 	nulls := file.entry.Metrics.Decode().NullCounts
 	for i, leaf := range j.layout.leaves {
-		// Writers count the nulls of nested columns in different ways.
-		if n, ok := nulls[leaf.ID]; ok && n >= 0 && len(leaf.path) == 1 && file.columns[i].fill == nil {
+		// Writers count the nulls of nested columns in different ways. Where the footer has another count than the
+		// manifest, it is the manifest that is wrong, provided that the decoded values agree with the footer.
+		if n, ok := nulls[leaf.ID]; ok && n >= 0 && len(leaf.path) == 1 && file.columns[i].fill == nil && !file.countsOtherNulls(&file.columns[i], n) {
 			file.listed[i] = true
 			j.nullsListed[i] += n
 		}

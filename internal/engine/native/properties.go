@@ -24,8 +24,10 @@ type writing struct {
 	// columns and modes have an entry for each leaf of the layout.
 	columns []parquet.Settings
 	modes   []mode
-	footer  map[string]string
-	place   place
+	// uncounted marks the leaves of which no statistics are to be kept.
+	uncounted []bool
+	footer    map[string]string
+	place     place
 }
 
 // properties reads table properties, and keeps the error for the first value that is not valid.
@@ -76,6 +78,9 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 			return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table sets the property %s, which the native engine does not support", key)
 		}
 	}
+	if stated := strings.TrimSpace(p.values["write.format.default"]); stated != "" && !strings.EqualFold(stated, parquetFormat) {
+		return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table's write.format.default is %s, and the native engine writes only Parquet", stated)
+	}
 	name := cmp.Or(strings.TrimSpace(p.values[prefix+"compression-codec"]), "zstd")
 	if w.codec, err = parquet.NewCodec(name, max(0, int(p.number(prefix+"compression-level", 0)))); err != nil {
 		return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table property %scompression-codec cannot be followed: %v", prefix, err)
@@ -102,7 +107,7 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 			s.BloomBytes = size("bloom-filter-max-bytes", 1<<20, 16<<20)
 			s.BloomFPP = min(max(p.parse(key+leaf.fullName, p.column(key, leaf), 0.01), 1e-9), 0.5)
 		}
-		w.columns = append(w.columns, s)
+		w.columns, w.uncounted = append(w.columns, s), append(w.uncounted, !flag(p.column(prefix+"stats-enabled.column.", leaf), true))
 	}
 	w.modes, w.place = modes(p, l, table), newPlace(table)
 	w.footer = map[string]string{"iceberg.schema": string(table.Written[table.Schema.ID])}

@@ -104,6 +104,13 @@ func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err erro
 
 // Readable returns outcome.Unsupported for a file that only Spark can read.
 func Readable(file *manifest.Entry) error {
+	if err := unreadable(file); err != nil {
+		return &engine.FileFault{Path: file.Path, Err: err}
+	}
+	return nil
+}
+
+func unreadable(file *manifest.Entry) error {
 	switch {
 	case file.Format != parquetFormat && !file.IsVector():
 		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "%s is in the format %s, and the native engine reads only Parquet", file.Path, file.Format)
@@ -193,39 +200,43 @@ func (j *job) check() error {
 	}
 	for i, leaf := range j.layout.leaves {
 		if read := j.nullsRead[i].Load(); read != j.nullsListed[i] {
-			return outcome.Damage{Err: j.group.CheckFailed("the manifests list %s in column %s, but the files hold %s", units.Count(j.nullsListed[i], "null"), leaf.fullName, units.Number(read))}
+			if len(j.group.Inputs) == 1 {
+				return reading(j.group.Inputs[0].Path, contradiction("its manifest lists %s in column %s, but it holds %s", units.Count(j.nullsListed[i], "null"), leaf.fullName, units.Number(read)))
+			}
+			return &engine.FileFault{Err: j.group.CheckFailed("the manifests list %s in column %s, but the files hold %s", units.Count(j.nullsListed[i], "null"), leaf.fullName, units.Number(read))}
 		}
 	}
 	return nil
 }
 
-// reading adds a file's path to an error, and gives a missing or unsupported file its reason code.
+// reading adds a file's path to an error. Unless the cause may pass, as a failure of the network does, the result is
+// an engine.FileFault, and a missing or unsupported file has its reason code.
 func reading(path string, err error) error {
-	if ending, ok := errors.AsType[*outcome.Ending](err); ok {
-		named := *ending
-		if named.Text = path + ": " + ending.Text; isDamage(err) {
-			return outcome.Damage{Err: &named}
-		}
-		return &named
-	}
-	switch {
-	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), isDamage(err):
+	if _, named := errors.AsType[*engine.FileFault](err); named || err == nil || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
-	case errors.Is(err, fs.ErrNotExist):
-		return outcome.Damage{Err: outcome.Fail(outcome.CodeMissingFile, "the table lists %s, which does not exist", path)}
-	case errors.Is(err, parquet.ErrUnsupported), errors.Is(err, storage.ErrUnsupported):
-		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "reading %s: %v", path, err)
 	}
+	ending, ends := errors.AsType[*outcome.Ending](err)
 	// Every failure of the storage is a PathError, so any other error comes from the file's contents.
-	if _, storageFailed := errors.AsType[*fs.PathError](err); storageFailed {
+	_, storageFailed := errors.AsType[*fs.PathError](err)
+	switch {
+	case ends:
+		named, damage := *ending, outcome.IsDamage(err)
+		if named.Text, err = path+": "+ending.Text, &named; damage {
+			err = outcome.Damage{Err: err}
+		}
+	case errors.Is(err, fs.ErrNotExist):
+		err = outcome.Damage{Err: outcome.Fail(outcome.CodeMissingFile, "the table lists %s, which does not exist", path)}
+	case errors.Is(err, parquet.ErrUnsupported), errors.Is(err, storage.ErrUnsupported):
+		err = outcome.Unsupported(outcome.CodeUnsupportedFormat, "reading %s: %v", path, err)
+	case errors.Is(err, fs.ErrPermission):
+		// This includes a file that a lifecycle rule has archived.
+		err = fmt.Errorf("reading %s: %w", path, err)
+	case storageFailed:
 		return fmt.Errorf("reading %s: %w", path, err)
+	default:
+		err = outcome.Damage{Err: fmt.Errorf("reading %s: %w", path, err)}
 	}
-	return outcome.Damage{Err: fmt.Errorf("reading %s: %w", path, err)}
-}
-
-func isDamage(err error) bool {
-	_, is := errors.AsType[outcome.Damage](err)
-	return is
+	return &engine.FileFault{Path: path, Err: err}
 }
 
 // contradiction is the error for a file that contradicts itself or its manifest.

@@ -25,11 +25,13 @@ type javaCatalog struct {
 
 // sameInJava matches the properties that PyIceberg and Java spell alike. None names a class to load.
 var sameInJava = regexp.MustCompile(`^(uri|warehouse|prefix|token|credential|scope|audience|resource|oauth2-server-uri|header\..+|` +
-	`rest\.signing-(name|region)|glue\.(id|endpoint)|s3\.(endpoint|path-style-access|acl|sse\.(type|key)))$`)
+	`rest\.signing-(name|region)|glue\.(id|endpoint)|s3\.(endpoint|path-style-access|remote-signing-enabled|sse\.(type|key))|` +
+	`gcs\.(project-id|service\.host|no-auth|user-project|kms-key-name|oauth2\.token(-expires-at)?)|` +
+	`adls\.(token|(sas-token|connection-string)\..+|auth\.shared-key\.account\.(name|key)))$`)
 
 // translators has an entry for each of policy.CatalogKinds. Each names the service whose role Spark should assume.
 var translators = map[string]func(j *javaCatalog, p map[string]string, secrets *secret.Resolver) (signer string, err error){
-	policy.Glue: (*javaCatalog).glue, policy.REST: (*javaCatalog).rest, policy.SQL: (*javaCatalog).sql,
+	policy.Glue: (*javaCatalog).glue, policy.Hive: (*javaCatalog).hive, policy.REST: (*javaCatalog).rest, policy.SQL: (*javaCatalog).sql,
 }
 
 // translate gives a catalog's resolved properties the names that Java uses, so that Spark reaches it as the native engine does.
@@ -72,6 +74,13 @@ func (j *javaCatalog) keys(p map[string]string, service string) {
 
 func (j *javaCatalog) storage(p map[string]string) {
 	j.keys(p, "s3")
+	if account := p["adls.account-name"]; account != "" {
+		j.set("adls.sas-token."+account+".dfs.core.windows.net", p["adls.sas-token"])
+		j.set("adls.connection-string."+account+".dfs.core.windows.net", p["adls.connection-string"])
+		if j.set("adls.auth.shared-key.account.key", p["adls.account-key"]); p["adls.account-key"] != "" {
+			j.set("adls.auth.shared-key.account.name", account)
+		}
+	}
 	// Java has one Region for all its clients, so S3's must be free to follow a bucket to another.
 	j.set("client.region", cmp.Or(p["glue.region"], aws(p, "s3", "region"), p["rest.signing-region"], os.Getenv("AWS_REGION")))
 	j.set("http-client.proxy-endpoint", aws(p, "s3", "proxy-uri"))
@@ -99,6 +108,11 @@ func (j *javaCatalog) glue(p map[string]string, _ *secret.Resolver) (string, err
 		}
 	}
 	return "glue", nil
+}
+
+func (j *javaCatalog) hive(map[string]string, *secret.Resolver) (string, error) {
+	j.set("catalog-impl", "org.apache.iceberg.hive.HiveCatalog")
+	return "s3", nil
 }
 
 func (j *javaCatalog) rest(p map[string]string, _ *secret.Resolver) (string, error) {
@@ -143,17 +157,21 @@ func (j *javaCatalog) jdbc(p map[string]string, secrets *secret.Resolver) error 
 		j.JDBCDriver, j.Properties["uri"], j.Properties["jdbc.busy_timeout"] = "org.sqlite.JDBC", "jdbc:sqlite:"+path, "30000"
 		return nil
 	}
-	address, err := url.Parse("postgresql:" + rest)
+	dialect, driver := "postgresql", "org.postgresql.Driver"
+	if !strings.HasPrefix(strings.ToLower(scheme), "postgres") {
+		dialect, driver = "mysql", "com.mysql.cj.jdbc.Driver"
+	}
+	address, err := url.Parse(dialect + ":" + rest)
 	if err != nil {
 		// The parser's error would repeat the uri, and any password in it.
-		return errors.New("the catalog's uri is not of the form postgresql://user@host:port/database; percent-encode any special characters")
+		return fmt.Errorf("the catalog's uri is not of the form %s://user@host:port/database; percent-encode any special characters", dialect)
 	}
 	password, _ := address.User.Password()
 	secrets.Hide(password)
 	j.set("jdbc.user", address.User.Username())
 	j.set("jdbc.password", password)
 	address.User = nil
-	j.JDBCDriver, j.Properties["uri"] = "org.postgresql.Driver", "jdbc:"+address.String()
+	j.JDBCDriver, j.Properties["uri"] = driver, "jdbc:"+address.String()
 	return nil
 }
 

@@ -1,6 +1,6 @@
-// Package catalog finds, loads and commits to tables in Glue, REST and SQL catalogs.
+// Package catalog finds, loads and commits to tables in Glue, Hive, REST and SQL catalogs.
 //
-// A Glue or SQL catalog only holds a pointer to a metadata file. That file is edited here, as a document, and the
+// A Glue, Hive or SQL catalog only holds a pointer to a metadata file. That file is edited here, as a document, and the
 // pointer is swapped. A REST catalog is sent the same edit as updates.
 package catalog
 
@@ -29,6 +29,9 @@ import (
 // land: a request that was sent twice conflicts with itself.
 var ErrConflict = errors.New("the table changed during the commit")
 
+// ErrBusy says that the catalog turned a commit away for now. It has been waited for as long as it asked.
+var ErrBusy = errors.New("the catalog is busy")
+
 // Loaded is a table at one metadata version.
 type Loaded struct {
 	Name name.Table
@@ -41,6 +44,8 @@ type Loaded struct {
 	Files storage.FS
 	// FixedHistory is set if the catalog writes the metadata itself, and so takes no edit that changes history.
 	FixedHistory bool
+	// token is the one that a REST catalog gave for commits to this table, if any.
+	token string
 }
 
 // backend is one kind of catalog. Catalog.explain turns its errors into messages for users.
@@ -49,15 +54,19 @@ type backend interface {
 	// load may return known as it is, when that is still current.
 	load(ctx context.Context, t name.Table, known Loaded) (Loaded, error)
 	commit(ctx context.Context, base Loaded, requirements []table.Requirement, edit document.Edit) (Loaded, error)
-	// list stops without an error when yield returns false.
-	list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error
-	namespaces(ctx context.Context, parent []string) ([][]string, error)
-	residents(ctx context.Context, namespace []string) ([]Resident, error)
+	connection
+}
+
+// connection is what every kind of catalog does in a way of its own.
+type connection interface {
+	tree
+	list(ctx context.Context, namespace []string, cursor string, to listener) error
+	checkCommit(ctx context.Context, loaded Loaded) error
 	close() error
 }
 
 // openers has an entry for each of policy.CatalogKinds.
-var openers = map[string]func(context.Context, setup) (backend, error){policy.Glue: openGlue, policy.REST: openREST, policy.SQL: openSQL}
+var openers = map[string]func(context.Context, setup) (backend, error){policy.Glue: openGlue, policy.Hive: openHive, policy.REST: openREST, policy.SQL: openSQL}
 
 // Catalog is an open catalog. It is safe for concurrent use.
 type Catalog struct {
@@ -84,7 +93,7 @@ func Open(ctx context.Context, access policy.Access, secrets *secret.Resolver) (
 	return open(ctx, access.Catalog, properties, secrets, nil)
 }
 
-var secretKey = regexp.MustCompile(`(?i)secret|token$|credential|password|authorization$|api-?key`)
+var secretKey = regexp.MustCompile(`(?i)secret|token$|sas-token\.|credential|password|authorization$|api-?key|account.key|connection-string`)
 
 // Properties is the catalog's properties and its auth profile's, which win, with references resolved.
 // The result holds secrets; secrets.Redact masks them.
@@ -96,12 +105,16 @@ func Properties(ctx context.Context, access policy.Access, secrets *secret.Resol
 	if err != nil {
 		return nil, (&Catalog{name: access.Catalog.Name, secrets: secrets}).explain(ctx, "", failure{outcome.CodeSecretUnresolved, err})
 	}
+	hideSecrets(properties, secrets)
+	return properties, nil
+}
+
+func hideSecrets(properties map[string]string, secrets *secret.Resolver) {
 	for key, value := range properties {
-		if secretKey.MatchString(key) {
+		if secretKey.MatchString(key) && policy.CredentialShaped(key) {
 			secrets.Hide(value)
 		}
 	}
-	return properties, nil
 }
 
 func open(ctx context.Context, config policy.Catalog, properties map[string]string, secrets *secret.Resolver, wrap func(storage.FS) storage.FS) (*Catalog, error) {
@@ -143,7 +156,7 @@ func (c *Catalog) Refresh(ctx context.Context, known Loaded) (Loaded, error) {
 
 // Commit applies an edit to the table, in one try.
 //
-// On Glue and SQL it fails with ErrConflict unless the table is still exactly at base. A REST
+// On Glue, Hive and SQL it fails with ErrConflict unless the table is still exactly at base. A REST
 // server checks the specification's requirements and applies the edit to what it has then;
 // requirements of any other type are checked against a fresh load, just before the request.
 // The table's UUID is always required. After any error the commit may still have landed.
@@ -153,18 +166,27 @@ func (c *Catalog) Commit(ctx context.Context, base Loaded, requirements []table.
 	return loaded, c.explain(ctx, base.Name.String(), err)
 }
 
+// CheckCommit finds out whether the catalog would let these credentials commit to a table, with a request that can
+// change nothing. It returns errors.ErrUnsupported if it found no obstacle but the catalog cannot tell for sure.
+func (c *Catalog) CheckCommit(ctx context.Context, loaded Loaded) error {
+	return c.explain(ctx, loaded.Name.String(), c.backend.checkCommit(ctx, loaded))
+}
+
 // Tables lists the Iceberg tables in a namespace and those below it, after a cursor that an earlier
-// listing gave. A nil namespace is the whole catalog. A missing namespace is empty.
+// listing gave. A nil namespace is the whole catalog. A missing namespace is empty. The listing goes on after an
+// error that is a *name.Unlisted, and ends with any other.
 func (c *Catalog) Tables(ctx context.Context, namespace []string, cursor string) iter.Seq2[name.Listed, error] {
 	return func(yield func(name.Listed, error) bool) {
-		err := c.backend.list(ctx, namespace, cursor, func(listed name.Listed) bool {
+		err := c.backend.list(ctx, namespace, cursor, listener{table: func(listed name.Listed) bool {
 			listed.Table.Catalog = c.name
 			if err := listed.Table.Check(); err != nil {
 				slog.WarnContext(ctx, "skipping a table whose name icetender cannot use", "catalog", c.name, "error", err)
 				return true
 			}
 			return yield(listed, nil)
-		})
+		}, skip: func(namespace []string, err error) bool {
+			return yield(name.Listed{}, &name.Unlisted{Parts: append([]string{c.name}, namespace...), Err: c.explain(ctx, "", err)})
+		}})
 		if err != nil {
 			yield(name.Listed{}, c.explain(ctx, "", err))
 		}

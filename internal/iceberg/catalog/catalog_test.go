@@ -142,17 +142,20 @@ func listsFromAnyCursor(t *testing.T, s site, c *catalog.Catalog) {
 func TestUnreachableCatalogsAreOneClearLine(t *testing.T) {
 	closed := fmt.Sprintf("127.0.0.1:%d", testbed.FreePort(t))
 	for says, access := range map[string]policy.Access{
-		"connection refused": accessTo(policy.REST, map[string]string{"uri": "http://" + closed}),
-		"must be a URL":      accessTo(policy.REST, map[string]string{"uri": closed}),
-		closed:               accessTo(policy.SQL, map[string]string{"uri": "postgresql+psycopg2://me:hunter22@" + closed + "/db"}),
-		"percent-encode":     accessTo(policy.SQL, map[string]string{"uri": "postgresql://me:hunter22@" + closed + "x/db"}),
-		"must start with":    accessTo(policy.SQL, map[string]string{"uri": "mysql://me:hunter22@" + closed + "/db"}),
+		"connection refused":              accessTo(policy.REST, map[string]string{"uri": "http://" + closed}),
+		"must be a URL":                   accessTo(policy.REST, map[string]string{"uri": closed}),
+		closed:                            accessTo(policy.SQL, map[string]string{"uri": "postgresql+psycopg2://me:hunter22@" + closed + "/db"}),
+		"percent-encode":                  accessTo(policy.SQL, map[string]string{"uri": "postgresql://me:hunter22@" + closed + "x/db"}),
+		"must start with":                 accessTo(policy.SQL, map[string]string{"uri": "oracle://me:hunter22@" + closed + "/db"}),
+		"cannot reach catalog lake: dial": accessTo(policy.SQL, map[string]string{"uri": "mysql+pymysql://me:hunter22@" + closed + "/db"}),
+		"cannot use catalog lake: its uri has sslCipher": accessTo(policy.SQL, map[string]string{"uri": "jdbc:mysql://me:hunter22@" + closed + "/db?sslCipher=x"}),
+		"reach catalog lake: dial tcp":                   accessTo(policy.Hive, map[string]string{"uri": "thrift://" + closed}),
 		"refused": accessTo(policy.Glue, map[string]string{
 			"glue.endpoint": "http://" + closed, "glue.region": testbed.Region, "glue.access-key-id": "id", "glue.secret-access-key": "hunter22",
 		}),
 	} {
 		_, err := new(catalog.Pool).Locate(t.Context(), access, named("db", "t"))
-		wantFailure(t, err, outcome.CodeCatalogUnreachable, "cannot reach catalog lake: ", says)
+		wantFailure(t, err, outcome.CodeCatalogUnreachable, " catalog lake: ", says)
 		if strings.Contains(err.Error(), "hunter22") {
 			t.Errorf("%v shows the password", err)
 		}

@@ -3,14 +3,17 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"strings"
 
 	"icetender/internal/outcome"
 )
 
-// failure is a backend's error with its reason code. Any other error means that the catalog is unreachable.
+// failure is a backend's error with its reason code. Any other error has the code for an unreachable catalog.
 type failure struct {
 	code  string
 	cause error
@@ -22,6 +25,23 @@ func (f failure) Unwrap() error { return f.cause }
 
 func failf(code, format string, args ...any) error {
 	return failure{code, fmt.Errorf(format, args...)}
+}
+
+// answered is an error with which the catalog answered one request, and which another request need not get.
+type answered struct{ error }
+
+func (a answered) Unwrap() error { return a.error }
+
+// refusedPart reports whether an error is about the namespace or table that was asked for, and not about the catalog.
+func refusedPart(err error) bool {
+	_, is := errors.AsType[answered](err)
+	known, _ := errors.AsType[failure](err)
+	return is || known.code == outcome.CodeAccessDenied || known.code == outcome.CodeUnaddressableName
+}
+
+func silent(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, driver.ErrBadConn)
 }
 
 var errMissing = failf(outcome.CodeTableMissing, "check its name, or whether it was dropped or renamed")
@@ -64,7 +84,13 @@ func (c *Catalog) explain(ctx context.Context, table string, err error) error {
 	case outcome.CodeSecretUnresolved:
 		worded = outcome.Fail(known.code, "catalog %s: %s", c.name, cause)
 	default:
-		worded = outcome.Fail(outcome.CodeCatalogUnreachable, "cannot reach catalog %s: %s", c.name, cause)
+		words := "cannot use catalog %s: %s"
+		if silent(err) {
+			words = "cannot reach catalog %s: %s"
+		} else if refusedPart(err) {
+			words = "catalog %s answered with an error: %s"
+		}
+		worded = outcome.Fail(outcome.CodeCatalogUnreachable, words, c.name, cause)
 	}
 	return caused{worded, err}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -75,11 +76,13 @@ func optional(s string) *string {
 
 func (g *glueStore) close() error { return nil }
 
+// metadataLocation is "" for a view and for a table of another catalog, even if it has Iceberg's parameters. An update
+// could erase a materialized view's definition, and Glue refreshes such a view itself.
 func metadataLocation(t *types.Table) string {
-	if !strings.EqualFold(t.Parameters["table_type"], "iceberg") {
+	if aws.ToBool(t.IsMaterializedView) || t.ViewDefinition != nil || t.FederatedTable != nil {
 		return ""
 	}
-	return t.Parameters["metadata_location"]
+	return icebergPointer(t.Parameters)
 }
 
 func (g *glueStore) get(ctx context.Context, t name.Table) (*types.Table, error) {
@@ -102,31 +105,59 @@ func (g *glueStore) read(ctx context.Context, t name.Table) (pointer, error) {
 		return pointer{}, err
 	}
 	location := metadataLocation(current)
-	if location == "" {
+	if location == "" && icebergPointer(current.Parameters) != "" {
+		return pointer{}, failf(outcome.CodeNotIceberg, "Glue lists it as a view or a federated table, which only its own service may change")
+	} else if location == "" {
 		return pointer{}, failf(outcome.CodeNotIceberg, "its Glue parameters lack table_type=ICEBERG or a metadata_location")
 	}
-	return pointer{location: location, swap: func(ctx context.Context, to string) error {
+	return pointer{location: location, swap: func(ctx context.Context, next Loaded) error {
 		if aws.ToString(current.VersionId) == "" {
-			return failf(outcome.CodeCommitRejected, "Glue gave no VersionId, without which a commit could overwrite another")
+			return errNoVersion
 		}
 		_, err := g.api.UpdateTable(ctx, &glue.UpdateTableInput{
-			CatalogId: g.id, DatabaseName: &t.Namespace[0], TableInput: pointingAt(current, to),
+			CatalogId: g.id, DatabaseName: &t.Namespace[0], TableInput: pointingAt(current, next.Location),
 			VersionId: current.VersionId, SkipArchive: &g.skipArchive,
 		})
 		return glueError(err)
 	}}, nil
 }
 
+// checkCommit asks for an update of a version that the table cannot have. Glue checks the permission first.
+func (g *glueStore) checkCommit(ctx context.Context, loaded Loaded) error {
+	current, err := g.get(ctx, loaded.Name)
+	if err != nil {
+		return err
+	} else if aws.ToString(current.VersionId) == "" {
+		return errNoVersion
+	}
+	same := pointingAt(current, "")
+	same.Parameters = current.Parameters
+	_, err = g.api.UpdateTable(ctx, &glue.UpdateTableInput{
+		CatalogId: g.id, DatabaseName: &loaded.Name.Namespace[0], TableInput: same, VersionId: new(strconv.Itoa(math.MaxInt32)), SkipArchive: new(true),
+	})
+	switch err = glueError(err); {
+	case err == nil:
+		return failf(outcome.CodeCommitRejected, "Glue ignores the VersionId of an update, so a commit could overwrite another")
+	case errors.Is(err, ErrConflict):
+		return nil
+	case !errors.Is(err, errMissing) && !errors.As(err, new(answered)):
+		return err
+	}
+	return errors.ErrUnsupported
+}
+
+var errNoVersion = failf(outcome.CodeCommitRejected, "Glue gave no VersionId, without which a commit could overwrite another")
+
 // pointingAt is the table's whole definition with a new pointer: UpdateTable erases what is left out.
 // Maintenance changes no column, so the columns stay as their writer described them.
 func pointingAt(t *types.Table, location string) *types.TableInput {
 	parameters := maps.Clone(t.Parameters)
-	parameters["previous_metadata_location"], parameters["metadata_location"] = parameters["metadata_location"], location
+	parameters[keyPrevious], parameters[keyLocation] = parameters[keyLocation], location
 	return &types.TableInput{
 		Name: t.Name, Description: t.Description, Owner: t.Owner, Parameters: parameters,
 		LastAccessTime: t.LastAccessTime, LastAnalyzedTime: t.LastAnalyzedTime, Retention: t.Retention,
 		PartitionKeys: t.PartitionKeys, StorageDescriptor: t.StorageDescriptor, TableType: t.TableType,
-		ViewOriginalText: t.ViewOriginalText, ViewExpandedText: t.ViewExpandedText, FederatedTable: t.FederatedTable,
+		ViewOriginalText: t.ViewOriginalText, ViewExpandedText: t.ViewExpandedText,
 	}
 }
 
@@ -151,6 +182,8 @@ func glueError(err error) error {
 		return failure{outcome.CodeAccessDenied, short}
 	case "ResourceNumberLimitExceededException":
 		return failure{outcome.CodeCommitRejected, short}
+	case "ThrottlingException", "InternalServiceException", "OperationTimeoutException":
+		return short
 	}
-	return short
+	return answered{short}
 }

@@ -13,14 +13,14 @@ import (
 	"icetender/internal/model/name"
 )
 
-func (g *glueStore) list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error {
+func (g *glueStore) list(ctx context.Context, namespace []string, cursor string, to listener) error {
 	after, err := parseCursor(cursor)
 	if err != nil || len(namespace) > 1 {
 		return err
 	}
 	databases := namespace
 	if len(namespace) == 0 {
-		if databases, err = g.databases(ctx, func(types.Database) bool { return true }); err != nil {
+		if databases, err = g.databases(ctx); err != nil {
 			return err
 		}
 	} else if g.linkTarget(ctx, namespace[0]) != "" {
@@ -35,21 +35,23 @@ func (g *glueStore) list(ctx context.Context, namespace []string, cursor string,
 		}
 		more, err := g.listDatabase(ctx, from, func(t *types.Table, at position) bool {
 			listed := name.Listed{Table: name.Table{Namespace: at.Namespace, Name: at.Table}, MetadataLocation: metadataLocation(t), Cursor: at.String()}
-			return listed.MetadataLocation == "" || yield(listed)
+			return listed.MetadataLocation == "" || to.table(listed)
 		})
-		if err != nil || !more {
+		if err != nil {
+			more, err = to.failed(from.Namespace, err)
+		}
+		if !more {
 			return err
 		}
 	}
 	return nil
 }
 
-// namespaces leaves out federated databases, which stand for another catalog and hold no table of their own.
 func (g *glueStore) namespaces(ctx context.Context, parent []string) (children [][]string, err error) {
 	if len(parent) > 0 {
 		return nil, nil
 	}
-	databases, err := g.databases(ctx, func(d types.Database) bool { return d.FederatedDatabase == nil })
+	databases, err := g.databases(ctx)
 	for _, database := range databases {
 		children = append(children, []string{database})
 	}
@@ -84,14 +86,11 @@ func locationsOf(t *types.Table) []string {
 			locations = append(locations, d.SerdeInfo.Parameters["path"])
 		}
 	}
-	// A crawled database or stream has a name there, and not a path.
-	return slices.DeleteFunc(locations, func(location string) bool {
-		return !strings.Contains(location, ":/") && !strings.HasPrefix(location, "/")
-	})
+	return onlyPaths(locations)
 }
 
-// databases leaves out resource links, whose tables are another database's.
-func (g *glueStore) databases(ctx context.Context, wanted func(types.Database) bool) ([]string, error) {
+// databases leaves out resource links and federated databases, whose tables are another database's.
+func (g *glueStore) databases(ctx context.Context) ([]string, error) {
 	var names []string
 	for pages := glue.NewGetDatabasesPaginator(g.api, &glue.GetDatabasesInput{CatalogId: g.id}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
@@ -101,7 +100,7 @@ func (g *glueStore) databases(ctx context.Context, wanted func(types.Database) b
 			return nil, glueError(err)
 		}
 		for _, database := range page.DatabaseList {
-			if g.noteDatabase(&database) == "" && wanted(database) {
+			if g.noteDatabase(&database) == "" && database.FederatedDatabase == nil {
 				names = append(names, aws.ToString(database.Name))
 			}
 		}

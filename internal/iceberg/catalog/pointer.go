@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/apache/iceberg-go/table"
 
@@ -16,16 +17,24 @@ import (
 type pointer struct {
 	location string
 	// swap moves the pointer, or fails with ErrConflict if anyone else has since it was read.
-	swap func(ctx context.Context, to string) error
+	swap func(ctx context.Context, next Loaded) error
+}
+
+// The parameters in which Glue and Hive keep a table's pointer.
+const keyLocation, keyPrevious = "metadata_location", "previous_metadata_location"
+
+// icebergPointer is "" for the parameters of anything but an Iceberg table.
+func icebergPointer(parameters map[string]string) string {
+	if !strings.EqualFold(parameters["table_type"], "iceberg") {
+		return ""
+	}
+	return parameters[keyLocation]
 }
 
 // pointerStore is a catalog that holds only pointers, and leaves the metadata to its clients.
 type pointerStore interface {
 	read(ctx context.Context, t name.Table) (pointer, error)
-	list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error
-	namespaces(ctx context.Context, parent []string) ([][]string, error)
-	residents(ctx context.Context, namespace []string) ([]Resident, error)
-	close() error
+	connection
 }
 
 // clientSide makes a backend of a pointerStore.
@@ -71,7 +80,7 @@ func (c clientSide) commit(ctx context.Context, base Loaded, requirements []tabl
 	if next.Location, err = WriteMetadata(ctx, base.Files, next.Metadata, next.Document.Text(), base.Location); err != nil {
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
-	if err := current.swap(ctx, next.Location); err != nil {
+	if err := current.swap(ctx, next); err != nil {
 		// The swap may have succeeded even so: its reply may have been lost, or a retry may have conflicted with it.
 		if now, unread := c.read(ctx, base.Name); unread != nil || now.location != next.Location {
 			return Loaded{}, err

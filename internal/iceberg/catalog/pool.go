@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 
 	"icetender/internal/config/secret"
@@ -67,13 +68,30 @@ func (p *Pool) Tables(ctx context.Context, access policy.Access, namespace []str
 	}
 }
 
-// Locate implements scheduler.Lister.
+// Locate implements scheduler.Lister. If the catalog refuses to show the table, the error is a *name.Unlisted.
 func (p *Pool) Locate(ctx context.Context, access policy.Access, t name.Table) (string, error) {
 	c, err := p.Open(ctx, access)
 	if err != nil {
 		return "", err
 	}
-	return c.Locate(ctx, t)
+	location, err := c.backend.locate(ctx, t)
+	if refusedPart(err) {
+		return "", &name.Unlisted{Parts: t.Parts(), Err: c.explain(ctx, t.String(), err)}
+	}
+	return location, c.explain(ctx, t.String(), err)
+}
+
+// LacksNamespace reports whether the catalog is sure to have no such namespace. It is for one in which no table was found.
+func (p *Pool) LacksNamespace(ctx context.Context, access policy.Access, namespace []string) bool {
+	c, err := p.Open(ctx, access)
+	if err != nil {
+		return false
+	}
+	if side, _ := c.backend.(clientSide); access.Catalog.Traits().Database {
+		return side.pointerStore.(*sqlStore).lacksNamespace(ctx, namespace)
+	}
+	siblings, err := c.Namespaces(ctx, namespace[:len(namespace)-1])
+	return err == nil && !slices.ContainsFunc(siblings, func(sibling []string) bool { return slices.Equal(sibling, namespace) })
 }
 
 // Close closes every catalog.

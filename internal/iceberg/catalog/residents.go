@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"icetender/internal/model/name"
 )
@@ -31,4 +33,11 @@ func (c *Catalog) Residents(ctx context.Context, namespace []string) ([]Resident
 		residents[i].Name.Catalog = c.name
 	}
 	return residents, c.explain(ctx, "", err)
+}
+
+// onlyPaths leaves out what stands in place of a location for a table that has no files, such as a stream's name.
+func onlyPaths(locations []string) []string {
+	return slices.DeleteFunc(locations, func(location string) bool {
+		return !strings.Contains(location, ":/") && !strings.HasPrefix(location, "/")
+	})
 }

@@ -49,15 +49,11 @@ type restCredential struct {
 	Config map[string]string
 }
 
-// grants takes credentials from both places that the specification has had for them.
-func (t restTable) grants(secrets *secret.Resolver) []storage.Grant {
+// grants takes credentials from every place that the specification has had for them. Each store picks its own.
+func (t restTable) grants(s *restSession, secrets *secret.Resolver) []storage.Grant {
 	var grants []storage.Grant
-	for _, credential := range append(t.Credentials, restCredential{Config: t.Config}) {
-		if credential.Config["s3.access-key-id"] == "" {
-			continue
-		}
-		secrets.Hide(credential.Config["s3.secret-access-key"])
-		secrets.Hide(credential.Config["s3.session-token"])
+	for _, credential := range append(t.Credentials, restCredential{Config: t.Config}, restCredential{Config: s.overrides}) {
+		hideSecrets(credential.Config, secrets)
 		grants = append(grants, storage.Grant{Prefix: credential.Prefix, Properties: credential.Config})
 	}
 	return grants
@@ -79,7 +75,7 @@ func (t restTable) version(known Loaded) (Loaded, error) {
 // fetch loads a table with all of its snapshots. It never asks for only those of the refs, whatever the server prefers,
 // because the files of the others would then look like orphans.
 func (r restBackend) fetch(ctx context.Context, t name.Table) (answer restTable, s *restSession, err error) {
-	s, err = r.call(ctx, tablePath(t), nil, &answer)
+	s, err = r.call(ctx, restCall{path: tablePath(t)}, &answer)
 	return answer, s, restError(err)
 }
 
@@ -99,11 +95,16 @@ func (r restBackend) load(ctx context.Context, t name.Table, known Loaded) (Load
 	}
 	// Loading again renews credentials on every server; the credentials endpoint is optional.
 	renew := func(ctx context.Context) ([]storage.Grant, error) {
-		answer, _, err := r.fetch(ctx, t)
-		return answer.grants(r.secrets), r.secrets.RedactError(err)
+		answer, s, err := r.fetch(ctx, t)
+		if err != nil {
+			return nil, r.secrets.RedactError(err)
+		}
+		return answer.grants(s, r.secrets), nil
 	}
-	known.Files = r.wrap(r.files.ForTable(storage.Vended{Settings: layered(s.server, answer.Config), Grants: answer.grants(r.secrets), Renew: renew}))
-	known.FixedHistory = true
+	known.Files = r.wrap(r.files.ForTable(storage.Vended{
+		Defaults: s.defaults, Overrides: layered(s.overrides, answer.Config), Grants: answer.grants(s, r.secrets), Renew: renew, Sign: r.signer(s, answer.Config),
+	}))
+	known.FixedHistory, known.token = true, answer.Config["token"]
 	return answer.version(known)
 }
 
@@ -126,13 +127,8 @@ func (r restBackend) commit(ctx context.Context, base Loaded, requirements []tab
 	if id := base.Metadata.TableUUID(); !pinned && id != uuid.Nil {
 		theirs = append(theirs, table.AssertTableUUID(id))
 	}
-	updates, err := base.Document.Updates(edit)
-	if err != nil {
-		return Loaded{}, failure{outcome.CodeCommitRejected, err}
-	}
-	body, err := json.Marshal(map[string]any{
-		"identifier": map[string]any{"namespace": base.Name.Namespace, "name": base.Name.Name}, "requirements": theirs, "updates": updates,
-	})
+	singly := r.removesSingly.Load()
+	updates, err := base.Document.Updates(edit, singly)
 	if err != nil {
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
 	}
@@ -145,16 +141,48 @@ func (r restBackend) commit(ctx context.Context, base Loaded, requirements []tab
 			return Loaded{}, err
 		}
 	}
-	var answer restTable
-	switch _, err := r.call(ctx, tablePath(base.Name), body, &answer); {
-	case statusOf(err) == http.StatusConflict:
+	answer, err := r.post(ctx, base, theirs, updates)
+	refused, _ := errors.AsType[*refusal](err)
+	switch status := statusOf(err); {
+	case err == nil:
+		return answer.version(base)
+	case status == http.StatusConflict:
 		return Loaded{}, fmt.Errorf("%w: %w", ErrConflict, err)
-	case statusOf(err) == http.StatusBadRequest:
+	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable && refused.retryAfter > 0:
+		if waitAsAsked(ctx, err, readAttempts-1) {
+			return Loaded{}, fmt.Errorf("%w: %w", ErrBusy, err)
+		}
+	case status != 0 && !singly && len(edit.RemoveSnapshots) > 1 && strings.Contains(refused.Message, "Expected one value"):
+		// Up to Iceberg 1.8, the server cannot parse the request, so it has applied none of it.
+		r.removesSingly.Store(true)
+		return r.commit(ctx, base, requirements, edit)
+	case status == http.StatusBadRequest:
 		return Loaded{}, failure{outcome.CodeCommitRejected, err}
-	case err != nil:
-		return Loaded{}, restError(err)
 	}
-	return answer.version(base)
+	return Loaded{}, restError(err)
+}
+
+func (r restBackend) post(ctx context.Context, base Loaded, requirements []table.Requirement, updates []json.RawMessage) (answer restTable, err error) {
+	body, err := json.Marshal(map[string]any{
+		"identifier": map[string]any{"namespace": base.Name.Namespace, "name": base.Name.Name}, "requirements": requirements, "updates": updates,
+	})
+	if err != nil {
+		return answer, failure{outcome.CodeCommitRejected, err}
+	}
+	_, err = r.call(ctx, restCall{path: tablePath(base.Name), body: body, token: base.token}, &answer)
+	return answer, err
+}
+
+// checkCommit sends a commit that has no update, and a requirement that no table meets.
+func (r restBackend) checkCommit(ctx context.Context, loaded Loaded) error {
+	switch _, err := r.post(ctx, loaded, []table.Requirement{table.AssertTableUUID(uuid.New())}, []json.RawMessage{}); {
+	case statusOf(err) == http.StatusConflict:
+		return nil
+	case err == nil, statusOf(err) == http.StatusBadRequest:
+		return errors.ErrUnsupported
+	default:
+		return restError(err)
+	}
 }
 
 func denied(err error) bool {
@@ -168,10 +196,14 @@ func restError(err error) error {
 		return err
 	case strings.Contains(strings.ToLower(refused.Message), "not an iceberg table"):
 		return failure{outcome.CodeNotIceberg, err}
-	case refused.status == http.StatusNotFound:
+	case refused.status == http.StatusNotFound && strings.HasPrefix(refused.Type, "NoSuch"):
 		return errMissing
+	case refused.status == http.StatusNotFound:
+		return failf(outcome.CodeTableMissing, "%w (the catalog said: %s)", errMissing, err.Error())
 	case denied(err):
 		return failure{outcome.CodeAccessDenied, err}
+	case refused.status == http.StatusTooManyRequests || refused.status >= http.StatusBadGateway:
+		return err
 	}
-	return err
+	return answered{err}
 }

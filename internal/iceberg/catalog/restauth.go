@@ -103,9 +103,11 @@ func (s signIn) source(client *http.Client) (oauth2.TokenSource, error) {
 	return config.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, client)), nil
 }
 
-func (a *restAuth) authorize(request *http.Request, body []byte) error {
+func (a *restAuth) authorize(request *http.Request, body []byte, own string) error {
 	a.addHeaders(request)
-	if a.tokens != nil {
+	if own != "" {
+		request.Header.Set("Authorization", "Bearer "+own)
+	} else if a.tokens != nil {
 		token, err := a.tokens.Token()
 		if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refused.ErrorCode != "" {
 			return failf(outcome.CodeAccessDenied, "%s: %s", refused.ErrorCode, refused.ErrorDescription)

@@ -11,8 +11,12 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"icetender/internal/model/version"
 	"icetender/internal/outcome"
@@ -26,13 +30,15 @@ type restClient struct {
 
 	mu      sync.Mutex
 	current *restSession
+	// removesSingly is set once the server has turned out to take one snapshot in each update that removes some.
+	removesSingly atomic.Bool
 }
 
 // restSession is the client's properties with the server's configuration, and one sign-in.
 type restSession struct {
 	properties map[string]string
-	// server is the server's own defaults and overrides.
-	server map[string]string
+	// defaults and overrides are the server's own.
+	defaults, overrides map[string]string
 	// base is the address under which namespaces are.
 	base string
 	auth *restAuth
@@ -42,6 +48,8 @@ type restSession struct {
 type refusal struct {
 	status        int
 	Type, Message string
+	// retryAfter is how long the server asked to be left alone, or 0.
+	retryAfter time.Duration
 }
 
 func (r *refusal) Error() string {
@@ -89,12 +97,12 @@ func (c *restClient) connect(ctx context.Context) (*restSession, error) {
 		address += "?" + url.Values{"warehouse": {warehouse}}.Encode()
 	}
 	var answer struct{ Defaults, Overrides map[string]string }
-	if err := c.send(ctx, first, address, nil, &answer); err != nil {
+	if err := c.send(ctx, first, address, restCall{}, &answer); err != nil {
 		return nil, err
 	}
 	s, err := c.newSession(ctx, layered(answer.Defaults, c.properties, answer.Overrides), first.auth)
 	if err == nil {
-		s.server = layered(answer.Defaults, answer.Overrides)
+		s.defaults, s.overrides = answer.Defaults, answer.Overrides
 	}
 	return s, err
 }
@@ -154,52 +162,76 @@ func (s *restSession) path(namespace []string, table ...string) (string, error) 
 	return "/" + strings.Join(segments, "/"), nil
 }
 
-// call sends a GET, or with a body a POST, to a path under the session's base. It repeats the request once under
-// a new token, since a server that restarts may forget the ones it issued.
-func (c *restClient) call(ctx context.Context, path func(*restSession) (string, error), body []byte, into any) (s *restSession, err error) {
+// restCall is a GET or, with a body, a POST.
+type restCall struct {
+	// path is under the session's base, or is a whole URL.
+	path func(*restSession) (string, error)
+	body []byte
+	// repeatable is set for a POST that changes nothing.
+	repeatable bool
+	// token, if set, is tried before the session's own.
+	token string
+}
+
+// call repeats the request once under a new token, since a server that restarts may forget the ones it issued.
+func (c *restClient) call(ctx context.Context, request restCall, into any) (s *restSession, err error) {
 	for range 2 {
 		if s, err = c.session(ctx, s); err != nil {
 			return nil, err
 		}
 		var address string
-		if address, err = path(s); err != nil {
+		if address, err = request.path(s); err != nil {
 			return nil, err
+		} else if strings.HasPrefix(address, "/") {
+			address = s.base + address
 		}
-		err = c.send(ctx, s, s.base+address, body, into)
+		err = c.send(ctx, s, address, request, into)
 		if status := statusOf(err); status != http.StatusUnauthorized && status != statusExpired {
 			break
 		}
+		request.token = ""
 	}
 	return s, err
 }
 
 // send repeats a read that was throttled. It never repeats a commit: only the caller can find out whether one landed.
-func (c *restClient) send(ctx context.Context, s *restSession, address string, body []byte, into any) error {
+func (c *restClient) send(ctx context.Context, s *restSession, address string, request restCall, into any) error {
 	for attempt := 1; ; attempt++ {
-		err := c.exchange(ctx, s, address, body, into)
+		err := c.exchange(ctx, s, address, request, into)
 		status := statusOf(err)
-		if body != nil || attempt == readAttempts || status != http.StatusTooManyRequests && status < http.StatusBadGateway {
-			return err
-		}
-		if err := retries.Wait(ctx, attempt); err != nil {
+		if request.body != nil && !request.repeatable || attempt == readAttempts || status != http.StatusTooManyRequests && status < http.StatusBadGateway || !waitAsAsked(ctx, err, attempt) {
 			return err
 		}
 	}
 }
 
-func (c *restClient) exchange(ctx context.Context, s *restSession, address string, body []byte, into any) error {
+// waitAsAsked pauses after a refusal, for at least as long as the server asked. It reports false if that is too long.
+func waitAsAsked(ctx context.Context, err error, attempt int) bool {
+	refused, _ := errors.AsType[*refusal](err)
+	if refused.retryAfter > answerTimeout {
+		return false
+	}
+	select {
+	case <-time.After(max(refused.retryAfter, retries.Delay(attempt))):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (c *restClient) exchange(ctx context.Context, s *restSession, address string, call restCall, into any) error {
 	method := http.MethodGet
-	if body != nil {
+	if call.body != nil {
 		method = http.MethodPost
 	}
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(call.body))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "icetender/"+version.String())
-	request.Header.Set("X-Iceberg-Access-Delegation", "vended-credentials")
-	if err := s.auth.authorize(request, body); err != nil {
+	request.Header.Set("X-Iceberg-Access-Delegation", delegation(c.properties))
+	if err := s.auth.authorize(request, call.body, call.token); err != nil {
 		return err
 	}
 	response, err := c.http.Do(request)
@@ -212,15 +244,30 @@ func (c *restClient) exchange(ctx context.Context, s *restSession, address strin
 		return err
 	}
 	if response.StatusCode != http.StatusOK {
-		// Gateways put the message at the top, and an answer that is not JSON has only its status.
-		refused := &refusal{status: response.StatusCode}
-		_, _ = json.Unmarshal(answer, refused), json.Unmarshal(answer, &struct{ Error *refusal }{refused})
-		return refused
+		return newRefusal(response, answer)
 	}
 	if err := json.Unmarshal(answer, into); err != nil {
-		return fmt.Errorf("its response does not follow Iceberg's REST protocol: %w", err)
+		return fmt.Errorf("its response does not follow Iceberg's REST protocol: %s", err.Error())
 	}
 	return nil
+}
+
+var markup = regexp.MustCompile(`(?s)<(head|style|script)\b.*?</(head|style|script)>|<[^>]*>`)
+
+// newRefusal keeps the server's words. Gateways put the message at the top of their JSON, or send a page.
+func newRefusal(response *http.Response, answer []byte) *refusal {
+	refused := &refusal{status: response.StatusCode}
+	_, _ = json.Unmarshal(answer, refused), json.Unmarshal(answer, &struct{ Error *refusal }{refused})
+	if words := bytes.TrimSpace(markup.ReplaceAll(answer, []byte(" "))); refused.Type+refused.Message == "" && len(words) > 0 {
+		refused.Type, refused.Message = response.Status, strings.ToValidUTF8(string(words), "")
+	}
+	asked := response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseInt(asked, 10, 32); err == nil {
+		refused.retryAfter = max(time.Duration(seconds)*time.Second, 1)
+	} else if at, err := http.ParseTime(asked); err == nil {
+		refused.retryAfter = max(time.Until(at), 1)
+	}
+	return refused
 }
 
 func withoutAddress(err error) error {

@@ -8,49 +8,15 @@ import (
 	"strings"
 
 	"icetender/internal/model/name"
-	"icetender/internal/outcome"
 )
 
-func (r restBackend) list(ctx context.Context, namespace []string, cursor string, yield func(name.Listed) bool) error {
-	after, err := parseCursor(cursor)
-	if err == nil {
-		_, err = r.walk(ctx, namespace, after, yield)
+func (r restBackend) list(ctx context.Context, namespace []string, cursor string, to listener) error {
+	skip := to.skip
+	to.skip = func(refused []string, err error) bool {
+		// A server with one level of namespace takes a name with more for a bad request.
+		return len(namespace) > 1 && slices.Equal(refused, namespace) && statusOf(err) == http.StatusBadRequest || skip(refused, err)
 	}
-	return err
-}
-
-// walk goes depth first, in the order of names. Servers promise no order, so it holds one namespace's names to sort them.
-func (r restBackend) walk(ctx context.Context, namespace []string, after position, yield func(name.Listed) bool) (more bool, err error) {
-	order := slices.Compare(namespace, after.Namespace)
-	if order < 0 && !below(after.Namespace, namespace) {
-		return true, nil
-	}
-	if order >= 0 {
-		tables, err := r.residents(ctx, namespace)
-		if err != nil {
-			return false, err
-		}
-		for _, t := range tables {
-			listed := name.Listed{Table: t.Name, Cursor: position{Namespace: namespace, Table: t.Name.Name}.String()}
-			if (order > 0 || t.Name.Name > after.Table) && !yield(listed) {
-				return false, nil
-			}
-		}
-	}
-	children, err := r.namespaces(ctx, namespace)
-	if err != nil {
-		return false, err
-	}
-	for _, child := range children {
-		if more, err := r.walk(ctx, child, after, yield); err != nil || !more {
-			return false, err
-		}
-	}
-	return true, nil
-}
-
-func below(namespace, parent []string) bool {
-	return len(namespace) > len(parent) && slices.Equal(namespace[:len(parent)], parent)
+	return walk(ctx, r, namespace, cursor, to)
 }
 
 // restPage is one answer to either kind of listing.
@@ -66,7 +32,7 @@ func (r restBackend) pages(ctx context.Context, path func(*restSession) (string,
 	for seen := map[string]bool{}; !seen[all.Next]; {
 		seen[all.Next] = true
 		var page restPage
-		_, err := r.call(ctx, func(s *restSession) (string, error) {
+		_, err := r.call(ctx, restCall{path: func(s *restSession) (string, error) {
 			address, err := path(s)
 			if all.Next == "" {
 				return address, err
@@ -74,7 +40,7 @@ func (r restBackend) pages(ctx context.Context, path func(*restSession) (string,
 				return address + "&pageToken=" + escape(all.Next), err
 			}
 			return address + "?pageToken=" + escape(all.Next), err
-		}, nil, &page)
+		}}, &page)
 		if err != nil {
 			return all, err
 		}
@@ -116,13 +82,13 @@ func (r restBackend) namespaces(ctx context.Context, parent []string) ([][]strin
 		return "/namespaces?parent=" + escape(strings.Join(parent, separator)), nil
 	})
 	switch status := statusOf(err); {
-	case len(parent) > 0 && (status == http.StatusNotFound || status == http.StatusBadRequest):
+	case len(parent) > 0 && slices.Contains([]int{http.StatusNotFound, http.StatusBadRequest, http.StatusNotAcceptable, http.StatusNotImplemented}, status):
 		// Servers with one level of namespace refuse a parent, or ignore it.
 		return nil, nil
-	case denied(err):
-		return nil, failure{outcome.CodeAccessDenied, err}
+	case status == http.StatusNotFound:
+		return nil, answered{err}
 	case err != nil:
-		return nil, err
+		return nil, restError(err)
 	}
 	children := slices.DeleteFunc(all.Namespaces, func(child []string) bool { return !below(child, parent) })
 	slices.SortFunc(children, slices.Compare)

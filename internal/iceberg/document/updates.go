@@ -8,7 +8,8 @@ import (
 )
 
 // Updates are the edit as a REST catalog takes it.
-func (d *Document) Updates(e Edit) (updates []json.RawMessage, err error) {
+// With singly, each snapshot is removed by an update of its own.
+func (d *Document) Updates(e Edit, singly bool) (updates []json.RawMessage, err error) {
 	members, err := d.members()
 	if err != nil {
 		return nil, err
@@ -60,8 +61,12 @@ func (d *Document) Updates(e Edit) (updates []json.RawMessage, err error) {
 	for _, name := range e.RemoveRefs {
 		add("remove-snapshot-ref", member{"ref-name", encode(name)})
 	}
-	if len(e.RemoveSnapshots) > 0 {
-		add("remove-snapshots", member{"snapshot-ids", encode(e.RemoveSnapshots)})
+	each := max(len(e.RemoveSnapshots), 1)
+	if singly {
+		each = 1
+	}
+	for ids := range slices.Chunk(e.RemoveSnapshots, each) {
+		add("remove-snapshots", member{"snapshot-ids", encode(ids)})
 	}
 	return updates, w.err
 }

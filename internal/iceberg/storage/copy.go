@@ -2,9 +2,11 @@ package storage
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 )
 
 // Copier makes files without replacing any. Each method fails with fs.ErrExist if there is one at the new path.
@@ -41,4 +43,12 @@ func PutNew(ctx context.Context, files FS, path string, body io.Reader) error {
 		return err
 	}
 	return fill(w, body)
+}
+
+// CheckFree fails unless there is no file at the path. It is for stores that may ignore the condition on a write.
+func CheckFree(ctx context.Context, files FS, path string) error {
+	if _, err := files.Stat(ctx, path); !errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(err, error(&fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}))
+	}
+	return nil
 }

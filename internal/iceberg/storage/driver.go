@@ -1,7 +1,5 @@
 package storage
 
-import "context"
-
 // Driver is one kind of store. Every driver must pass the suite in package storagetest.
 type Driver struct {
 	// Schemes are in lower case. The empty one stands for a path that has none.
@@ -24,21 +22,4 @@ type Store interface {
 	Check(path string) error
 	// ForTable is the store as one table sees it, with what its catalog sent along. Connections are shared.
 	ForTable(vended Vended) Store
-}
-
-// Vended is the settings and credentials that a REST catalog sends with a table.
-type Vended struct {
-	// Settings fill in what the catalog's own properties leave unset.
-	Settings map[string]string
-	Grants   []Grant
-	// Renew fetches fresh grants when these near their end.
-	Renew func(context.Context) ([]Grant, error)
-}
-
-// Grant is a set of credentials that a catalog vended.
-type Grant struct {
-	// Prefix is the start of the paths that it covers. An empty one covers all.
-	Prefix string
-	// Properties hold s3.access-key-id and its companions, as the REST specification names them.
-	Properties map[string]string
 }

@@ -18,7 +18,7 @@ import (
 type FS interface {
 	// Read fetches a whole file in one request.
 	Read(ctx context.Context, path string) ([]byte, error)
-	// Open costs one request, which also fetches the file's last TailSize bytes. Reads last as long as ctx.
+	// Open costs one request, or two on Azure, and also fetches the file's last TailSize bytes. Reads last as long as ctx.
 	Open(ctx context.Context, path string) (File, error)
 	// Write stores a whole file, durably.
 	Write(ctx context.Context, path string, data []byte) error
@@ -31,14 +31,16 @@ type FS interface {
 	Delete(ctx context.Context, paths []string) error
 	// Stat describes one file, for one request.
 	Stat(ctx context.Context, path string) (Object, error)
+	// Region is where the path's bucket has turned out to be, if a request was sent elsewhere first, and otherwise "".
+	Region(path string) string
 	Copier
 	Versioner
 }
 
-// TailSize is how much of a file's end Open fetches from S3: a footer, or all of a small file.
+// TailSize is how much of a file's end Open fetches from a bucket: a footer, or all of a small file.
 const TailSize = 512 << 10
 
-// File is an open file. ReadAt may be called concurrently; on S3 each call outside the tail is a request.
+// File is an open file. ReadAt may be called concurrently; in a bucket each call outside the tail is a request.
 type File interface {
 	io.ReaderAt
 	io.Closer
@@ -63,7 +65,13 @@ type Object struct {
 }
 
 // ErrUnsupported marks a path whose scheme no driver has.
-var ErrUnsupported = errors.New("only files on S3 and on disk are supported")
+var ErrUnsupported = errors.New("only files on S3, Google Cloud Storage, Azure and disks are supported")
+
+// ErrThrottled marks a request that the store kept refusing because it was too busy.
+var ErrThrottled = errors.New("the store asked for fewer requests")
+
+// ErrBrokeOff marks a download that ended early.
+var ErrBrokeOff = errors.New("the download broke off")
 
 // ErrAborted is what a Writer's Close returns after Abort.
 var ErrAborted = errors.New("the write was aborted")

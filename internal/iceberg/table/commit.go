@@ -1,9 +1,11 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -11,22 +13,28 @@ import (
 	"icetender/internal/backoff"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/outcome"
 )
 
 const (
 	// maxTries bounds a commit that keeps losing races. The pauses between them add up to about ten seconds.
 	maxTries = 30
+	// maxBusy bounds a commit that the catalog keeps turning away. Each try waits for a second or more.
+	maxBusy = 6
 	// graceTime is for finding out what became of a commit, and for tidying up, once the job has been stopped.
 	graceTime = 20 * time.Second
 )
 
 // The keys under which the summaries of icetender's snapshots carry their run and attempt. A snapshot that undo or
-// repair made has that command's name under SummaryCure.
+// repair made has that command's name under SummaryCure, and one that a repair dropped rows from has their number under
+// SummaryDropped.
 const (
 	SummaryRun     = "icetender.run"
 	SummaryAttempt = "icetender.attempt"
 	SummaryCure    = "icetender.cure"
+	SummaryDropped = "icetender.dropped-records"
 )
 
 // CommitOptions are what a commit needs from whoever makes it.
@@ -57,7 +65,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 	if err != nil {
 		return t, err
 	}
-	for try := 1; ; try++ {
+	for try, busy := 1, 0; ; try++ {
 		change, err := stage(current)
 		if err != nil || change.Edit.Empty() {
 			return current, err
@@ -70,6 +78,9 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		}
 		loaded, failure := t.catalog.source.Commit(ctx, current.Loaded, change.Requirements, change.Edit)
 		if failure == nil {
+			if change.Edit.Snapshot != nil && options.Summary[SummaryCure] == "" {
+				storage.Discard(ctx, current.Files, current.unloggedBy(loaded))
+			}
 			return t.catalog.table(loaded), nil
 		}
 		raced := errors.Is(failure, catalog.ErrConflict)
@@ -88,6 +99,10 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 			return next, nil
 		case ctx.Err() != nil:
 			return next, ctx.Err()
+		case errors.Is(failure, catalog.ErrBusy):
+			if busy++; busy == maxBusy || try == maxTries {
+				return next, failure
+			}
 		case !raced && next == current:
 			return next, failure
 		case try == maxTries && raced:
@@ -97,6 +112,28 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		}
 		current = next
 	}
+}
+
+// unloggedBy is the metadata files that a commit has pushed out of the log, if the table asks each writer to delete
+// those. A REST catalog does so itself, and expiry sends them through the trash.
+func (t *Table) unloggedBy(next catalog.Loaded) (paths []string) {
+	asked := func(key, otherwise string) bool {
+		return strings.EqualFold(strings.TrimSpace(cmp.Or(t.Properties()[key], otherwise)), "true")
+	}
+	if t.FixedHistory || !asked(table.MetadataDeleteAfterCommitEnabledKey, "false") || !asked("gc.enabled", "true") {
+		return nil
+	}
+	logged := map[string]bool{drivers.Identity(next.Location): true}
+	for entry := range next.Metadata.PreviousFiles() {
+		logged[drivers.Identity(entry.MetadataFile)] = true
+	}
+	folder := storage.AsFolder(drivers.Identity(catalog.MetadataFolder(t.Metadata)))
+	for entry := range t.Metadata.PreviousFiles() {
+		if id := drivers.Identity(entry.MetadataFile); !logged[id] && strings.HasPrefix(id, folder) && strings.Contains(id[len(folder):], ".metadata.json") {
+			paths = append(paths, entry.MetadataFile)
+		}
+	}
+	return paths
 }
 
 func (t *Table) reloadRegardless(ctx context.Context) (*Table, error) {

@@ -64,11 +64,13 @@ type listing struct {
 }
 
 // agrees reports whether a total confirms the list. Losing a manifest would have lowered both. A total of zero
-// confirms nothing by itself, since some writers put zero everywhere.
+// confirms nothing unless a cure counted it, since some writers put zero everywhere.
 func (l listing) agrees(kind manifest.Kind) bool {
 	total, live := statedBy(l.Snapshot, kind).total, l.tally.Live[kind]
 	if live.Files == 0 {
-		return kind == DeleteManifests && total.Files == 0 && l.agrees(DataManifests)
+		summary := orZero(l.Summary).Properties
+		ours := summary[SummaryCure]+summary[SummaryDropped] != ""
+		return total.Files == 0 && (ours || kind == DeleteManifests && l.agrees(DataManifests))
 	}
 	return total.Files == live.Files || total.Rows == live.Rows
 }

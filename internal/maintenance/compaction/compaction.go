@@ -57,7 +57,7 @@ func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
 	if err != nil {
 		return recommendation{}, err
 	}
-	s.tiered = in.Trigger == run.OnCommit
+	s.tiered, s.alone, s.skipUnreadable = in.Trigger == run.OnCommit, in.Alone, in.SkipUnreadable
 	r, err := recommend(ctx, in, s)
 	if err != nil || r.Action == nil {
 		return r, err
@@ -172,6 +172,9 @@ func (p *plan) reason(c choice) outcome.Reason {
 	add(small, outcome.CodeSmallFiles, "merge", "under "+units.FormatSize(s.sizes.Min))
 	add(heavy, outcome.CodeDeletedRows, "rewrite", "with too many deletes")
 	add(oversized, outcome.CodeOversizedFiles, "split", "over "+units.FormatSize(s.sizes.Max))
+	if n := p.aside.count(); n > 0 {
+		parts = append(parts, fmt.Sprintf("%s that only Spark can read %s left out", units.Count(n, "file"), units.Plural(n, "is", "are")))
+	}
 	if c.hot > 0 {
 		parts = append(parts, p.hotText(c))
 	}

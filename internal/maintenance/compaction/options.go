@@ -163,8 +163,10 @@ type settings struct {
 	reencode    bool
 	// tiered is set for commit-triggered runs, which merge only files of similar size. They run so often that they
 	// would otherwise rewrite a large file for every few new rows.
-	tiered      bool
-	mostPlanned int
+	tiered bool
+	// alone and skipUnreadable are as in maintenance.Input.
+	alone, skipUnreadable bool
+	mostPlanned           int
 }
 
 func settingsOf(o policy.Options) (s settings, err error) {

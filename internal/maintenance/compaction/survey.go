@@ -24,6 +24,7 @@ type survey struct {
 	small, smallSorted int
 	// planned counts the files that were added to partitions. unplanned counts those left out because of mostPlanned.
 	planned, unplanned int
+	aside              *aside
 }
 
 // To bound memory, a survey that has mostPlanned files fills each partition only up to leastPlanned, which is enough to
@@ -46,7 +47,7 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 			return nil, err
 		}
 	}
-	v = &survey{table: t}
+	v = &survey{table: t, aside: new(aside)}
 	if v.deletes, err = t.Deletes(ctx); err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 				return err
 			}
 		}
-		v.keep(p, f, len(deletes) > 0, s)
+		v.keep(p, f, deletes, s)
 		return nil
 	})
 	for _, p := range all {
@@ -100,7 +101,7 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 
 // keep counts a file that `where` lets through, and adds it to its partition unless bin-packing has no use or no room
 // for it. Memory therefore does not grow with the size of the table.
-func (v *survey) keep(p *partition, f file, hasDeletes bool, s settings) {
+func (v *survey) keep(p *partition, f file, deletes []*table.Entry, s settings) {
 	v.matching++
 	if s.small(f) {
 		v.small++
@@ -108,7 +109,9 @@ func (v *survey) keep(p *partition, f file, hasDeletes bool, s settings) {
 		v.smallSorted++
 	}
 	switch binpack := s.strategy == strategyBinpack; {
-	case binpack && !hasDeletes && !s.small(f) && !s.oversized(f):
+	case binpack && len(deletes) == 0 && !s.small(f) && !s.oversized(f):
+	case s.skipUnreadable && unreadable(f.Entry, deletes) != nil:
+		v.aside.add(f.Path, unreadable(f.Entry, deletes))
 	case binpack && v.planned >= s.mostPlanned && len(p.files) >= leastPlanned && !s.oversized(f):
 		v.unplanned++
 	default:

@@ -153,7 +153,7 @@ func (t *tally) result() maintenance.Result {
 	}
 	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
 		"filesRewritten": t.filesIn, "bytesRewritten": t.bytesIn, "filesWritten": t.filesOut, "bytesWritten": t.bytesOut,
-		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut,
+		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut, "filesSetAside": int64(t.plan.aside.count()),
 	}}
 }
 
@@ -172,6 +172,10 @@ func (t *tally) finish() (maintenance.Result, error) {
 	case t.plan.unplanned > 0 && t.filesIn > 0:
 		left = outcome.Because(outcome.CodeSlice, "one run looks at about %s, so this one left %s for a later run",
 			units.Count(t.plan.settings.mostPlanned, "file"), units.Count(t.plan.unplanned, "more file"))
+	case t.plan.aside.count() > 0 && t.filesIn > 0:
+		left = t.plan.aside.reason(t.plan.table)
+	case t.plan.aside.count() > 0:
+		return result, t.plan.aside.example
 	case t.filesIn == 0 && t.lost:
 		left = outcome.Because(outcome.CodeConflict, "other writers changed the files first, and left nothing to rewrite")
 	case t.filesIn == 0:

@@ -60,11 +60,12 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 	if next.survey, err = newSurvey(ctx, t.latest, next.settings, t.touched); err != nil {
 		return nil, err
 	}
+	next.aside = last.aside
 	// Files that were appended since the run began are left for the next run, or a run on a busy table would never end.
 	for _, p := range next.partitions {
 		kept := p.files[:0]
 		for _, f := range p.files {
-			if t.known[f.Path] {
+			if t.known[f.Path] && !last.aside.has(f.Path) {
 				kept = append(kept, f)
 			}
 		}
@@ -82,7 +83,7 @@ type finished struct {
 }
 
 // carryOut rewrites the groups in parallel, and commits them in batches as they finish. After an error
-// it commits nothing more, unless the executor keeps going.
+// that is no one file's fault, it commits nothing more, unless the executor keeps going.
 func (t *tally) carryOut(ctx context.Context, p *plan) error {
 	rewrite, can := p.rewrite(), t.job.Executor.Capabilities()
 	writer, err := t.job.Executor.Start(p.table, rewrite, t.job.Access)
@@ -101,7 +102,7 @@ func (t *tally) carryOut(ctx context.Context, p *plan) error {
 	var failure error
 	go func() {
 		defer close(done)
-		t.start(work, p.groups, rewrite, writer, tasks, done)
+		t.start(work, p, rewrite, writer, tasks, done)
 		failure = tasks.Wait()
 	}()
 
@@ -132,7 +133,7 @@ func (t *tally) carryOut(ctx context.Context, p *plan) error {
 }
 
 // start begins each group once there is memory for it, unless the deadline is near by then.
-func (t *tally) start(ctx context.Context, groups []group, rewrite engine.Plan, writer engine.Writer, tasks *errgroup.Group, done chan<- finished) {
+func (t *tally) start(ctx context.Context, p *plan, rewrite engine.Plan, writer engine.Writer, tasks *errgroup.Group, done chan<- finished) {
 	for i, inputs := range rewrite.Groups {
 		if ctx.Err() != nil {
 			return
@@ -146,9 +147,9 @@ func (t *tally) start(ctx context.Context, groups []group, rewrite engine.Plan, 
 			if t.yield() {
 				return nil
 			}
-			result, err := writer.Write(ctx, inputs, t.progress.add)
-			if err == nil {
-				done <- finished{groups[i], inputs, result}
+			f, err := t.write(ctx, p, writer, rewrite, i)
+			if f != nil {
+				done <- *f
 			}
 			return err
 		})

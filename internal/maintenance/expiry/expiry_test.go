@@ -207,8 +207,16 @@ func TestAMissingOrDamagedManifestIsAnErrorAndNeverUnreferenced(t *testing.T) {
 				default:
 					b.Write(path, data[:strings.Index(string(data), sync)+16])
 				}
-				b.PlanExpiry(nil).Stops(outcome.Failed, code).Says(file)
 				b.PlanCleanup(nil).Stops(outcome.Failed, code).Says(file)
+				if damage == "gone" && strings.HasSuffix(file, "1.avro") {
+					// Only the snapshot that expires had it, so what it listed is left for orphan cleanup.
+					b.PlanExpiry(nil).Says("lack 1 metadata file", file)
+					b.Expire(nil).Says("expired 1 snapshot")
+					gctest.Same(t, "snapshots", b.SnapshotIDs(), 2)
+					b.Clean(nil).Says("orphan file")
+					return
+				}
+				b.PlanExpiry(nil).Stops(outcome.Failed, code).Says(file)
 				gctest.Same(t, "snapshots", b.SnapshotIDs(), 1, 2)
 			})
 		}

@@ -33,6 +33,14 @@ type gathering struct {
 	doubtful int
 	example  string
 	resumed  int
+	// missing has the expired manifest lists and manifests that are gone already.
+	missing map[string]bool
+}
+
+func (g *gathering) lacks(path string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.missing[path] = true
 }
 
 func (g *gathering) offer(file maintenance.File) {
@@ -44,7 +52,7 @@ func (g *gathering) offer(file maintenance.File) {
 	key := maphash.String(g.seed, id)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if _, again := g.seen[key]; again {
+	if _, again := g.seen[key]; again || g.missing[file.Path] {
 		return
 	}
 	g.seen[key] = struct{}{}
@@ -60,6 +68,10 @@ func (g *gathering) notes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("%s outside the table's own folders, or perhaps in use under another path, will stay, such as %s",
 			units.Count(g.doubtful, "expired file"), g.example))
 	}
+	if len(g.missing) > 0 {
+		notes = append(notes, fmt.Sprintf("the expiring snapshots lack %s, such as %s, so orphan cleanup has to find what only they listed",
+			units.Count(len(g.missing), "metadata file"), slices.Min(slices.Collect(maps.Keys(g.missing)))))
+	}
 	return notes
 }
 
@@ -68,7 +80,7 @@ func (g *gathering) notes() (notes []string) {
 func (p *plan) gather(ctx context.Context, leftover iter.Seq2[maintenance.File, error]) (*gathering, error) {
 	t, folders := p.table, gc.FoldersOf(p.table.Metadata)
 	p.Live = gc.NewSet(folders)
-	g := &gathering{live: p.Live, seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}}
+	g := &gathering{live: p.Live, seed: maphash.MakeSeed(), seen: map[uint64]struct{}{}, missing: map[string]bool{}}
 	if !p.options.Bool(deleteOutside) {
 		g.own = folders
 	}
@@ -88,14 +100,15 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[maintenance.File, 
 	if err := p.Live.AddSnapshots(ctx, t, retained); err != nil {
 		return nil, err
 	}
-	lists, manifests, err := new(gc.Walker).Manifests(ctx, t, expired)
+	walker := &gc.Walker{Missing: g.lacks}
+	lists, manifests, err := walker.Manifests(ctx, t, expired)
 	if err != nil {
 		return nil, err
 	}
 	manifests = slices.DeleteFunc(manifests, func(m table.Manifest) bool { return p.Live.Match(p.Live.Identity(m.Path)) == gc.Reached })
 	// If every manifest is still in use, as after appends alone, then so is every data file, and no manifest need be
-	// read.
-	if p.Contents = len(manifests) > 0 || leftover != nil; p.Contents {
+	// read. A table that has lost a file has to show that the rest is whole.
+	if p.Contents = len(manifests) > 0 || leftover != nil || len(g.missing) > 0; p.Contents {
 		if err := p.Live.AddContents(ctx, t); err != nil {
 			return nil, err
 		}
@@ -107,7 +120,7 @@ func (p *plan) gather(ctx context.Context, leftover iter.Seq2[maintenance.File, 
 		}
 	}
 
-	if err := new(gc.Walker).Contents(ctx, t, manifests, g.offer); err != nil {
+	if err := walker.Contents(ctx, t, manifests, g.offer); err != nil {
 		return nil, err
 	}
 	for _, m := range manifests {

@@ -54,7 +54,7 @@ type Disposal struct {
 // NewDisposal lists the table's trash. It refuses while an undo has stopped deletions from the table.
 func NewDisposal(ctx context.Context, in maintenance.Input[*table.Table], stepType string) (*Disposal, error) {
 	t := in.Table
-	listed, err := trash.List(ctx, t.Files, t.Metadata.Location())
+	listed, err := trash.Of(ctx, t.Loaded)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, outcome.Refuse(outcome.CodeUnlistableFolder, "the folders of %s may not be listed, so 0 files were deleted. Allow listing them: %v", t.Name, err)
 	} else if err != nil {

@@ -2,12 +2,14 @@ package gc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
 
 	"icetender/internal/iceberg/document"
+	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/trash"
@@ -74,13 +76,18 @@ type Swept struct {
 	Copies []string
 	// Emptied and EmptiedBytes are what left the trash for good.
 	Emptied, EmptiedBytes int64
-	// Left is set if the deadline cut the sweep short.
+	// Left is set if the deadline or a busy store cut the sweep short.
 	Left *outcome.Reason
 }
 
 // Run empties the old trash, and then deletes the files in batches.
 func (s *Sweep) Run(ctx context.Context, t *table.Table, job maintenance.Job) (swept Swept, err error) {
 	swept.Kinds = map[string]int64{}
+	defer func() {
+		if errors.Is(err, storage.ErrThrottled) {
+			swept.Left, err = new(outcome.Because(outcome.CodeThrottled, "%v; a later run continues", err)), nil
+		}
+	}()
 	if err := s.empty(ctx, job, &swept); err != nil {
 		return swept, err
 	}

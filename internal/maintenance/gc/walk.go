@@ -6,6 +6,8 @@ package gc
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"runtime"
 	"sync"
 
@@ -40,6 +42,9 @@ type Walker struct {
 	// Excuse, if set, says which failures to read a ManifestList or a Manifest to go on past. Lists are then not checked
 	// to be whole, so what the walker gives is only some of what a table reaches.
 	Excuse func(kind string, err error) bool
+	// Missing, if set, is told of each manifest list and manifest that does not exist, and the walker goes on past it.
+	// It is for snapshots that are about to go. It may be called from several goroutines at once.
+	Missing func(path string)
 
 	mu   sync.RWMutex
 	seen map[string]struct{}
@@ -85,12 +90,18 @@ func (w *Walker) Manifests(ctx context.Context, t *table.Table, snapshots []icet
 	})
 	if err == nil && w.Excuse == nil {
 		// By now the parents' lists have been read too.
-		err = maintenance.Each(ctx, unread, InFlight, func(ctx context.Context, s **icetable.Snapshot) error { return t.CheckList(ctx, *s) })
+		err = maintenance.Each(ctx, unread, InFlight, func(ctx context.Context, s **icetable.Snapshot) error {
+			return w.excused(ManifestList, t.CheckList(ctx, *s))
+		})
 	}
 	return lists, manifests, err
 }
 
 func (w *Walker) excused(kind string, err error) error {
+	if damaged, is := errors.AsType[*table.Damaged](err); is && w.Missing != nil && errors.Is(err, fs.ErrNotExist) {
+		w.Missing(damaged.Path)
+		return nil
+	}
 	if err != nil && w.Excuse != nil && w.Excuse(kind, err) {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 type settings struct {
 	minManifests int
 	target       int64
+	forget       bool
 }
 
 func (s settings) smallUnder() int64 { return s.target - s.target/4 }
@@ -75,6 +76,16 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 		}
 	}
 	if small < s.minManifests && huge+scattered == 0 {
+		c.picked = nil
+	}
+	if s.forget {
+		if remembering := remembering(list, c.picked); len(remembering) > 0 {
+			c.picked = append(c.picked, remembering...)
+			c.reason = outcome.Because(outcome.CodeRemovedFiles, "picked %d of %s, so that none describes a removed file", len(c.picked), units.Count(len(list), "manifest"))
+			return c, nil
+		}
+	}
+	if len(c.picked) == 0 {
 		return choice{reason: outcome.Because(outcome.CodeFewManifests, "nothing to merge: %s", s.whyNot(list, small))}, unwritable
 	}
 	// The reason says "picked" because other manifests may meet the same conditions and still be left alone.
@@ -90,6 +101,11 @@ func (s settings) choose(list []table.Manifest, specOf func(int) (*manifest.Spec
 	add(small, outcome.CodeSmallManifests, fmt.Sprintf("merge (%s %s)", units.Plural(small, "under", "each under"), units.FormatSize(s.smallUnder())))
 	c.reason.Text = strings.Join(parts, "; ")
 	return c, nil
+}
+
+// remembering is the manifests, other than those picked, that have an entry for a removed file.
+func remembering(list, picked []table.Manifest) []table.Manifest {
+	return slices.DeleteFunc(table.Except(list, picked), func(m table.Manifest) bool { return m.Files[manifest.Deleted] == 0 })
 }
 
 // whyNot explains why the list needs no rewrite, given how many of its small manifests could be merged.

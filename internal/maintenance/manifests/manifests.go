@@ -17,6 +17,7 @@ import (
 const (
 	keyMinManifests = "min-manifests"
 	keyTarget       = "target-manifest-size-bytes"
+	keyForget       = "forget-removed-files"
 	// maxRounds bounds the plans of one run, when other writers keep replacing the same manifests.
 	maxRounds = 3
 )
@@ -35,13 +36,14 @@ func (Type) Spec() policy.Spec {
 		Options: []policy.Option{
 			{Key: keyMinManifests, Kind: policy.Count, Default: "5", Min: 1, Doc: "The number of small or overlapping manifests at which a rewrite starts."},
 			{Key: keyTarget, Kind: policy.Size, Default: fmt.Sprint(table.DefaultManifestBytes), Min: 1, Property: "commit.manifest.target-size-bytes", Doc: "The target size of new manifests."},
+			{Key: keyForget, Kind: policy.Bool, Default: "false", Doc: "Also rewrite each manifest that still describes a removed file, with its bounds and its partition. This is for erasing data."},
 		},
 	}
 }
 
 // Recommend implements maintenance.Type. It reads only the manifest list.
 func (Type) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (r maintenance.Recommendation[*table.Table], err error) {
-	s := settings{minManifests: max(2, int(in.Options.Int(keyMinManifests))), target: in.Options.Int(keyTarget)}
+	s := settings{minManifests: max(2, int(in.Options.Int(keyMinManifests))), target: in.Options.Int(keyTarget), forget: in.Options.Bool(keyForget)}
 	p, err := newPlan(ctx, in.Table, s)
 	if err != nil {
 		return r, err

@@ -2,6 +2,7 @@ package orphans
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"icetender/internal/iceberg/table"
@@ -53,11 +54,13 @@ func (s *survey) firstUnlisted(ctx context.Context) (first string, err error) {
 }
 
 // checkRatio counts only the table's own files, so that a large neighbour cannot make a wrong plan look small.
+// It leaves out old metadata files, which have been read and are known to be this table's, since every commit leaves one.
 func (s *survey) checkRatio() error {
-	files, limit := s.listed-s.hidden-s.nested, s.options.Float(maxDeleteRatio)
-	if share := float64(len(s.orphans)) / float64(files); files > ratioFloor && share > limit {
+	orphans := slices.DeleteFunc(slices.Clone(s.orphans), func(file maintenance.File) bool { return gc.IsMetadataFile(file.Path) })
+	files, limit := s.listed-s.hidden-s.nested-(len(s.orphans)-len(orphans)), s.options.Float(maxDeleteRatio)
+	if share := float64(len(orphans)) / float64(files); files > ratioFloor && share > limit {
 		return outcome.Refuse(outcome.CodeTooManyOrphans, "%d of %s (%.1f%%) look like orphans, such as %s. That is over the %s of %g, so 0 files were deleted. Raise that option in a dry run, and read the list before you let it delete",
-			len(s.orphans), units.Count(files, "file"), 100*share, s.orphans[0].Path, maxDeleteRatio, limit)
+			len(orphans), units.Count(files, "file"), 100*share, orphans[0].Path, maxDeleteRatio, limit)
 	}
 	return nil
 }

@@ -16,9 +16,6 @@ import (
 	"icetender/internal/model/run"
 )
 
-// summaryDropped is the key under which a snapshot's summary says how many rows a repair dropped from it.
-const summaryDropped = "icetender.dropped-records"
-
 // writer writes the manifests and lists of one round. A try that loses a race uses again what the last one wrote.
 type writer struct {
 	*table.Amender
@@ -196,7 +193,7 @@ func (w *writer) amend(ctx context.Context, t *table.Table, s *verify.Snapshot, 
 		amendment.Summary, err = w.Totals(ctx, t, list)
 	}
 	if err == nil && dropped > 0 {
-		amendment.Summary[summaryDropped] = strconv.FormatInt(dropped+summed(s.Snapshot, summaryDropped), 10)
+		amendment.Summary[table.SummaryDropped] = strconv.FormatInt(dropped+summed(s.Snapshot, table.SummaryDropped), 10)
 	}
 	return amendment, err
 }

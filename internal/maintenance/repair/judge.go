@@ -126,7 +126,7 @@ func (p *plan) judgeManifest(m *verify.Manifest) (changes bool) {
 		p.mend(committed, m.Row.Path, map[string]int64{manifestsRebuilt: 1}, "rebuild the manifest %s", m.Row.Path)
 		return true
 	} else if m.Lost() {
-		p.judgeLoss(m.Damage[0], m.Row.Kind == table.DataManifests, liveAmount(m.Row).Files, liveAmount(m.Row).Rows)
+		p.judgeLoss(m.Damage[0], m.Row.SnapshotID, m.Row.Kind == table.DataManifests, liveAmount(m.Row).Files, liveAmount(m.Row).Rows)
 		return p.drops(m.Row.Kind == table.DataManifests)
 	}
 	for _, d := range m.Damage {
@@ -140,7 +140,7 @@ func (p *plan) judgeManifest(m *verify.Manifest) (changes bool) {
 			case d.Kind == verify.Undecodable:
 				p.remain(d, "put a good copy in its place or, to give up its rows, move it away and run %s", p.command(DropMissing))
 			case d.Lost():
-				p.judgeLoss(d, f.Entry.Content == manifest.Data, 1, f.Entry.Records)
+				p.judgeLoss(d, f.AddedBy, f.Entry.Content == manifest.Data, 1, f.Entry.Records)
 			case d.Kind == verify.WrongPartition:
 				p.remain(d, "write its rows again with the engine that wrote them")
 			case f.Corrected == nil:
@@ -153,7 +153,7 @@ func (p *plan) judgeManifest(m *verify.Manifest) (changes bool) {
 	return changes
 }
 
-func (p *plan) judgeLoss(d verify.Damage, holdsData bool, files, rows int64) {
+func (p *plan) judgeLoss(d verify.Damage, addedBy int64, holdsData bool, files, rows int64) {
 	figures := map[string]int64{filesDropped: files}
 	where := "earlier snapshots"
 	if p.inHead[d] {
@@ -168,9 +168,9 @@ func (p *plan) judgeLoss(d verify.Damage, holdsData bool, files, rows int64) {
 	case p.drops(holdsData):
 		p.mend(committed, d.Path, figures, "drop %s from %s, so that the rows of its %s come back", d.Path, where, units.Count(rows, "delete"))
 	case holdsData:
-		p.remain(d, "%s drops its %s from %s", p.command(DropMissing), units.Count(rows, "row"), where)
+		p.remain(d, "%s%s drops its %s from %s", p.gentler(d, addedBy), p.command(DropMissing), units.Count(rows, "row"), where)
 	default:
-		p.remain(d, "%s drops it from %s, and the rows of its %s then come back", p.command(DropMissing, DropDeletes), where, units.Count(rows, "delete"))
+		p.remain(d, "%s%s drops it from %s, and the rows of its %s then come back", p.gentler(d, addedBy), p.command(DropMissing, DropDeletes), where, units.Count(rows, "delete"))
 	}
 }
 

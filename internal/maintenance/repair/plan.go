@@ -72,6 +72,9 @@ func (s *session) planFor(ctx context.Context, t *table.Table) (p *plan, err err
 		}
 		again = p.rejectBadCopies()
 	}
+	if err := p.doubtReplaced(ctx); err != nil {
+		return nil, err
+	}
 	for _, c := range s.finder.Found() {
 		if !s.restored[c.Path] {
 			p.copies = append(p.copies, c)
@@ -96,32 +99,6 @@ func (s *session) planFor(ctx context.Context, t *table.Table) (p *plan, err err
 	}
 	p.judgeFlaws()
 	return p, p.checkSearch()
-}
-
-// rejectBadCopies reports whether a copy has turned out to be damaged, or not to be the file that the table lists.
-func (p *plan) rejectBadCopies() (rejected bool) {
-	bad := map[string]bool{}
-	for _, d := range p.report.Damage() {
-		bad[d.Path] = bad[d.Path] || d.Lost() && d.Kind != verify.Missing
-	}
-	for _, s := range p.report.Snapshots {
-		for _, m := range s.Manifests {
-			for _, f := range m.Files {
-				other := f.Corrected == nil && slices.ContainsFunc(f.Damage, func(d verify.Damage) bool { return d.Kind == verify.WrongSize })
-				bad[f.Entry.Path] = bad[f.Entry.Path] || other
-			}
-		}
-	}
-	for _, c := range p.finder.Found() {
-		if bad[c.Path] && !p.restored[c.Path] {
-			rejected = true
-			p.finder.Reject(c.Path)
-		}
-	}
-	if rejected {
-		p.examiner.Forget()
-	}
-	return rejected
 }
 
 func (p *plan) mend(when stage, path string, figures map[string]int64, format string, args ...any) {

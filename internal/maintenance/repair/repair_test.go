@@ -4,16 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance/compaction"
 	"icetender/internal/maintenance/expiry"
 	"icetender/internal/maintenance/orphans"
 	"icetender/internal/maintenance/ownership"
@@ -67,7 +70,41 @@ func TestFilesComeBackFromABucketsVersionsUnlessTheyAreDamaged(t *testing.T) {
 	p.readsAsBefore()
 
 	p.Lose(p.alter(p.files[1].Path, tabletest.FirstPageSpoiled))
-	p.repair(nil, outcome.CodeDamageRemains, "it does not exist")
+	p.repair(nil, "", "put back 1 file")
+	p.readsAsBefore()
+
+	// The newest version is another file of the same size, with as many rows.
+	other := p.Contents()[p.files[2].Path]
+	p.Lose(p.alter(p.files[0].Path, func([]byte) []byte { return []byte(other) }))
+	p.repair(nil, "", "put back 1 file")
+	p.readsAsBefore()
+}
+
+func TestBoundsAreNotFittedToAFileThatReplacedTheCommittedOne(t *testing.T) {
+	p := newPatient(t, tabletest.New(t), 2)
+	other, at := p.Contents()[p.files[2].Path], p.Load().Location
+	p.Alter(p.files[0].Path, func([]byte) []byte { return []byte(other) })
+	later := time.Now().Add(time.Minute)
+	must(t, os.Chtimes(strings.TrimPrefix(p.files[0].Path, "file://"), later, later))
+	if p.repair(nil, outcome.CodeDamageRemains, "it may not be the file that was committed"); p.Load().Location != at {
+		t.Error("the repair committed")
+	}
+}
+
+func TestATableThatLosesAllOfItsFilesIsSoundOnceTheyAreDropped(t *testing.T) {
+	p := newPatient(t, tabletest.InMemory(t), 2)
+	_, err := p.RunAs("r-1", compaction.New(), policy.Options{"min-input-files": "2"})
+	must(t, err)
+	p.Lose(p.Live(table.DataManifests)[0].Path)
+	p.repair(nil, outcome.CodeDamageRemains, "`icetender undo r-1` brings its rows back")
+	for _, m := range p.ListOf(p.Load().Version().SnapshotID) {
+		p.Lose(m.Path)
+	}
+	p.repair(nil, outcome.CodeDamageRemains, fmt.Sprintf("--to %d` gives up the last commit", p.snapshots[2]))
+	p.repair(dropping, "", "6 rows went")
+	if ids := p.IDs(); len(ids) > 0 {
+		t.Errorf("the ids are %v", ids)
+	}
 }
 
 func TestRowsAreDroppedOnlyWhenAskedAndFromEverySnapshot(t *testing.T) {

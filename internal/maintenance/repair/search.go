@@ -23,7 +23,7 @@ const tablesAtOnce = 8
 
 func ownTrash(t *table.Table) trash.Source {
 	return func(ctx context.Context) ([]*trash.Trash, []error) {
-		own, err := trash.List(ctx, t.Files, t.Metadata.Location())
+		own, err := trash.Of(ctx, t.Loaded)
 		if err != nil {
 			return nil, []error{err}
 		}
@@ -78,7 +78,7 @@ func trashOf(ctx context.Context, c *catalog.Catalog, n name.Table) (*trash.Tras
 	if err != nil {
 		return nil, err
 	}
-	return trash.List(ctx, loaded.Files, loaded.Metadata.Location())
+	return trash.Of(ctx, loaded)
 }
 
 // passing returns one of the troubles that another try might not meet, or nil.

@@ -58,6 +58,9 @@ func (rollback) Recommend(ctx context.Context, in maintenance.Input[*table.Table
 	rec.Action, rec.Plan = &plan{table: t, to: target.SnapshotID}, dropped(t, target)
 	rec.Reason = outcome.Because(outcome.CodeRollback, "making snapshot %d of %s current drops %s from main",
 		target.SnapshotID, ledger.Stamp(time.UnixMilli(target.TimestampMs)), units.Count(len(rec.Plan), "commit"))
+	if target.SchemaID != nil && *target.SchemaID != t.Metadata.CurrentSchema().ID {
+		rec.Reason.Text += "; the table keeps its present schema, which is not the one that the snapshot was written with"
+	}
 	return rec, nil
 }
 

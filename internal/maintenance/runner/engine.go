@@ -18,6 +18,8 @@ type Engines struct {
 	InSparkJob bool
 	// NoSpark says why the run cannot be handed to a Spark job. It is empty if it can.
 	NoSpark string
+	// NoSparkAt, unless nil, is NoSpark for a table at a location, and in a Region if one is known.
+	NoSparkAt func(location, region string) string
 	// NativeMaxBytes, unless 0, is the most that one native plan rewrites.
 	NativeMaxBytes int64
 }
@@ -52,6 +54,23 @@ func (r *Runner[T]) ask(ctx context.Context, kind maintenance.Type[T], in mainte
 	return c, nil, err
 }
 
+// askNative plans again without the files that the native engine cannot read, if no other engine would take them and
+// there is work without them.
+func (r *Runner[T]) askNative(ctx context.Context, kind maintenance.Type[T], in *maintenance.Input[T]) (chosen[T], *outcome.Ending, error) {
+	all, unsupported, err := r.ask(ctx, kind, *in, policy.Native)
+	if unsupported == nil || !in.Alone {
+		return all, unsupported, err
+	}
+	in.SkipUnreadable = true
+	rest, still, err := r.ask(ctx, kind, *in, policy.Native)
+	if err != nil || rest.Action == nil || still != nil {
+		rest.Release()
+		return all, unsupported, err
+	}
+	all.Release()
+	return rest, nil, nil
+}
+
 // choose asks the type for a plan, and settles which engine it is for. The caller releases the result.
 func (s *step[T]) choose(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
 	if s.planned.Engine == policy.Spark || s.Engines.InSparkJob && s.planned.Engine != policy.Native {
@@ -77,24 +96,29 @@ func (s *step[T]) preferSpark(ctx context.Context, kind maintenance.Type[T], in 
 }
 
 func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in maintenance.Input[T]) (chosen[T], error) {
-	c, unsupported, err := s.runner.ask(ctx, kind, in, policy.Native)
+	in.Alone = s.whyNotSpark() != "" || s.Engines.InSparkJob
+	c, unsupported, err := s.runner.askNative(ctx, kind, &in)
 	if err != nil || c.Action == nil {
 		return c, err
 	}
 	limit, limited := s.nativeLimit()
 	size := "the plan's " + units.FormatSize(c.Bytes)
+	whyNotLarge := s.whyNotSpark()
+	if whyNotLarge == "" && s.Memory.ShunsSpark(s.now) {
+		whyNotLarge = "the last " + units.Count(s.Memory.Unstarted, "Spark job") + " did not start"
+	}
 	switch large := limit > 0 && c.Bytes > limit && s.sparkCould(c); {
 	case unsupported != nil && s.whyNotSpark() != "":
 		err = outcome.Refuse(unsupported.Code, "%s; that needs Spark, and %s", unsupported.Text, s.whyNotSpark())
 	case unsupported != nil:
 		c.engine, c.why = policy.Spark, unsupported.Text
-	case large && s.whyNotSpark() == "":
+	case large && whyNotLarge == "":
 		c.engine, c.why = policy.Spark, size+" are over "+limited
 	case large:
 		c.Release()
 		in.MaxBytes = limit
 		c, _, err = s.runner.ask(ctx, kind, in, policy.Native)
-		c.why = size + " are over " + limited + ", and " + s.whyNotSpark() + ", so the work is split over several runs"
+		c.why = size + " are over " + limited + ", and " + whyNotLarge + ", so the work is split over several runs"
 	case s.planned.Engine == policy.Native:
 		c.why = "the policy asks for the native engine"
 	case !s.sparkCould(c):
@@ -115,6 +139,9 @@ func (s *step[T]) sparkCould(c chosen[T]) bool {
 func (s *step[T]) whyNotSpark() string {
 	if s.planned.Engine == policy.Native {
 		return "the policy asks for the native engine"
+	}
+	if s.Engines.NoSpark == "" && s.Engines.NoSparkAt != nil && s.runner.Place != nil {
+		return s.Engines.NoSparkAt(s.runner.Place(s.table))
 	}
 	return s.Engines.NoSpark
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 
 	"icetender/internal/engine/native"
@@ -23,8 +24,11 @@ func New(catalogs *catalog.Pool, archive maintenance.Archive, driver draft.Drive
 		Cures:   []maintenance.Type[*table.Table]{undo.New(), rollback.New(), repair.New(catalogs)},
 		Archive: archive,
 		Trash:   trashOf,
-		Native:  native.Executor{},
-		Spark:   spark.NewExecutor(driver),
+		Place: func(t *table.Table) (string, string) {
+			return t.Metadata.Location(), cmp.Or(t.Files.Region(t.Metadata.Location()), t.Files.Region(table.DataFolder(t.Metadata.Location(), t.Properties())))
+		},
+		Native: native.Executor{},
+		Spark:  spark.NewExecutor(driver),
 		Open: func(ctx context.Context, access policy.Access) (maintenance.Catalog[*table.Table], error) {
 			opened, err := catalogs.Open(ctx, access)
 			if err != nil {

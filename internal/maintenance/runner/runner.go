@@ -25,6 +25,8 @@ type Runner[T maintenance.Table] struct {
 	Archive maintenance.Archive
 	// Trash, unless nil, reads what a table's trash holds for Inspect.
 	Trash func(ctx context.Context, t T, steps []run.TaskStep) TrashContents
+	// Place, unless nil, gives a table's location, and the Region of its bucket if the store has learned of one.
+	Place func(t T) (location, region string)
 	// Native and Spark write the files. Spark is only asked what it can do, unless the run is in a Spark job.
 	Native, Spark engine.Executor
 }
@@ -49,8 +51,8 @@ type Handover struct {
 
 func (*Handover) Error() string { return "the run goes on in a Spark job" }
 
-// Run executes the run's pending steps in order, and stops after one that fails. The journal records how each step
-// ended. The error is a *Handover, run.ErrYield, or whatever stopped the run itself, such as a cancellation.
+// Run executes the run's pending steps in order, and stops after one whose failure leaves the table in doubt. The journal
+// records how each step ended. The error is a *Handover, run.ErrYield, or whatever stopped the run itself, such as a cancellation.
 func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 	p := &execution[T]{runner: r, Assignment: a, uuid: a.Run.UUID}
 	for i, recorded := range a.Run.Steps {
@@ -61,7 +63,7 @@ func (r *Runner[T]) Run(ctx context.Context, a Assignment) error {
 			return run.ErrYield
 		}
 		s := &step[T]{execution: p, index: i, planned: a.Run.Task.Steps[i], Entry: Entry{Step: recorded}}
-		if err := s.run(ctx); err != nil || s.Step.Outcome == outcome.Failed {
+		if err := s.run(ctx); err != nil || s.Step.Outcome == outcome.Failed && s.doubt {
 			return err
 		}
 	}

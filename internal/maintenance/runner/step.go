@@ -31,6 +31,8 @@ type step[T maintenance.Table] struct {
 	now, resumed time.Time
 	// sizes are what the table's files are measured against.
 	sizes sample.FileSizes
+	// doubt is set if the table cannot be read as a whole, or if a commit to it was not found to be right.
+	doubt bool
 }
 
 // run takes the step to its end and stores it. An error stops the run's later steps too.
@@ -40,7 +42,9 @@ func (s *step[T]) run(ctx context.Context) error {
 		return err
 	}
 	s.Memory, s.now, s.sizes = start.Memory.Under(s.planned.Fingerprint), start.Now, start.FileSizes
-	s.resumed = start.Resumed
+	if s.resumed = start.Resumed; s.Engines.InSparkJob {
+		s.Memory.Unstarted, s.Memory.UnstartedAt = 0, time.Time{}
+	}
 	if start.Marked {
 		s.location = ""
 	}
@@ -69,7 +73,8 @@ func (s *step[T]) run(ctx context.Context) error {
 	default:
 		s.end(outcome.Failed, outcome.Because(outcome.CodeError, "%s of %s: %v", s.planned.Type, s.Run.Table, err))
 	}
-	if _, damaged := errors.AsType[outcome.Damage](err); damaged {
+	s.doubt = s.doubt || s.Sample == nil || table.IsDamaged(err) || outcome.OfCatalog(s.Step.Code) || s.Step.Code == outcome.CodeRecordsMissing
+	if outcome.IsDamage(err) {
 		s.Step.Text += "; run " + table.RepairCommand(s.Run.Table)
 	}
 	// A cron comes round by itself, but a table that is no longer written to has no other trigger.

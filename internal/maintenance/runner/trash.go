@@ -24,7 +24,7 @@ type TrashContents struct {
 
 func trashOf(ctx context.Context, t *table.Table, steps []run.TaskStep) TrashContents {
 	contents := TrashContents{Bins: []*trash.Bin{}}
-	listed, err := trash.List(ctx, t.Files, t.Metadata.Location())
+	listed, err := trash.Of(ctx, t.Loaded)
 	if err != nil {
 		contents.Error = err.Error()
 		return contents

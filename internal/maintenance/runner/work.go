@@ -113,7 +113,8 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	if err == nil || len(result.Snapshots) > 0 {
 		s.Step.Result, s.Step.Figures = result.Summary, result.Figures
 		// Missing records must be reported whatever else went wrong, because they park the table.
-		if invalid := s.validate(ctx, c.Action, result); err == nil || outcome.CodeOf(invalid) == outcome.CodeRecordsMissing {
+		invalid := s.validate(ctx, c.Action, result)
+		if s.doubt = invalid != nil; err == nil || outcome.CodeOf(invalid) == outcome.CodeRecordsMissing {
 			err = invalid
 		}
 	}

@@ -17,7 +17,9 @@ type Copy struct {
 	Item
 	// Source says where, for a person.
 	Source string
-	files  storage.FS
+	// Contested is set for a version of a path that has had other contents too.
+	Contested bool
+	files     storage.FS
 	// holder is the file or version that has the contents.
 	holder storage.Object
 }

@@ -22,8 +22,10 @@ type Finder struct {
 	// shelves are searched in order, and each is read when it is first needed.
 	shelves []func(context.Context) shelf
 
-	mu       sync.Mutex
-	found    map[string]*Copy
+	mu    sync.Mutex
+	found map[string]*Copy
+	// rejected counts the copies of each path that have turned out to be no good.
+	rejected map[string]int
 	troubles []error
 }
 
@@ -38,7 +40,7 @@ func (t *Trash) Source(context.Context) ([]*Trash, []error) { return []*Trash{t}
 
 // NewFinder looks in the sources in order, and then among the versions in the file's bucket.
 func NewFinder(files storage.FS, sources ...Source) *Finder {
-	f := &Finder{FS: files, found: map[string]*Copy{}}
+	f := &Finder{FS: files, found: map[string]*Copy{}, rejected: map[string]int{}}
 	for _, source := range sources {
 		var once sync.Once
 		var read shelf
@@ -104,21 +106,23 @@ func (f *Finder) Found() (copies []Copy) {
 	return copies
 }
 
-// Reject makes a file count as missing from now on, because its copy has turned out to be no good.
+// Reject passes on to the next copy of a file, because this one has turned out to be no good.
 func (f *Finder) Reject(path string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.found[path] = nil
+	delete(f.found, path)
+	f.rejected[path]++
 }
 
 // find fails with the error that said that the file is missing, if it has no copy.
 func (f *Finder) find(ctx context.Context, path string, missing error) (*Copy, error) {
 	f.mu.Lock()
 	c, known := f.found[path]
+	skip := f.rejected[path]
 	f.mu.Unlock()
 	if !known {
 		var err error
-		if c, err = f.search(ctx, path); err != nil {
+		if c, err = f.search(ctx, path, skip); err != nil {
 			return nil, err
 		}
 		f.mu.Lock()
@@ -131,22 +135,26 @@ func (f *Finder) find(ctx context.Context, path string, missing error) (*Copy, e
 	return c, nil
 }
 
-func (f *Finder) search(ctx context.Context, path string) (*Copy, error) {
+func (f *Finder) search(ctx context.Context, path string, skip int) (*Copy, error) {
 	id := f.ids.Of(path)
 	for _, shelf := range f.shelves {
 		for _, item := range shelf(ctx)[id] {
 			c := item.Copy()
-			if err := c.check(ctx); !errors.Is(err, fs.ErrNotExist) {
+			if err := c.check(ctx); errors.Is(err, fs.ErrNotExist) {
+				continue
+			} else if skip--; skip < 0 || err != nil {
 				return &c, err
 			}
 		}
 	}
 	versions, err := f.Versions(ctx, path)
-	if f.trouble(err); len(versions) == 0 {
+	if f.trouble(err); skip >= len(versions) {
 		return nil, ctx.Err()
 	}
-	newest := versions[0]
-	return &Copy{Item: Item{File: maintenance.File{Path: path, Size: newest.Size}}, Source: "the bucket's old versions", files: f.FS, holder: newest}, nil
+	return &Copy{
+		Item: Item{File: maintenance.File{Path: path, Size: versions[skip].Size}}, Source: "the bucket's old versions", Contested: len(versions) > 1,
+		files: f.FS, holder: versions[skip],
+	}, nil
 }
 
 // Stat implements storage.FS.

@@ -81,9 +81,13 @@ func List(ctx context.Context, files storage.FS, location string) (*Trash, error
 			}
 		}
 	}
+	t.sort()
+	return t, nil
+}
+
+func (t *Trash) sort() {
 	slices.SortFunc(t.Bins, func(a, b *Bin) int { return cmp.Or(a.At.Compare(b.At), strings.Compare(a.name, b.name)) })
 	slices.SortFunc(t.Holds, func(a, b Hold) int { return a.At.Compare(b.At) })
-	return t, nil
 }
 
 func number(digits string) int64 {

@@ -20,7 +20,7 @@ import (
 // readTrash finds the run's bins. It reads the covers of all bins of expiry, because a later run may have expired the
 // snapshots that this one's compaction made.
 func (p *plan) readTrash(ctx context.Context) (err error) {
-	if p.trash, err = trash.List(ctx, p.table.Files, p.table.Metadata.Location()); err != nil {
+	if p.trash, err = trash.Of(ctx, p.table.Loaded); err != nil {
 		return err
 	}
 	p.covers = map[*trash.Bin]trash.Cover{}

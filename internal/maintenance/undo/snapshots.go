@@ -95,7 +95,7 @@ func (p *plan) planSnapshots(ctx context.Context) error {
 	}
 	p.need(finder, "the expired snapshots need")
 	if len(lostRefs) > 0 {
-		p.obstacle("%s cannot come back, because the name has been taken or the snapshot is gone", strings.Join(lostRefs, ", "))
+		p.obstacle("%s cannot come back, because the name has been taken or the snapshot is gone", refsNamed(lostRefs))
 	}
 	if p.table.FixedHistory {
 		removed.Log = nil
@@ -110,13 +110,17 @@ func (p *plan) planSnapshots(ctx context.Context) error {
 	return nil
 }
 
+func refsNamed(names []string) string {
+	return units.Plural(len(names), "the branch or tag ", "the branches or tags ") + strings.Join(names, ", ")
+}
+
 func describe(r document.Removed) string {
 	var parts []string
 	if len(r.Snapshots) > 0 {
 		parts = append(parts, units.Count(len(r.Snapshots), "expired snapshot"))
 	}
 	if len(r.Refs) > 0 {
-		parts = append(parts, units.Plural(len(r.Refs), "the branch or tag ", "the branches or tags ")+strings.Join(slices.Sorted(maps.Keys(r.Refs)), ", "))
+		parts = append(parts, refsNamed(slices.Sorted(maps.Keys(r.Refs))))
 	}
 	return cmp.Or(strings.Join(parts, " and "), "the start of the snapshot log")
 }

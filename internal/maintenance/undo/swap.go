@@ -191,7 +191,7 @@ func (j judge) obstacleTo(ctx context.Context, r *rewrite) (string, error) {
 		}
 	}
 	if j.renames && slices.ContainsFunc(sorted(r.deletes), func(e *table.Entry) bool { return e.Content == manifest.PositionDeletes }) {
-		return "its inputs had position deletes, and in a REST catalog such files come back only while nothing has been committed since; `icetender rollback " + j.table.Name.Argument() + " --to SNAPSHOT` gives up the later commits", nil
+		return "its inputs had position deletes, and in a REST catalog such files come back only while the snapshot before the compaction exists and nothing has been committed since", nil
 	}
 	return "", nil
 }

@@ -113,7 +113,7 @@ func (p *plan) noteMissing(options policy.Options) {
 		switch stepType {
 		case expiry.Name, orphans.Name:
 			if !slices.ContainsFunc(p.bins, func(b *trash.Bin) bool { return b.Type == stepType }) {
-				p.obstacle("what the run's %s deleted is not in the trash, which was off or has been emptied", stepType)
+				p.obstacle("what the run's %s deleted is not in the trash, which was off, has been emptied, or is in a location that the table left long ago", stepType)
 			}
 		case compaction.Name:
 			if len(p.ownSnapshots()) == 0 {
@@ -141,7 +141,7 @@ func (p *plan) left() *outcome.Reason {
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenance.Result, err error) {
 	result.Figures = map[string]int64{}
 	var done []string
-	holds := len(p.bins) > 0 && (len(p.copies) > 0 || p.restores)
+	holds := len(p.copies) > 0 || p.restores
 	defer func() {
 		if result.Summary = strings.Join(done, ", "); holds && len(done) > 0 {
 			result.Summary += fmt.Sprintf("; nothing is deleted from the table until you run `icetender resume %s`", p.table.Name.Argument())

@@ -201,6 +201,9 @@ func TestACompactionIsUndoneFromTheTrashOfALaterExpiry(t *testing.T) {
 	s.expire("r-2", nil)
 	s.undo("r-1", "", "4 other files that the compaction replaced", "swapped 4 data files")
 	same(t, ids, s.IDs())
+	if _, err := s.RunAs("r-3", expiry.New(nil), nil); outcome.CodeOf(err) != outcome.CodeUndone {
+		t.Errorf("an expiry after the undo ends with %v", err)
+	}
 
 	// The compaction's snapshot now comes back with marks on files that are live.
 	s.undo("r-2", "", "5 expired snapshots")

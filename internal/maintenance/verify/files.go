@@ -71,7 +71,7 @@ func (c *checker) isNew(e *table.Entry) bool {
 }
 
 func (c *checker) check(ctx context.Context, e *table.Entry) error {
-	f := &File{Entry: e.File}
+	f := &File{Entry: e.File, AddedBy: e.SnapshotID}
 	size, err := c.sizes.Of(ctx, c.table, e.Path)
 	if err == nil {
 		err = c.compare(ctx, e, size, f)

@@ -48,8 +48,10 @@ func anyLost(all []Damage) bool { return slices.ContainsFunc(all, Damage.Lost) }
 
 // File is a damaged data or delete file.
 type File struct {
-	Entry  manifest.File
-	Damage []Damage
+	Entry manifest.File
+	// AddedBy is the snapshot that added it.
+	AddedBy int64
+	Damage  []Damage
 	// Corrected, unless nil, is an entry that agrees with the file in size, counts and bounds.
 	Corrected *manifest.File
 }

@@ -7,7 +7,7 @@ import (
 	"icetender/internal/outcome"
 )
 
-// How a failing table is slowed down: the wait doubles from FirstRetry, and at MaxFailures the table is parked.
+// How a failing policy is slowed down on a table: the wait doubles from FirstRetry, and at MaxFailures the table is parked.
 const (
 	FirstRetry  = time.Minute
 	MaxFailures = 8
@@ -26,29 +26,89 @@ type Parked struct {
 	Remind time.Time `json:"remind"`
 }
 
-// Unpark forgets the table's failures.
-func (l *Ledger) Unpark() { l.Failures, l.RetryAt, l.Parked = 0, time.Time{}, nil }
-
-// count adds a finished run to the table's failures, or clears them if it went well. It reports whether the run parked
-// the table.
-func (l *Ledger) count(r run.Run, now time.Time) bool {
-	why := r.Failure()
-	switch {
-	case why.Code == outcome.CodeRecordsMissing:
-		l.Parked = &Parked{At: now, Reason: why, Unsafe: true, Remind: now}
-		return true
-	case why.Code == outcome.CodeNeverStarted, l.Parked != nil && l.Parked.Unsafe:
-	case r.State == run.Succeeded && r.Ended(outcome.Done, outcome.NotNeeded, outcome.Partial):
-		l.Unpark()
-	case r.State == run.Failed && r.Task.Trigger != run.Manual:
-		l.Failures++
-		if l.Failures < MaxFailures {
-			l.RetryAt = now.Add(FirstRetry << (l.Failures - 1))
-			return false
-		}
-		l.RetryAt = now.Add(ParkedRetry)
-		l.Parked = &Parked{At: now, Reason: why, Remind: now}
-		return true
+// Unpark forgets the failures of all the table's policies.
+func (l *Ledger) Unpark() {
+	for policy := range l.Policies {
+		l.forgive(policy)
 	}
-	return false
+	l.Failures, l.RetryAt, l.Parked = 0, time.Time{}, nil
+}
+
+// forgive forgets a policy's failures, and ends its wait.
+func (l *Ledger) forgive(policy string) {
+	if h := l.Policies[policy]; h != nil {
+		h.Failures = 0
+	}
+	l.retryAt(policy, time.Time{})
+}
+
+func (l *Ledger) retryAt(policy string, at time.Time) {
+	for i := range l.Marks {
+		if l.Marks[i].Policy == policy {
+			l.Marks[i].RetryAt = at
+		}
+	}
+}
+
+// NextTry is when the first policy that is waiting after a failure may run again, or zero if none is.
+func (l *Ledger) NextTry(now time.Time) (next time.Time) {
+	for _, m := range l.Marks {
+		if m.RetryAt.After(now) && (next.IsZero() || m.RetryAt.Before(next)) {
+			next = m.RetryAt
+		}
+	}
+	if next = latest(next, l.RetryAt); !next.After(now) {
+		return time.Time{}
+	}
+	return next
+}
+
+// count adds each failed step of a finished run to its policy's failures, and clears those of the policies that went
+// well. So a policy that keeps failing neither hides behind the others nor holds them up. It reports whether the run
+// parked the table.
+func (l *Ledger) count(r run.Run, now time.Time) (parked bool) {
+	for _, step := range r.Steps {
+		switch {
+		case step.Code == outcome.CodeRecordsMissing:
+			l.Parked = &Parked{At: now, Reason: step.Reason, Unsafe: true, Remind: now}
+			return true
+		case step.Code == outcome.CodeNeverStarted, l.Parked != nil && l.Parked.Unsafe:
+		case step.Outcome == outcome.Done, step.Outcome == outcome.NotNeeded, step.Outcome == outcome.Partial:
+			l.forgive(step.Policy)
+			l.RetryAt = time.Time{}
+			l.recount()
+		case step.Outcome == outcome.Failed && r.Task.Trigger != run.Manual:
+			parked = l.fail(step, now) || parked
+		}
+	}
+	return parked
+}
+
+func (l *Ledger) fail(step run.Step, now time.Time) (parked bool) {
+	h := l.History(step.Policy)
+	h.Failures++
+	l.Failures = max(l.Failures, h.Failures)
+	retry := now.Add(ParkedRetry)
+	if parked = h.Failures >= MaxFailures; parked {
+		l.Parked = &Parked{At: now, Reason: step.Reason, Remind: now}
+	} else {
+		retry = now.Add(FirstRetry << (h.Failures - 1))
+	}
+	if outcome.OfCatalog(step.Code) {
+		l.RetryAt = retry
+	} else {
+		l.retryAt(step.Policy, retry)
+	}
+	return parked
+}
+
+// recount unparks the table once none of its policies keeps failing.
+func (l *Ledger) recount() {
+	l.Failures = 0
+	for _, h := range l.Policies {
+		l.Failures = max(l.Failures, h.Failures)
+	}
+	if l.Failures < MaxFailures && l.Parked != nil && !l.Parked.Unsafe {
+		l.Parked = nil
+	}
 }

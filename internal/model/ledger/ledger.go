@@ -22,7 +22,8 @@ type Ledger struct {
 	Pending  map[string]Pending  `json:"pending,omitempty"`
 	Open     *Open               `json:"open,omitempty"`
 	Policies map[string]*History `json:"policies,omitempty"`
-	// Failures counts failed runs in a row. Nothing is enqueued before RetryAt.
+	// Failures is the most that any policy has. RetryAt is set after a failure to reach the table, and nothing is
+	// enqueued before it.
 	Failures int       `json:"failures,omitempty"`
 	RetryAt  time.Time `json:"retryAt,omitzero"`
 	Parked   *Parked   `json:"parked,omitempty"`
@@ -43,7 +44,9 @@ type History struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Triggered is when the cooldown (minInterval) began, for each trigger.
 	Triggered map[run.Trigger]time.Time `json:"triggered,omitempty"`
-	Memory    run.Memory                `json:"memory,omitzero"`
+	// Failures counts the policy's failed steps in a row.
+	Failures int        `json:"failures,omitempty"`
+	Memory   run.Memory `json:"memory,omitzero"`
 }
 
 // Note says why a trigger did or did not lead to work.
@@ -103,7 +106,7 @@ func (l *Ledger) NotePolicy(policy, fingerprint string) {
 		l.RetryAt = time.Time{}
 		for i := range l.Marks {
 			if m := &l.Marks[i]; m.Policy == policy {
-				m.NotBefore, m.HeldUntil = time.Time{}, time.Time{}
+				m.NotBefore, m.HeldUntil, m.RetryAt = time.Time{}, time.Time{}, time.Time{}
 			}
 		}
 	}
@@ -112,9 +115,11 @@ func (l *Ledger) NotePolicy(policy, fingerprint string) {
 
 // Forget drops the history of policies that no longer exist.
 func (l *Ledger) Forget(exists func(policy string) bool) {
-	for policy := range l.Policies {
+	for policy, h := range l.Policies {
 		if !exists(policy) {
-			delete(l.Policies, policy)
+			if delete(l.Policies, policy); h.Failures > 0 {
+				l.recount()
+			}
 		}
 	}
 }

@@ -22,6 +22,8 @@ type Mark struct {
 	// spent budget has blocked.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
+	// RetryAt is the end of the policy's wait after a failure.
+	RetryAt time.Time `json:"retryAt,omitzero"`
 	// Passed is set if the mark was ready while another run had the table. Newer work then lets it go first.
 	Passed bool `json:"passed,omitempty"`
 }
@@ -36,7 +38,7 @@ type Pending struct {
 func (m Mark) Key() string { return run.PendingKey(m.Trigger, m.Policy) }
 
 // ReadyAt is the earliest time at which a task may be built for the mark.
-func (m Mark) ReadyAt() time.Time { return latest(m.NotBefore, m.HeldUntil) }
+func (m Mark) ReadyAt() time.Time { return latest(m.NotBefore, m.HeldUntil, m.RetryAt) }
 
 // Mark adds a mark. If the policy already has one for that trigger, the two merge, and keep the earlier Since and
 // NotBefore.
@@ -71,6 +73,10 @@ func take(marks *[]Mark, policy string, trigger run.Trigger) (Mark, bool) {
 // Clear drops a mark that can no longer be served.
 func (l *Ledger) Clear(policy string, trigger run.Trigger, why outcome.Reason, now time.Time) {
 	take(&l.Marks, policy, trigger)
+	if h := l.Policies[policy]; h != nil && h.Failures > 0 {
+		l.forgive(policy)
+		l.recount()
+	}
 	l.Note = Note{At: now, Trigger: trigger, Reason: why}
 }
 

@@ -143,5 +143,14 @@ func (l *Ledger) Finish(as run.State, why outcome.Reason, now time.Time) run.Run
 	return r
 }
 
+// NoteUnstarted counts, for the open run's next step, a Spark job that did not start it.
+func (l *Ledger) NoteUnstarted(now time.Time) {
+	steps := l.Open.Run.Steps
+	if i := slices.IndexFunc(steps, func(s run.Step) bool { return s.Outcome == outcome.Pending }); i >= 0 {
+		memory := &l.History(steps[i].Policy).Memory
+		memory.Unstarted, memory.UnstartedAt = memory.Unstarted+1, now
+	}
+}
+
 // AwaitsCapacity reports whether the run waits for Spark capacity.
 func (o *Open) AwaitsCapacity() bool { return o.Run.State == run.Waiting && !o.Admitted }

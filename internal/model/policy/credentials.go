@@ -19,7 +19,7 @@ var (
 	credentialWords = regexp.MustCompile(`secret|passw(or)?d|passphrase|pwd|credential|token|authorization|cookie|signature|` +
 		`(access|api|private|account|shared|session|encryption|subscription)key|ssekey$|keytab|connectionstring|assertion`)
 	// Keys such as token-refresh-enabled and oauth2-token-url say how to get a credential, and hold none.
-	settingWords = regexp.MustCompile(`(enabled|type|ur[il]|endpoint|version|expiresinms)$`)
+	settingWords = regexp.MustCompile(`(enabled|type|ur[il]|endpoint|version|expiresinms|expiresat)$`)
 	dsnPassword  = regexp.MustCompile(`(?i)(^|[\s;?&])(password|pwd)\s*=`)
 	userInfo     = regexp.MustCompile(`(?i)^[a-z][a-z0-9+.:-]*://[^/:@]*:([^/@]*[^\d/@][^@]*|\d+)@`)
 	// referredPart matches a password or a parameter of an address whose value is a reference.

@@ -117,6 +117,18 @@ func CheckJobOption(key, value string) error {
 	return nil
 }
 
+// CheckDisk refuses a setting that asks for a disk of a size that EMR Serverless does not have.
+func CheckDisk(options map[string]string, key string) error {
+	most := 200.0
+	if options[key+".type"] == "shuffle_optimized" {
+		most = 2000
+	}
+	if bytes, is := jobDisk.Amount(options[key]); is && strings.HasSuffix(key, ".disk") && (bytes < 20<<30 || bytes > most*(1<<30)) {
+		return errors.New("expected 20g to 200g, or up to 2000g if its type is shuffle_optimized")
+	}
+	return nil
+}
+
 // Amount is a value's magnitude, if it has one: bytes for a size, and seconds for a time.
 func (o JobOption) Amount(value string) (float64, bool) {
 	value = strings.ToLower(value)

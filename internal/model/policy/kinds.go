@@ -8,6 +8,7 @@ import (
 // The kinds of catalog, as a configuration spells them.
 const (
 	Glue = "glue"
+	Hive = "hive"
 	REST = "rest"
 	SQL  = "sql"
 )
@@ -47,14 +48,18 @@ var CatalogKinds = []CatalogKind{
 		IfUnreachable: "Check glue.region, glue.id and glue.endpoint, and that this machine can reach Glue.",
 	},
 	{
+		Name: Hive, URISchemes: []string{"thrift"}, URIForm: "an address such as thrift://host:9083", LowerCase: true, Flat: true,
+		IfDenied: "Set ugi to a user who may read and alter the tables.", IfUnreachable: checkURI,
+	},
+	{
 		Name: REST, URISchemes: []string{"http", "https"}, URIForm: "an address that starts with https:// or http://",
 		IfDenied: checkProfile, IfUnreachable: checkURI,
 	},
 	{
-		Name: SQL, URISchemes: []string{"sqlite", "postgres", "postgresql"},
-		URIForm:  "sqlite:///relative.db, sqlite:////absolute.db or postgresql://user@host/database",
+		Name: SQL, URISchemes: []string{"sqlite", "postgres", "postgresql", "mysql", "mariadb"},
+		URIForm:  "sqlite:///relative.db, sqlite:////absolute.db, postgresql://user@host/database or mysql://user@host/database",
 		Database: true, NotOnEMR: "EMR Serverless has no driver for a SQL catalog",
-		IfDenied: checkProfile, IfUnreachable: checkURI,
+		IfDenied: "Correct the user and password, and grant that user SELECT and UPDATE on iceberg_tables.", IfUnreachable: checkURI,
 	},
 }
 

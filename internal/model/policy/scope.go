@@ -77,3 +77,22 @@ func (s Scope) covers(other Scope) bool {
 	}
 	return s.Table == "" || depth == len(other.Namespace) && s.Table == other.Table
 }
+
+// MayReach reports whether a policy could apply to the table with these parts, or to any table in the namespace with
+// them. It is for a part of a catalog that cannot be listed.
+func (c *Config) MayReach(p Policy, parts []string) bool {
+	// No pattern names this table, so one that matches it matches all of the namespace.
+	some := name.Table{Catalog: parts[0], Namespace: parts[1:], Name: "\x00"}
+	excluded := slices.ContainsFunc(p.Exclude, func(written string) bool {
+		pattern, err := c.Pattern(written)
+		return err == nil && pattern.Matches(some)
+	})
+	return !excluded && slices.ContainsFunc(c.Scopes(p), func(s Scope) bool {
+		theirs := slices.Concat([]string{s.Catalog}, s.Namespace)
+		if s.Table != "" {
+			theirs = append(theirs, s.Table)
+		}
+		n := min(len(theirs), len(parts))
+		return slices.Equal(theirs[:n], parts[:n])
+	})
+}

@@ -35,6 +35,12 @@ func EMRCost(vcpuHours, memoryGBHours, storageGBHours float64) Cost {
 	return Cost{USD: vcpuHours*EMRVCPUHour + memoryGBHours*EMRGBHour + storageGBHours*EMRStorageGBHour}
 }
 
+// ReservedCost is the most that a job on so many vCPUs can have cost in that time.
+func ReservedCost(vcpus int, d time.Duration) Cost {
+	hours := float64(vcpus) * d.Hours()
+	return Cost{USD: EMRCost(hours, hours*sparkGBPerVCPU, 0).USD, Estimated: true}
+}
+
 // EstimateCost is what a plan that touches so many files and rewrites so many bytes would cost on a stack with default
 // parameters.
 func EstimateCost(engine policy.Engine, files, bytes int64) Cost {

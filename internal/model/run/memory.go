@@ -19,6 +19,9 @@ type Memory struct {
 	// MaxBytes limits the size of the next plan. It is set before native work and cleared afterwards, so it stays in
 	// force only if the worker dies.
 	MaxBytes int64 `json:"maxBytes,omitempty"`
+	// Unstarted counts the Spark jobs in a row that did not start the policy's step. UnstartedAt is when the last ended.
+	Unstarted   int       `json:"unstarted,omitempty"`
+	UnstartedAt time.Time `json:"unstartedAt,omitzero"`
 	// Leftover is the key of a deletion plan that has not been carried out to its end.
 	Leftover string `json:"leftover,omitempty"`
 	// Wake is when the policy will have work even if nothing is committed.
@@ -51,6 +54,11 @@ func (m Memory) On(uuid string) Memory {
 		return m
 	}
 	return Memory{UUID: uuid, Fingerprint: m.Fingerprint}
+}
+
+// ShunsSpark reports whether work that the native engine can do in parts should stay there. Spark gets one more try a day.
+func (m Memory) ShunsSpark(now time.Time) bool {
+	return m.Unstarted >= 2 && now.Sub(m.UnstartedAt) < 24*time.Hour
 }
 
 // Woken reports whether the time of Wake has come.

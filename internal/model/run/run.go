@@ -4,6 +4,7 @@ package run
 
 import (
 	"encoding/json"
+	"strconv"
 	"time"
 
 	"icetender/internal/model/name"
@@ -93,8 +94,18 @@ type Deletions struct {
 type Request struct {
 	Token string `json:"token"`
 	VCPUs int    `json:"vcpus"`
+	// Retries counts the jobs that were started from it and found no room.
+	Retries int `json:"retries,omitempty"`
 	// Body is in a format that only the cluster's adapter knows.
 	Body json.RawMessage `json:"body"`
+}
+
+// Name is that of the request's next job, and makes repeating the request find the same job.
+func (r Request) Name() string {
+	if r.Retries == 0 {
+		return r.Token
+	}
+	return r.Token + "." + strconv.Itoa(r.Retries)
 }
 
 // Cost is compute at list prices.

@@ -41,6 +41,10 @@ type JobStatus struct {
 	Ended bool
 	// Error is the job's own error, or why it was stopped. It is empty after a success.
 	Error string
+	// Crowded is set if it failed because the account's quota, or the cluster, had no room for it.
+	Crowded bool
+	// Lasted is how long it ran, if the cluster says.
+	Lasted time.Duration
 	// Logs says where the job's logs are.
 	Logs string
 	// Cost is from the billed resources. It is set once the job has ended.

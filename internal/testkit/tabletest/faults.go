@@ -102,6 +102,8 @@ func (w watchedFiles) Delete(ctx context.Context, paths []string) error {
 	return w.lake.call("delete", paths[0], func() error { return w.files.Delete(ctx, paths) })
 }
 
+func (w watchedFiles) Region(path string) string { return w.files.Region(path) }
+
 func (w watchedFiles) Stat(ctx context.Context, path string) (storage.Object, error) {
 	return calling(w.lake, "stat", path, func() (storage.Object, error) { return w.files.Stat(ctx, path) })
 }

@@ -113,6 +113,8 @@ func (t *Table) Save() (restore func()) {
 	}
 }
 
+func (*memory) Region(string) string { return "" }
+
 func (m *memory) Stat(_ context.Context, path string) (storage.Object, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

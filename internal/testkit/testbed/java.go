@@ -20,12 +20,20 @@ type javaProgram struct {
 	log string
 }
 
+// withSpark is the jars in some of the tools' folders, and then Spark's own. Those bring Hadoop, and the libraries that
+// Iceberg leaves to its host.
+func withSpark(t testing.TB, folders ...string) (classPath []string) {
+	for _, folder := range append(folders, "spark/jars", "spark/home/jars") {
+		classPath = append(classPath, Tool(t, folder)+"/*")
+	}
+	return classPath
+}
+
 func startJava(t testing.TB, program string, classPath []string, args ...string) *javaProgram {
 	t.Helper()
-	// Spark's own jars come last. They bring Hadoop, and the libraries that Iceberg leaves to its host.
-	classPath = append(classPath, Tool(t, "spark/jars")+"/*", Tool(t, "spark/home/jars")+"/*")
 	cmd := exec.Command(Tool(t, "spark/java/bin/java"), append([]string{
-		"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", strings.Join(classPath, string(os.PathListSeparator)),
+		"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED",
+		"--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/java.net=ALL-UNNAMED", "-cp", strings.Join(classPath, string(os.PathListSeparator)),
 		filepath.Join(Root(t), "internal/testkit/testbed/java", program),
 	}, args...)...)
 	cmd.Dir, cmd.Env = t.TempDir(), Env()
@@ -65,10 +73,54 @@ func (p *javaProgram) line(t testing.TB) string {
 	return strings.TrimSpace(line)
 }
 
-// IcebergREST starts Apache Iceberg's own REST server for the length of the test, and returns its address.
-func IcebergREST(t testing.TB) string {
+// IcebergREST starts Apache Iceberg's own REST server for the length of the test, and returns its address. The
+// settings are those of its JDBC catalog, as key=value.
+func IcebergREST(t testing.TB, settings ...string) string {
 	t.Helper()
-	return "http://127.0.0.1:" + startJava(t, "RestServer.java", []string{Tool(t, "rest/jars") + "/*"}, t.TempDir()).line(t)
+	return "http://127.0.0.1:" + startJava(t, "RestServer.java", withSpark(t, "rest/jars"), append([]string{t.TempDir()}, settings...)...).line(t)
+}
+
+// OldIcebergREST is IcebergREST at version 1.8.
+func OldIcebergREST(t testing.TB) string {
+	t.Helper()
+	return "http://127.0.0.1:" + startJava(t, "RestServer.java", withSpark(t, "rest-1.8/jars", "rest/jars"), t.TempDir()).line(t)
+}
+
+// HiveMetastore starts Hive 3's or Hive 4's, on an embedded Derby, and returns its address.
+func HiveMetastore(t testing.TB, version int) string {
+	t.Helper()
+	folder := Tool(t, fmt.Sprint("hive-", version, "/jars"))
+	// Spark has an older Hive, whose libraries must stay out.
+	classPath := []string{folder + "/*", folder + "/lib/*"}
+	for _, pattern := range []string{"hadoop-client-*", "slf4j-api-*", "commons-collections-3*", "commons-cli-*"} {
+		found, _ := filepath.Glob(filepath.Join(Tool(t, "spark/home/jars"), pattern))
+		classPath = append(classPath, found...)
+	}
+	return "thrift://127.0.0.1:" + startJava(t, "Metastore.java", classPath, t.TempDir(), folder+"/scripts/metastore/upgrade/derby/hive-schema-4.0.0.derby.sql").line(t)
+}
+
+// JavaWriter writes tables through a catalog of Iceberg's Java library.
+type JavaWriter struct{ program *javaProgram }
+
+// NewJavaWriter takes the catalog's name, and its settings as key=value.
+func NewJavaWriter(t testing.TB, settings ...string) JavaWriter {
+	return JavaWriter{startJava(t, "Writer.java", withSpark(t, "jdbc/jars"), settings...)}
+}
+
+// Append commits a file with the ids from first to last, creating the table if need be. With no ids it commits nothing.
+// It returns the table's metadata location.
+func (w JavaWriter) Append(t testing.TB, table string, first, last int) string {
+	t.Helper()
+	_, _ = fmt.Fprintln(w.program.in, table, first, last) // A program that has died gives no answer.
+	return w.program.line(t)
+}
+
+// FlinkUpserts runs a Flink job against a REST catalog, as Upserts.java describes, and returns a function that waits
+// for its end. That function says how often the job was restarted.
+func FlinkUpserts(t testing.TB, args ...string) (wait func() string) {
+	program := startJava(t, "Upserts.java", withSpark(t, "flink/jars"), args...)
+	program.line(t)
+	return func() string { return program.line(t) }
 }
 
 // Java reads tables on disk with Iceberg's Java library. It is safe for concurrent use.
@@ -78,7 +130,7 @@ type Java struct {
 }
 
 // NewJava takes seconds, so share it between subtests.
-func NewJava(t testing.TB) *Java { return &Java{program: startJava(t, "Reader.java", nil)} }
+func NewJava(t testing.TB) *Java { return &Java{program: startJava(t, "Reader.java", withSpark(t))} }
 
 // JavaTable is a table as Java reads it.
 type JavaTable struct {

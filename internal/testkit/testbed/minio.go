@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -24,28 +23,9 @@ func NewMinIO(t testing.TB) *MinIO {
 	address := fmt.Sprint("127.0.0.1:", FreePort(t))
 	cmd := exec.CommandContext(t.Context(), Tool(t, "minio/bin/minio"), "server", "--quiet", "--address", address, "--certs-dir", t.TempDir(), t.TempDir())
 	cmd.Env = Env("MINIO_ROOT_USER="+AccessKey, "MINIO_ROOT_PASSWORD="+minioSecret, "MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_API_ODIRECT=off")
-	var output bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &output, &output
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	ended := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		close(ended)
-	}()
-	t.Cleanup(func() { <-ended })
 	m := &MinIO{URL: "http://" + address}
 	m.Client = s3.New(s3.Options{BaseEndpoint: &m.URL, Region: Region, UsePathStyle: true, Credentials: credentials.NewStaticCredentialsProvider(AccessKey, minioSecret, "")})
-	Eventually(t, "MinIO to start", func() bool {
-		select {
-		case <-ended:
-			t.Fatalf("MinIO did not start: %s", &output)
-		default:
-		}
-		response, err := http.Get(m.URL + "/minio/health/cluster")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
+	serve(t, cmd, answers(m.URL+"/minio/health/cluster", http.StatusOK))
 	return m
 }
 

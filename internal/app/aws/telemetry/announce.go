@@ -12,6 +12,7 @@ import (
 
 	"icetender/internal/backoff"
 	"icetender/internal/model/run"
+	"icetender/internal/outcome"
 )
 
 // The event for a finished run.
@@ -50,6 +51,11 @@ func (a *Announcer) Finished(ctx context.Context, r run.Run) {
 	}
 	if r.Parked {
 		values[ParkedTables] = 1
+	}
+	for _, step := range r.Steps {
+		if values[FilesSetAside] += float64(step.Figures["filesSetAside"]); step.Code == outcome.CodeThrottled {
+			values[ThrottledSteps]++
+		}
 	}
 	a.metrics.Put(ctx, values, "table", r.Table.String(), "run", r.ID)
 

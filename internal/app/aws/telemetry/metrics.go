@@ -23,7 +23,12 @@ const (
 	SpentBudgets Metric = "SpentBudgets"
 	Runs         Metric = "Runs"
 	FailedRuns   Metric = "FailedRuns"
-	CostUSD      Metric = "CostUSD"
+	// ListingFailures counts the crons and polls that do not reach all of their tables.
+	ListingFailures Metric = "ListingFailures"
+	// ThrottledSteps and FilesSetAside count work that was left undone, though no run failed.
+	ThrottledSteps Metric = "ThrottledSteps"
+	FilesSetAside  Metric = "FilesSetAside"
+	CostUSD        Metric = "CostUSD"
 )
 
 // Metrics writes log lines in CloudWatch's embedded metric format, which costs no call.

@@ -31,8 +31,8 @@ const (
 type Finding struct {
 	Severity Severity `json:"severity"`
 	Catalog  string   `json:"catalog"`
-	// Check is a code for programs: catalog, table, read, list, write, delete, policies, lake-formation,
-	// s3-tables, glue-optimizer, shared-location, ownership, trash, lifecycle, spark or coverage.
+	// Check is a code for programs: catalog, table, read, list, write, delete, commit, policies, lake-formation,
+	// s3-tables, glue-optimizer, shared-location, ownership, trash, lifecycle, spark, stack, quota or coverage.
 	Check string `json:"check"`
 	// Tables are those that it is about, if any.
 	Tables  []string `json:"tables,omitempty"`
@@ -50,13 +50,15 @@ type Options struct {
 	Pool *catalog.Pool
 	// SparkUnreachable is supervisor.Cluster's Unreachable, where there is a cluster.
 	SparkUnreachable func(policy.Catalog) string
-	MaxTables        int
+	// Stack is nil unless the work is done by a stack on AWS.
+	Stack     *Stack
+	MaxTables int
 	// Archive holds the ownership index that runs have stored, which is only read.
 	Archive maintenance.Archive
 }
 
 // Check examines each catalog, under each auth profile that reaches it. It changes no table: all that it
-// writes is one small probe file for each bucket or disk, which it deletes again.
+// writes is a few small probe files in each bucket or disk, which it deletes again.
 func Check(ctx context.Context, config *policy.Config, options Options) []Finding {
 	if options.Pool == nil {
 		options.Pool = &catalog.Pool{}
@@ -73,6 +75,9 @@ func Check(ctx context.Context, config *policy.Config, options Options) []Findin
 		all = append(all, v.run(ctx)...)
 		v.checkOwnership(ctx, index)
 		findings = append(findings, v.findings...)
+	}
+	if options.Stack != nil {
+		findings = append(findings, options.Stack.checkQuotas(ctx)...)
 	}
 	return append(findings, sharedLocations(all)...)
 }
@@ -91,9 +96,9 @@ type visit struct {
 }
 
 func (v *visit) add(severity Severity, check string, tables []string, advice, format string, args ...any) {
-	// A table is examined under each profile that reaches its catalog.
+	// A table is examined under each profile that reaches its catalog, and a bucket in several folders.
 	f := Finding{severity, v.catalog.Name, check, tables, fmt.Sprintf(format, args...), advice}
-	if check != "trash" || !slices.ContainsFunc(v.findings, func(earlier Finding) bool { return earlier.Message == f.Message }) {
+	if check == "catalog" || !slices.ContainsFunc(v.findings, func(earlier Finding) bool { return earlier.Message == f.Message }) {
 		v.findings = append(v.findings, f)
 	}
 }
@@ -122,6 +127,8 @@ func (v *visit) run(ctx context.Context) (all []examined) {
 				"no policy applies to any table that was found, so access to files was not checked")
 		}
 		v.checkFiles(ctx, maintained)
+		v.checkCommits(ctx, c, maintained)
+		v.checkReach(maintained, v.config.Auth[profile])
 		v.checkManaged(maintained)
 		v.checkLifecycle(ctx, maintained)
 		v.checkTrash(tables)

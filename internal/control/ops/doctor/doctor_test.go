@@ -119,7 +119,7 @@ func TestAPolicysOwnAuthProfileIsTried(t *testing.T) {
 
 func TestAMissingTableAndAnUnsupportedStore(t *testing.T) {
 	c := newClinic(t, "lake.db.absent", "lake.db.a")
-	c.table("a", "gs://bucket/a", nil)
+	c.table("a", "hdfs://cluster/a", nil)
 	c.want("error table [lake.db.absent]", "error write [lake.db.a]")
 }
 

@@ -2,14 +2,20 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"icetender/internal/control/scheduler"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/maintenance/compaction"
+	"icetender/internal/maintenance/expiry"
+	"icetender/internal/maintenance/gc"
+	"icetender/internal/maintenance/orphans"
 	"icetender/internal/maintenance/trash"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -27,7 +33,9 @@ type examined struct {
 
 	location string
 	// folders are the location and, if the table names another, the folder for its data files.
-	folders      []string
+	folders []string
+	// places are where its policies would write.
+	places       []place
 	manifestList string
 	files        storage.FS
 	managed      catalog.Management
@@ -37,6 +45,12 @@ type examined struct {
 
 func (t examined) has(kind string) bool {
 	return slices.ContainsFunc(t.policies, func(p policy.Policy) bool { return p.Type == kind })
+}
+
+func commits(p policy.Policy) bool { return p.Type != orphans.Name }
+
+func trashes(p policy.Policy) bool {
+	return (p.Type == orphans.Name || p.Type == expiry.Name) && gc.TrashPeriod(p.Options) > 0
 }
 
 // find lists the tables that the profile's policies are attached to. It then adds as many of the catalog's other tables
@@ -59,8 +73,11 @@ func (v *visit) find(ctx context.Context, c *catalog.Catalog, profile string) (n
 		return !cut
 	}
 	list := func(namespace []string) (found bool, err error) {
-		for listed, err := range c.Tables(ctx, namespace, "") {
-			if found = true; err != nil || !take(listed.Table) {
+		scope := policy.Scope{Catalog: v.catalog.Name, Namespace: namespace}
+		for listed, err := range scheduler.List(ctx, v.Pool, policy.Access{Catalog: v.catalog, Auth: v.config.Auth[profile]}, scope, "") {
+			if part, is := errors.AsType[*name.Unlisted](err); is {
+				v.unlisted(part)
+			} else if found = true; err != nil || !take(listed.Table) {
 				return found, err
 			}
 		}
@@ -92,6 +109,15 @@ func (v *visit) find(ctx context.Context, c *catalog.Catalog, profile string) (n
 		v.add(Warning, "coverage", nil, "Raise --max-tables, or check the rest with a configuration that attaches fewer namespaces.", "only the first %s %s examined", units.Count(v.MaxTables, "table"), units.Plural(v.MaxTables, "was", "were"))
 	}
 	return names, nil
+}
+
+// unlisted reports a namespace that the catalog refuses to list.
+func (v *visit) unlisted(part *name.Unlisted) {
+	if slices.ContainsFunc(v.attached(), func(p policy.Policy) bool { return v.config.MayReach(p, part.Parts) }) {
+		v.add(Error, "catalog", nil, "Grant access to it, or add it to the policies' exclude.", "%v", part)
+	} else {
+		v.add(Warning, "coverage", nil, "Let these credentials list it, or make sure that none of its tables shares a location with one that is cleaned.", "%v", part)
+	}
 }
 
 // examine loads the tables. It reports those that cannot be loaded if a policy applies to them, and leaves them out.
@@ -133,11 +159,18 @@ func (t *examined) load(ctx context.Context, c *catalog.Catalog) {
 	}
 	t.files, t.location = loaded.Files, strings.TrimRight(loaded.Metadata.Location(), "/")
 	if !inTableBucket(t.location) {
-		t.trash, _ = trash.List(ctx, t.files, t.location) // The probe of the table's files says why a listing fails.
+		t.trash, _ = trash.Of(ctx, loaded) // The probe of the table's files says why a listing fails.
 	}
 	t.folders = []string{t.location}
 	if data := table.DataFolder(t.location, loaded.Metadata.Properties()); data != t.location && data != t.location+"/data" {
 		t.folders = append(t.folders, data)
+	}
+	t.places = []place{{folder: catalog.MetadataFolder(loaded.Metadata), suffix: "-m0.avro"}}
+	if t.has(compaction.Name) {
+		t.places = append(t.places, place{folder: table.DataFolder(t.location, loaded.Metadata.Properties()), suffix: ".parquet"})
+	}
+	if slices.ContainsFunc(t.policies, trashes) {
+		t.places = append(t.places, place{t.location + "/" + strings.TrimSuffix(trash.Folder, "/"), ".tmp", " Or set trash: 0s, so that files are deleted for good."})
 	}
 	if snapshot := loaded.Metadata.CurrentSnapshot(); snapshot != nil {
 		t.manifestList = snapshot.ManifestList

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -46,11 +47,18 @@ type Store struct {
 	clock  clock
 }
 
+// answerTimeout bounds one try of a call. It is a variable so that a test need not wait as long.
+var answerTimeout = 10 * time.Second
+
 // New uses a table that is laid out as in template.yaml.
 func New(cfg aws.Config, table string) *Store {
 	s := &Store{table: &table}
 	s.client = dynamodb.NewFromConfig(cfg, func(o *dynamodb.Options) {
 		o.APIOptions = append(o.APIOptions, s.watchAttempts)
+		// The SDK would wait for ever, and one hung heartbeat would cost its run the lease.
+		if client, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+			o.HTTPClient = client.WithTimeout(answerTimeout)
+		}
 	})
 	return s
 }

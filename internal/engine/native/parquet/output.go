@@ -55,6 +55,9 @@ func (o *Output) marshal(v any) (offset int64, length int32) {
 // Size is about what the chunk adds to a file, its share of the footer included.
 func (e *Encoded) Size() int64 { return e.Meta.StoredSize + int64(len(e.bloom)) + e.footerSize() }
 
+// DropStatistics leaves the chunk's statistics out of the footer and the page index.
+func (e *Encoded) DropStatistics() { e.Meta.Statistics, e.columnIndex = Statistics{}, nil }
+
 func (e *Encoded) footerSize() int64 {
 	return int64(70 + len(e.Meta.Statistics.Min) + len(e.Meta.Statistics.Max) + len(e.columnIndex) + 12*len(e.locations))
 }

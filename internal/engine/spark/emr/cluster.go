@@ -63,13 +63,13 @@ func (c *Cluster) Submit(ctx context.Context, stored run.Request) (string, error
 	if err := json.Unmarshal(stored.Body, &r); err != nil || r.Version != requestVersion {
 		return "", fmt.Errorf("%w: another version of icetender prepared its request. Start the run again", run.ErrRejected)
 	}
-	out, err := c.api.StartJobRun(ctx, r.input(stored.Token))
+	out, err := c.api.StartJobRun(ctx, r.input(stored.Name()))
 	if err == nil {
 		return aws.ToString(out.JobRunId), nil
 	}
 	// AWS does not document its answer to a repeated token. The API declares a conflict error, so that may be it.
 	if _, conflict := errors.AsType[*types.ConflictException](err); conflict {
-		if id, err := c.find(ctx, r.Application, stored.Token); id != "" || err != nil {
+		if id, err := c.find(ctx, r.Application, stored.Name()); id != "" || err != nil {
 			return id, err
 		}
 	}
@@ -136,9 +136,16 @@ func (c *Cluster) Status(ctx context.Context, jobID string) (run.JobStatus, erro
 	}
 	if status.Ended {
 		status.Error, status.Cost = failure(job), price(job)
+		status.Crowded = job.State == types.JobRunStateFailed && crowded.MatchString(aws.ToString(job.StateDetails))
+		if status.Lasted = time.Duration(aws.ToInt32(job.TotalExecutionDurationSeconds)) * time.Second; status.Lasted == 0 && job.StartedAt != nil {
+			status.Lasted = aws.ToTime(cmp.Or(job.EndedAt, job.UpdatedAt)).Sub(*job.StartedAt)
+		}
 	}
 	return status, nil
 }
+
+// crowded matches the details of a job that was accepted, and then found no room.
+var crowded = regexp.MustCompile(`(?i)ServiceQuotaExceeded|MaxCapacityExceeded|maximum (vCPU|capacity)|insufficient capacity`)
 
 func failure(job *types.JobRun) string {
 	if job.State == types.JobRunStateSuccess {

@@ -19,6 +19,9 @@ func Unreachable(catalog policy.Catalog, region string, inVPC bool) string {
 	if p := catalog.Properties; p["ssl.cabundle"] != "" || p["ssl.client.cert"] != "" {
 		return "a Spark job cannot use the catalog's ssl.cabundle or ssl.client.cert"
 	}
+	if scheme, _, remote := strings.Cut(catalog.Properties["warehouse"], "://"); remote && !strings.HasPrefix(strings.ToLower(scheme), "s3") && scheme != "file" {
+		return "EMR Serverless has no library for files under " + scheme + "://"
+	}
 	if inVPC {
 		return ""
 	}

@@ -37,6 +37,8 @@ func nameOf(path string) (string, error) {
 	return name, nil
 }
 
+func (store) Region(string) string { return "" }
+
 func (store) Check(path string) error {
 	_, err := nameOf(path)
 	return err

@@ -8,11 +8,13 @@ import (
 	"slices"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/azure"
 	"icetender/internal/iceberg/storage/disk"
+	"icetender/internal/iceberg/storage/gcs"
 	"icetender/internal/iceberg/storage/s3"
 )
 
-var all = [...]storage.Driver{disk.Driver, s3.Driver}
+var all = [...]storage.Driver{disk.Driver, s3.Driver, gcs.Driver, azure.Driver}
 
 // driverOf is the index in all of the path's driver, or -1.
 func driverOf(path string) int {
@@ -58,6 +60,14 @@ func ask[T any](ctx context.Context, f *Files, path string, call func(storage.St
 		return answer, err
 	}
 	return call(store)
+}
+
+// Region implements storage.FS.
+func (f *Files) Region(path string) string {
+	if i := driverOf(path); i >= 0 {
+		return f.stores[i].Region(path)
+	}
+	return ""
 }
 
 // Read implements storage.FS.

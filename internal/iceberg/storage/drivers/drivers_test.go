@@ -18,7 +18,7 @@ import (
 func TestOtherSchemesAreRefusedBeforeAnythingIsDeleted(t *testing.T) {
 	files, path := drivers.New(nil), t.TempDir()+"/f"
 	storagetest.Must(t, files.Write(t.Context(), path, nil))
-	if err := files.Delete(t.Context(), []string{path, "gs://bucket/f"}); !errors.Is(err, storage.ErrUnsupported) {
+	if err := files.Delete(t.Context(), []string{path, "hdfs://cluster/f"}); !errors.Is(err, storage.ErrUnsupported) {
 		t.Errorf("got %v", err)
 	}
 	_, err := os.Stat(path)

@@ -18,6 +18,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
+
+	"icetender/internal/iceberg/storage"
 )
 
 // DataRoleEnv names a role to assume for catalogs and files whose properties name no role or key.
@@ -65,7 +67,7 @@ func AWSConfig(ctx context.Context, properties map[string]string, service string
 				o.ExternalID = &id
 			}
 		})
-		cfg.Credentials = aws.NewCredentialsCache(assumed, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewEarly })
+		cfg.Credentials = aws.NewCredentialsCache(assumed, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = storage.RenewEarly })
 	}
 	return cfg, nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"golang.org/x/time/rate"
 
 	"icetender/internal/iceberg/storage"
 )
@@ -28,13 +29,17 @@ type objectStore struct {
 	*connection
 	properties map[string]string
 	// grants is nil unless a catalog vends credentials.
-	grants *grants
+	grants *storage.Grants
+	// sign is nil unless a catalog signs requests.
+	sign func(request *http.Request, region string, body []byte) error
 }
 
 // connection is shared by all tables of a catalog.
 type connection struct {
 	connect func() (client, error)
 	regions sync.Map // bucket to Region, as S3 corrected it
+	// deletes paces the keys that are deleted.
+	deletes *rate.Limiter
 }
 
 type client struct {
@@ -65,7 +70,7 @@ func newObjectStore(properties map[string]string) *objectStore {
 			}
 		})}, nil
 	})
-	return &objectStore{connection: &connection{connect: connect}, properties: properties}
+	return &objectStore{connection: &connection{connect: connect, deletes: rate.NewLimiter(deletesPerSecond, 2*deleteBatch)}, properties: properties}
 }
 
 func isTrue(value string) bool { return strings.EqualFold(value, "true") }
@@ -76,7 +81,7 @@ func (s *objectStore) call(ctx context.Context, verb string, at location, reques
 	api, err := s.connect()
 	for moved, renewed := false, false; err == nil; {
 		var grant *storage.Grant
-		if grant, err = s.grants.covering(ctx, at); err != nil {
+		if grant, err = s.grants.Covering(ctx, at.path); err != nil {
 			break
 		}
 		var sentTo string
@@ -91,7 +96,7 @@ func (s *objectStore) call(ctx context.Context, verb string, at location, reques
 			s.regions.Store(at.bucket, region)
 			moved, err = true, nil
 		case !renewed && grant != nil && lapsed(err):
-			s.grants.lapse(grant)
+			s.grants.Lapse(grant)
 			renewed, err = true, nil
 		}
 	}
@@ -105,11 +110,13 @@ func (s *objectStore) aim(o *s3.Options, bucket string, grant *storage.Grant) {
 		vended = grant.Properties
 		o.Credentials = credentialsOf(grant)
 	}
-	// The user's own endpoint wins: the catalog's may be one that only it can reach.
 	get := func(key string) string { return cmp.Or(s.properties[key], vended[key]) }
-	o.Region = cmp.Or(vended["s3.region"], vended["client.region"], o.Region)
+	o.Region = cmp.Or(vended["s3.region"], vended["client.region"], s.properties["s3.region"], s.properties["client.region"], o.Region)
 	if region, corrected := s.regions.Load(bucket); corrected {
 		o.Region = region.(string)
+	}
+	if s.sign != nil && grant == nil {
+		o.Credentials, o.HTTPClient = nil, remoteSigner{s.sign, o.Region, o.HTTPClient}
 	}
 	if endpoint := get("s3.endpoint"); endpoint != "" {
 		if !strings.Contains(endpoint, "://") {
@@ -158,9 +165,15 @@ func explain(err error) error {
 		return fs.ErrExist
 	case response(err).StatusCode == http.StatusNotImplemented:
 		return fmt.Errorf("%w (%s: %s)", errors.ErrUnsupported, code, refusal.ErrorMessage())
+	case throttles(code):
+		return fmt.Errorf("%w (%s: %s)", storage.ErrThrottled, code, refusal.ErrorMessage())
 	case response(err).StatusCode == http.StatusForbidden:
 		return fmt.Errorf("%w (%s: %s)", fs.ErrPermission, code, refusal.ErrorMessage())
 	default:
 		return fmt.Errorf("%s: %s", code, refusal.ErrorMessage())
 	}
+}
+
+func throttles(code string) bool {
+	return code == "SlowDown" || code == "ServiceUnavailable" || code == "TooManyRequests"
 }

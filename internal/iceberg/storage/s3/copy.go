@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -40,10 +39,10 @@ func (s *objectStore) Stat(ctx context.Context, path string) (storage.Object, er
 	return object, err
 }
 
-// free parses a path at which there must be no object. It looks, because some stores ignore the condition on a write.
+// free parses a path at which there must be no object.
 func (s *objectStore) free(ctx context.Context, path string) (location, error) {
-	if _, err := s.Stat(ctx, path); !errors.Is(err, fs.ErrNotExist) {
-		return location{}, cmp.Or(err, error(&fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}))
+	if err := storage.CheckFree(ctx, s, path); err != nil {
+		return location{}, err
 	}
 	return parse(path)
 }
@@ -67,10 +66,10 @@ func (s *objectStore) Clone(ctx context.Context, from storage.Object, to string)
 	if err != nil {
 		return err
 	}
-	// One request has one set of credentials.
-	reads, unread := s.grants.covering(ctx, source)
-	writes, unwritten := s.grants.covering(ctx, target)
-	if err := cmp.Or(unread, unwritten); err != nil || reads != writes {
+	// One request has one set of credentials, and a catalog that signs knows of only one path in it.
+	reads, unread := s.grants.Covering(ctx, source.path)
+	writes, unwritten := s.grants.Covering(ctx, target.path)
+	if err := cmp.Or(unread, unwritten); err != nil || reads != writes || s.sign != nil {
 		return cmp.Or(err, errors.ErrUnsupported)
 	}
 	name := httpbinding.EscapePath(source.bucket+"/"+source.key, false)

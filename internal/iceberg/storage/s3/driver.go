@@ -50,6 +50,13 @@ func identity(path string) string {
 	return "s3://" + at.bucket + "/" + at.key
 }
 
+func (s *objectStore) Region(path string) string {
+	at, _ := parse(path) // A malformed path has no bucket.
+	learned, _ := s.regions.Load(at.bucket)
+	region, _ := learned.(string)
+	return region
+}
+
 func (s *objectStore) Check(path string) error {
 	_, err := parse(path)
 	return err

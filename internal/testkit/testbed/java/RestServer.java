@@ -1,4 +1,5 @@
 import java.net.InetSocketAddress;
+import java.util.HashMap;
 import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.CatalogUtil;
@@ -15,11 +16,14 @@ public class RestServer {
     var out = System.out;
     // Log4j would write before the port.
     System.setOut(System.err);
-    Map<String, String> properties = Map.of(
+    Map<String, String> properties = new HashMap<>(Map.of(
         "type", "jdbc",
         "uri", "jdbc:sqlite:" + arguments[0] + "/catalog.db?synchronous=off&case_sensitive_like=true",
         "clients", "1",
-        "warehouse", "file://" + arguments[0] + "/warehouse");
+        "warehouse", "file://" + arguments[0] + "/warehouse"));
+    for (int i = 1; i < arguments.length; i++) {
+      properties.put(arguments[i].split("=", 2)[0], arguments[i].split("=", 2)[1]);
+    }
     var adapter = new RESTCatalogAdapter(CatalogUtil.buildIcebergCatalog("lake", properties, new Configuration()));
     var handler = new ServletContextHandler();
     handler.addServlet(new ServletHolder(new RESTCatalogServlet(adapter)), "/*");
