@@ -3,6 +3,7 @@ package functions_test
 import (
 	"os/exec"
 	"path"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // iceberg-go and Arrow would triple a function's size, and slow its cold start.
-func TestOnlyFunctionsThatTalkToCatalogsLinkIceberg(t *testing.T) {
+func TestOnlyFunctionsThatTalkToCatalogsLinkIcebergAndTheDrivers(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if eq .Name "main"}}{{.ImportPath}} {{.Deps}}{{end}}`, "./...").Output()
 	if err != nil {
 		t.Fatal(err)
@@ -18,7 +19,7 @@ func TestOnlyFunctionsThatTalkToCatalogsLinkIceberg(t *testing.T) {
 	got := map[string]bool{}
 	for line := range strings.Lines(string(out)) {
 		function, dependencies, _ := strings.Cut(line, " ")
-		got[path.Base(function)] = strings.Contains(dependencies, "github.com/apache/")
+		got[path.Base(function)] = regexp.MustCompile(`github.com/(apache|Azure|go-sql-driver)/|google.golang.org/api`).MatchString(dependencies)
 	}
 	want := map[string]bool{"tick": false, "commit": false, "dispatch": false, "reconcile": false, "settle": false, "expand": true, "worker": true}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"icetender/internal/engine/spark/emr"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
@@ -22,6 +23,9 @@ type cluster struct {
 	startsIn time.Duration
 	silent   bool
 	peak     int
+	// crowded is how many of the next jobs fail for want of room. With unbilled, a job ends before its usage is known.
+	crowded  int
+	unbilled bool
 }
 
 type job struct {
@@ -30,7 +34,9 @@ type job struct {
 	status    run.JobStatus
 }
 
-func (*cluster) Unreachable(policy.Catalog) string { return "" }
+func (*cluster) Unreachable(c policy.Catalog) string {
+	return emr.Unreachable(policy.Catalog{Properties: map[string]string{"s3.region": c.Properties["s3.region"]}}, "us-east-1", false)
+}
 
 func (*cluster) Prepare(_ context.Context, spec run.JobSpec) (run.Request, error) {
 	body, err := json.Marshal(spec.Ticket)
@@ -49,9 +55,9 @@ func (c *cluster) Submit(ctx context.Context, request run.Request) (string, erro
 	if answer != nil && answer != errNoReply { //nolint:errorlint // as above
 		return "", answer
 	}
-	j := c.find(func(j *job) bool { return j.token == request.Token })
+	j := c.find(func(j *job) bool { return j.token == request.Name() })
 	if j == nil {
-		j = &job{id: fmt.Sprint("job-", len(c.jobs)+1), token: request.Token}
+		j = &job{id: fmt.Sprint("job-", len(c.jobs)+1), token: request.Name()}
 		c.jobs = append(c.jobs, j)
 		c.peak = max(c.peak, c.live())
 		if err := c.launch(j, request); err != nil {
@@ -70,11 +76,18 @@ func (c *cluster) Submit(ctx context.Context, request run.Request) (string, erro
 func (c *cluster) launch(j *job, request run.Request) error {
 	w := c.world
 	var ticket run.Ticket
+	crowded := c.crowded > 0
+	c.crowded--
 	j.process = w.spawn(func(ctx context.Context) error {
-		w.sleep(ctx, c.startsIn)
+		if w.sleep(ctx, c.startsIn); crowded {
+			return errors.New("the quota is used up")
+		}
 		return w.worker().SparkJob(ctx, ticket, j.id)
 	}, func(err error) {
-		j.status = run.JobStatus{Ended: true, Logs: "s3://logs/" + j.id, Cost: run.Cost{USD: 0.25}}
+		j.status = run.JobStatus{Ended: true, Logs: "s3://logs/" + j.id, Cost: run.Cost{USD: 0.25}, Crowded: crowded, Lasted: time.Hour}
+		if c.unbilled {
+			j.status.Cost = run.Cost{}
+		}
 		if err != nil {
 			j.status.Error = err.Error()
 		}

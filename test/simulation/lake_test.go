@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -70,6 +71,8 @@ func (t table) OnlyOursSince(id int64) bool {
 
 // lake is the catalog and its tables.
 type lake struct {
+	// refused is a namespace that the catalog will not list.
+	refused string
 	*clock
 	tables map[string]*table
 	ids    int64
@@ -127,6 +130,8 @@ func (l *lake) Locate(ctx context.Context, n name.Table) (string, error) {
 // lister is the lake as a control.Lister.
 type lister struct{ *lake }
 
+func (lister) LacksNamespace(context.Context, policy.Access, []string) bool { return false }
+
 func (l lister) Locate(ctx context.Context, _ policy.Access, n name.Table) (string, error) {
 	return l.lake.Locate(ctx, n)
 }
@@ -138,6 +143,9 @@ func (l lister) Tables(ctx context.Context, access policy.Access, namespace []st
 			return
 		}
 		if len(namespace) > 0 && strings.Join(namespace, ".") != "db" {
+			return
+		}
+		if l.refused != "" && !yield(name.Listed{}, &name.Unlisted{Parts: []string{"lake", l.refused}, Err: errors.New("denied")}) {
 			return
 		}
 		if l.sorted == nil {

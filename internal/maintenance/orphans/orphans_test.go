@@ -128,11 +128,11 @@ func TestEveryOldMetadataFileIsReadBeforeOtherOrphansGo(t *testing.T) {
 	for _, file := range gctest.Numbered("/v%d.metadata.json", 20_001) {
 		gctest.Must(t, os.Link(first, filepath.Dir(first)+file))
 	}
-	all := policy.Options{"max-delete-ratio": "1"}
-	if s := b.Clean(all).Says("deleted 20000 orphan files"); s.Result.Left == nil || !b.Exists(b.Path("data/lost")) {
+	// They are nearly all of its files, and max-delete-ratio does not count them.
+	if s := b.Clean(nil).Says("deleted 20000 orphan files"); s.Result.Left == nil || !b.Exists(b.Path("data/lost")) {
 		t.Errorf("the first run left %v", s.Result.Left)
 	}
-	if s := b.Clean(all).Says("deleted 3 orphan files"); s.Result.Left != nil {
+	if s := b.Clean(nil).Says("deleted 3 orphan files"); s.Result.Left != nil {
 		t.Errorf("the second run left %v", s.Result.Left)
 	}
 }

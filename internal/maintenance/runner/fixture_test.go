@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"testing"
@@ -30,6 +31,8 @@ type maintainer struct {
 	// dead, once it is true, keeps a run from storing anything.
 	dead func() bool
 
+	// id, if set, is that of every run.
+	id       string
 	runs     int
 	steps    []run.Step
 	memories map[int]run.Memory
@@ -47,7 +50,7 @@ func newMaintainer(t *testing.T, tbl *tabletest.Table) *maintainer {
 
 func (m *maintainer) run() ([]run.Step, error) {
 	m.runs++
-	r := run.Run{ID: fmt.Sprint("r-", m.runs), Attempt: 1, Table: m.table.Name, Task: run.Task{Trigger: run.Manual}}
+	r := run.Run{ID: cmp.Or(m.id, fmt.Sprint("r-", m.runs)), Attempt: 1, Table: m.table.Name, Task: run.Task{Trigger: run.Manual}}
 	m.steps = nil
 	for _, spec := range runner.Specs() {
 		r.Task.Steps = append(r.Task.Steps, run.TaskStep{Type: spec.Name, Engine: policy.Native, Options: m.options[spec.Name]})

@@ -21,8 +21,10 @@ Client.get_table = lambda self, dbname, tbl_name: self.get_table_req(GetTableReq
 def append(table, first, last):
     lake = load_catalog("lake", **properties)
     lake.create_namespace_if_not_exists(table.split(".")[0])
+    if not lake.table_exists(table):
+        lake.create_table(table, SCHEMA)
     while True:
-        found = lake.create_table_if_not_exists(table, SCHEMA, properties={"lock-check-min-wait-time": "0.05"})
+        found = lake.load_table(table)
         ids = range(first, last + 1)
         try:
             if ids:
@@ -61,7 +63,7 @@ def exists(path):
 
 
 warnings.simplefilter("ignore")
-properties = {"py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO", **json.loads(sys.argv[1])}
+properties = {"lock-check-min-wait-time": "0.05", "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO", **json.loads(sys.argv[1])}
 for line in sys.stdin:
     name, *arguments = json.loads(line)
     print(json.dumps(globals()[name](*arguments)), flush=True)

@@ -57,7 +57,7 @@ func (c *clinic) want(troubles ...string) []doctor.Finding {
 	findings := doctor.Check(c.Context(), c.config, c.options)
 	var got []string
 	for _, f := range findings {
-		if (f.Advice == "") != (f.Severity == doctor.OK) || f.Message == "" || f.Catalog != "lake" {
+		if (f.Advice == "") != (f.Severity == doctor.OK) || f.Message == "" || f.Catalog != "lake" && f.Check != "quota" {
 			c.Errorf("incomplete finding %+v", f)
 		}
 		if f.Severity != doctor.OK {

@@ -154,8 +154,8 @@ func (s signature) Do(request *policy.Request) (*http.Response, error) {
 		}
 		raw.URL.RawQuery = strings.TrimPrefix(query+"&"+sas, "&")
 		response, err := request.Next()
-		// Azure says no more than this of a signature that has expired.
-		if err != nil || renewed || grant == nil || response.Header.Get("X-Ms-Error-Code") != "AuthenticationFailed" {
+		// Azure has no code of its own for a signature that has expired.
+		if err != nil || renewed || grant == nil || response.StatusCode != http.StatusForbidden {
 			return response, err
 		}
 		_ = response.Body.Close()

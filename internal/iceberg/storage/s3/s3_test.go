@@ -181,6 +181,36 @@ func TestErrorsInsideASuccessfulDeleteAreRead(t *testing.T) {
 	}
 }
 
+func TestDeletesArePacedCarryAnMD5AndWaitForABusyStore(t *testing.T) {
+	server, files := onS3(t)
+	paths := plant(t, server, 4000, strconv.Itoa)
+	var busy atomic.Int64
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodPost && r.Header.Get("Content-MD5") == "" {
+			t.Error("a batch has no Content-MD5")
+		}
+		if busy.Add(-1) >= 0 {
+			_, _ = fmt.Fprint(w, "<DeleteResult><Error><Key>0</Key><Code>SlowDown</Code></Error></DeleteResult>")
+		}
+		return busy.Load() >= 0
+	})
+	// These are least times, which a slow machine cannot fail.
+	began := time.Now()
+	busy.Store(1)
+	if err := files.Delete(t.Context(), paths[:1]); err != nil || time.Since(began) < 500*time.Millisecond {
+		t.Errorf("got %v after %s", err, time.Since(began))
+	}
+	began = time.Now()
+	if err := files.Delete(t.Context(), paths); err != nil || time.Since(began) < 1900*time.Millisecond {
+		t.Errorf("got %v after %s", err, time.Since(began))
+	}
+	s3.RetryDeletesAtOnce(t)
+	busy.Store(100)
+	if err := files.Delete(t.Context(), paths[:1]); !errors.Is(err, storage.ErrThrottled) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBigListingsOverlapAndMissNothing(t *testing.T) {
 	const count = 12_000
 	random := rand.New(rand.NewPCG(1, 2))
