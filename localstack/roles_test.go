@@ -26,6 +26,20 @@ func otherBucketsAreOutOfReach(t *testing.T, w *world) {
 	}
 }
 
+func doctorChecksTheStack(t *testing.T, w *world) {
+	w.fragment(t, "unnamed.orders")
+	narrow := &world{Stack: stacktest.Start(t, emulator.Options{Backend: w.backend, NoFunctions: true, Parameters: map[string]string{"DataBuckets": "one", "GlueDatabases": "sales,un*x"}})}
+	narrow.Apply(t, "catalogs: {lake: {type: glue}}\npolicies: [{name: compact, type: compaction, attach: [lake.unnamed]}]")
+	for _, says := range []string{"may not use the bucket " + w.Bucket, "may not use the Glue database unnamed"} {
+		narrow.wantOutput(t, emulator.Admin, 1, says, "doctor", "--max-tables", "1")
+	}
+	for _, role := range []string{"ExpandRole", "WorkerRole"} {
+		if narrow.Outputs[role] != narrow.Physical(role+".Arn") || narrow.Outputs[role] == "" {
+			t.Errorf("the output %s is %q", role, narrow.Outputs[role])
+		}
+	}
+}
+
 // wantHolders checks which of a stack's roles may do something.
 func wantHolders(t *testing.T, s *stacktest.Stack, action, resource string, want ...string) {
 	t.Helper()

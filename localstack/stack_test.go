@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -72,8 +73,9 @@ func TestStack(t *testing.T) {
 		{"the CLI runs and shows maintenance", commandsRun},
 		{"the CLI applies and steers", commandsSteer},
 		{"a finished run is announced and counted", runsAreAnnounced},
-		{"a spent budget and a parked table reach their alarms", troubleIsCounted},
+		{"each kind of trouble reaches its alarm", troubleIsCounted},
 		{"a bucket that was not named is out of reach", otherBucketsAreOutOfReach},
+		{"doctor names what a stack cannot reach", doctorChecksTheStack},
 		{"roles are refused what is not theirs", rolesAreNarrow},
 		{"a denied call fails its test", denialFailsTheTest},
 		{"every parameter can be set", everyParameterCanBeSet},
@@ -102,6 +104,8 @@ type world struct {
 	skew time.Duration
 	// meanwhile, if set, runs once, before the worker's next call to Glue is answered.
 	meanwhile atomic.Pointer[func()]
+	// forbidden, if set, is a database whose tables Glue refuses to list.
+	forbidden atomic.Pointer[string]
 	secret    string
 }
 
@@ -132,6 +136,12 @@ func (w *world) glue(answer http.ResponseWriter, r *http.Request) {
 		if do := w.meanwhile.Swap(nil); do != nil {
 			(*do)()
 		}
+	}
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if database := w.forbidden.Load(); database != nil && r.Header.Get("X-Amz-Target") == "AWSGlue.GetTables" && bytes.Contains(body, []byte(`"`+*database+`"`)) {
+		http.Error(answer, `{"__type": "AccessDeniedException", "Message": "Insufficient Lake Formation permission(s)"}`, http.StatusBadRequest)
+		return
 	}
 	w.backend.ServeHTTP(answer, r)
 }

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/google/go-cmp/cmp"
 
 	"icetender/internal/app/aws/telemetry"
 	"icetender/internal/model/ledger"
+	"icetender/internal/outcome"
 	"icetender/internal/testkit/testbed"
 	"icetender/localstack/cfn"
 	"icetender/localstack/emulator"
@@ -68,6 +68,14 @@ func runsAreAnnounced(t *testing.T, w *world) {
 	}
 }
 
+func (w *world) loseFirst(t *testing.T, prefix string) {
+	files := s3.NewFromConfig(w.AWS(emulator.Admin))
+	listed, err := files.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &w.Bucket, Prefix: &prefix})
+	must(t, err)
+	_, err = files.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: &w.Bucket, Key: listed.Contents[0].Key})
+	must(t, err)
+}
+
 func troubleIsCounted(t *testing.T, w *world) {
 	metrics := w.metricsFromNow(t)
 	w.do(t, write{Table: "thrifty.orders", Bucket: w.Bucket, Appends: 1})
@@ -75,12 +83,25 @@ func troubleIsCounted(t *testing.T, w *world) {
 	w.Quiet(t)
 	w.Quiet(t, "Tick", "Reconcile")
 
+	w.fragment(t, "polled.hidden")
+	w.forbidden.Store(new("polled"))
+	for range 2 {
+		w.advance(time.Minute)
+		w.Quiet(t, "Tick")
+	}
+	w.forbidden.Store(nil)
+
+	w.fragment(t, "hooked.holed")
+	w.loseFirst(t, "hooked.holed/data/")
+	w.notify(t, "hooked.holed")
+	w.Quiet(t)
+	w.CLI(t, "pause", "lake.hooked.holed")
+	if step := w.runs(t, "lake.hooked.holed")[0].Steps[0]; step.Code != outcome.CodeBadFiles || step.After.DataFiles != 2 {
+		t.Errorf("the compaction around a missing file is %+v", step)
+	}
+
 	w.do(t, write{Table: "hooked.broken", Bucket: w.Bucket, Appends: 1})
-	files := s3.NewFromConfig(w.AWS(emulator.Admin))
-	lists, err := files.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &w.Bucket, Prefix: aws.String("hooked.broken/metadata/snap-")})
-	must(t, err)
-	_, err = files.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: &w.Bucket, Key: lists.Contents[0].Key})
-	must(t, err)
+	w.loseFirst(t, "hooked.broken/metadata/snap-")
 	w.notify(t, "hooked.broken")
 	w.Quiet(t)
 	for range ledger.MaxFailures {
@@ -102,7 +123,7 @@ func troubleIsCounted(t *testing.T, w *world) {
 			watched[metric] = sums[metric] > 0
 		}
 	}
-	if diff := cmp.Diff(map[string]bool{"ParkedTables": true, "SpentBudgets": true, "Ticks": true, "Reconciles": true}, watched); diff != "" {
+	if diff := cmp.Diff(map[string]bool{"FilesSetAside": true, "ListingFailures": true, "ParkedTables": true, "SpentBudgets": true, "Ticks": true, "Reconciles": true}, watched); diff != "" {
 		t.Errorf("the metrics that alarms watch, and whether each was written:\n%s", diff)
 	}
 }

@@ -117,11 +117,22 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"bare cron":          edit(t, clean, `"0 2 * * *"`, "0  2 * * *   # nightly"),
 		"nested properties":  edit(t, clean, "glue.region: eu-west-1", "glue: {region: eu-west-1}", "spark.executor.memory: 8g", "spark: {executor.memory: 8g}"),
 		"type told from uri": edit(t, clean, "type: rest, ", "", "type: sql, ", ""),
+		"Java's type":        edit(t, clean, "type: sql", "type: JDBC"),
 		"empty sections":     clean + "    exclude:\n    jobOptions:\ngroups:\n",
 		"anchors":            "x-night: &night {timeZone: Europe/Berlin, attach: [dev]}\n" + edit(t, clean, "timeZone: Europe/Berlin", "<<: *night"),
 	} {
 		if got, _, err := parse(text); err != nil || diff(mustParse(t, clean), got) != "" {
 			t.Errorf("%s: %v\n%.400s", how, err, diff(mustParse(t, clean), got))
+		}
+	}
+}
+
+func TestAKindOfCatalogIsToldFromItsAddress(t *testing.T) {
+	for uri, kind := range map[string]string{
+		"thrift://a:9083,thrift://b:9083": policy.Hive, "THRIFT://a": policy.Hive, "mysql+pymysql://me@db/c": policy.SQL, "jdbc:mariadb://db:3306/c": policy.SQL,
+	} {
+		if got := mustParse(t, "catalogs: {c: {uri: '"+uri+"'}}").Catalogs["c"].Kind; got != kind {
+			t.Errorf("%s is a catalog of type %q", uri, got)
 		}
 	}
 }

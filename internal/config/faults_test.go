@@ -46,6 +46,8 @@ func TestAFaultHasItsLineKeyExpectationAndNearestSpelling(t *testing.T) {
 		{"target-file-size-bytes: 256MiB", "where: day = 2026-03-02", `:17: …a date needs quotes`},
 		{"256MiB", "256M", `:17: …write 256MiB or 256MB`},
 		{"executor.memory", "executor.memroy", `:18: …did you mean "spark.executor.memory"?`},
+		{"spark.executor.memory: 8g", "spark.emr-serverless.executor.disk: 10g", `:18: …expected 20g to 200g`},
+		{"spark.executor.memory: 8g", "spark.emr-serverless.executor.disk: 500g", `:18: …if its type is shuffle_optimized`},
 		{"spark.executor.memory: 8g", "spark.jars: a.jar", `:18: …only Spark's sizing and tuning settings`},
 		{"expire-nightly", "compact-on-commit", `:19: …duplicate name: the policy on line 12`},
 		{"[lake.sales.scratch]", "[lak.sales.scratch]", `:15: …did you mean "lake"?`},
@@ -126,7 +128,7 @@ func TestAPolicysProfileCannotRedirectItsCatalog(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for _, c := range [][3]string{
 		{"[lake.sales.scratch]", "[lake.sale.scratch]", `:15: …"lake.sale.scratch" matches nothing that the policy is attached to`},
-		{"warehouse: main", "adls.tenant-id: x", ":5: …does not use this property"},
+		{"warehouse: main", "hdfs.host: x", ":5: …does not use this property"},
 		{"0 2 * * *", "cron(0 2 * * ? 2020)", ":22: …never fires"},
 	} {
 		_, warnings, _ := parse(edit(t, example(t), c[0], c[1]))

@@ -47,7 +47,7 @@ func StarterFrom(path string) (text []byte, notes []string, err error) {
 		return nil, nil, err
 	}
 	if len(c.names) == 0 {
-		problem := path + ": found no Glue, REST or SQL catalog under the key catalog"
+		problem := path + ": found no Glue, REST, Hive or SQL catalog under the key catalog"
 		return nil, nil, errors.New(strings.Join(append([]string{problem}, c.notes...), "\n"))
 	}
 	sections := "catalogs:\n" + c.catalogs.String()

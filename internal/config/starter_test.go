@@ -41,6 +41,7 @@ catalog:
     header.X-Iceberg-Access-Delegation: vended-credentials
     header.X-Team: hunter2
     adls.account-key: hunter2
+    hf.token: hunter2
     auth:
       type: oauth2
       oauth2: {client_id: me, client_secret: hunter2, token_url: "https://id.example/token"}
@@ -49,7 +50,8 @@ catalog:
     uri: postgresql+psycopg2://me:hunter2@db/c
     s3: {endpoint: "http://s3.example:9000", secret-access-key: hunter2}
   aws: {type: glue, glue.id: 012345678901}
-  old: {uri: "thrift://hive:9083"}
+  hms: {uri: "thrift://hive:9083"}
+  old: {type: dynamodb}
 `)
 	t.Setenv("PYICEBERG_HOME", filepath.Dir(path))
 	text, notes, err := config.StarterFrom(config.FindPyIceberg())
@@ -67,21 +69,25 @@ catalog:
 			"my-db": {Name: "my-db", Kind: "sql", Auth: "my-db", Properties: properties{
 				"name": "my.db", "uri": "postgresql+psycopg2://me@db/c", "s3.endpoint": "http://s3.example:9000"}},
 			"aws": {Name: "aws", Kind: "glue", Properties: properties{"glue.id": "012345678901"}},
+			"hms": {Name: "hms", Kind: "hive", Properties: properties{"uri": "thrift://hive:9083"}},
 		},
 		Auth: map[string]policy.Auth{
-			"default": {"credential": "${env:ICETENDER_DEFAULT_CREDENTIAL}", "header.X-Team": "${env:ICETENDER_DEFAULT_HEADER_X_TEAM}"},
-			"my-db":   {"password": "${env:ICETENDER_MY_DB_PASSWORD}", "s3.secret-access-key": "${env:ICETENDER_MY_DB_S3_SECRET_ACCESS_KEY}"},
+			"default": {
+				"credential": "${env:ICETENDER_DEFAULT_CREDENTIAL}", "header.X-Team": "${env:ICETENDER_DEFAULT_HEADER_X_TEAM}",
+				"adls.account-key": "${env:ICETENDER_DEFAULT_ADLS_ACCOUNT_KEY}",
+			},
+			"my-db": {"password": "${env:ICETENDER_MY_DB_PASSWORD}", "s3.secret-access-key": "${env:ICETENDER_MY_DB_S3_SECRET_ACCESS_KEY}"},
 		},
 	}
-	if d := diff(want, got); d != "" || fmt.Sprint(got.Policies[0].Attach) != "[default my-db aws]" {
+	if d := diff(want, got); d != "" || fmt.Sprint(got.Policies[0].Attach) != "[default my-db aws hms]" {
 		t.Errorf("%s\n%s", d, text)
 	}
-	wantLine(t, said, "catalog old is left out…adls.account-key is left out…set ICETENDER_MY_DB_PASSWORD")
+	wantLine(t, said, "catalog old is left out…hf.token is left out…set ICETENDER_MY_DB_PASSWORD")
 }
 
 func TestAPyIcebergFileWithNoUsableCatalogIsRefused(t *testing.T) {
 	_, _, err := config.StarterFrom(pyiceberg(t, "max-workers: 4\n"))
-	wantLine(t, fmt.Sprint(err), "found no Glue, REST or SQL catalog")
+	wantLine(t, fmt.Sprint(err), "found no Glue, REST, Hive or SQL catalog")
 }
 
 func TestSlugsAreNamesThatACatalogMayHave(t *testing.T) {

@@ -68,8 +68,9 @@ func TestEveryTypeOnEveryCatalogAndStore(t *testing.T) {
 			s.expect(s.command(nil, rewriting, "run", "lake.other.FIRST"), 1, "the catalog spells it other.first")
 			return s
 		},
-		"Hive 4 on disk": func(t *testing.T) *site { return inHive(t, 4) },
-		"Hive 3 on disk": func(t *testing.T) *site { return inHive(t, 3) },
+		"Hive 4 with PostgreSQL on disk": func(t *testing.T) *site { return inHive(t, 4, "postgres") },
+		"Hive 4 with Derby on disk":      func(t *testing.T) *site { return inHive(t, 4, "derby") },
+		"Hive 3 with Derby on disk":      func(t *testing.T) *site { return inHive(t, 3, "derby") },
 		"SQLite on GCS": func(t *testing.T) *site {
 			server := testbed.NewGCS(t)
 			return newSite(t, inSQLite(t), server.Properties(), map[string]string{"warehouse": server.Bucket(t, "lake", false)})
@@ -80,10 +81,12 @@ func TestEveryTypeOnEveryCatalogAndStore(t *testing.T) {
 		},
 		"SQLite on Azure": func(t *testing.T) *site {
 			server := testbed.NewAzurite(t)
-			return newSite(t, inSQLite(t), server.Properties(), map[string]string{"warehouse": server.Container(t, "lake")})
+			// PyArrow takes only paths that name no account.
+			warehouse, _, _ := strings.Cut(server.Container(t, "lake"), "@")
+			return newSite(t, inSQLite(t), server.Properties(), map[string]string{"warehouse": warehouse})
 		},
 	} {
-		if !full && (strings.Contains(name, "Hive 3") || strings.Contains(name, "versions")) {
+		if !full && (strings.Contains(name, "Derby") || strings.Contains(name, "versions")) {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {

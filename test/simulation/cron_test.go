@@ -104,7 +104,7 @@ func TestAnExpansionWaitsForItsCatalogAndExplainSaysSo(t *testing.T) {
 	w.apply(onCron("nightly", "merge", "1 12 * * *"))
 	w.down = true
 	w.minutes(5)
-	contains(t, "explain", w.explain("a").Problems[0], "cannot list its tables: catalog lake cannot be reached")
+	contains(t, "explain", w.explain("a").Problems[0], "cannot list all of its tables: catalog lake cannot be reached")
 	w.down = false
 	w.minutes(2)
 	w.wantStory("a", "cron: not-needed")

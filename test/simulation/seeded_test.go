@@ -215,7 +215,8 @@ func (s *storm) unsettled() string {
 	}
 	for _, short := range []string{"a", "b", "bad", "renamed"} {
 		l := s.ledger(short)
-		if l.Open != nil || len(l.Pending) > 0 || len(l.Marks) > 0 && (short != "bad" || !l.RetryAt.After(s.now)) {
+		due := func(m ledger.Mark) bool { return short != "bad" || !l.RetryAt.After(s.now) && !m.RetryAt.After(s.now) }
+		if l.Open != nil || len(l.Pending) > 0 || slices.ContainsFunc(l.Marks, due) {
 			return fmt.Sprintf("%s has marks %v, pending %v and open run %+v", short, l.Marks, l.Pending, l.Open)
 		}
 	}

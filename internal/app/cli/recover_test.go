@@ -71,7 +71,7 @@ func TestVerifyRepairAndRollbackAsAUserWouldDoThem(t *testing.T) {
 	p.mentions(p.ok("verify", "demo", "--deep"), orders+" is sound", "2 tables checked: 2 sound")
 	lost := p.aDataFile()
 	p.must(os.Remove(lost))
-	p.mentions(p.expect(1, "run", orders).err.String(), "run `icetender repair "+orders+"`")
+	p.mentions(p.expect(3, "run", orders, "--only", "compaction").out.String(), lost, "rewrote 17 files", "run `icetender repair "+orders+"`")
 	p.mentions(p.expect(1, "verify", "demo").out.String(), "missing data current file://"+lost, "1 sound, 1 damaged")
 	found := decode[struct{ Tables []ops.Verification }](p, p.expect(1, "verify", orders, "--json").out.String()).Tables[0]
 	if found.Sound || len(found.Damage) != 1 || !found.Damage[0].Current {
@@ -107,7 +107,8 @@ func TestWrongUseOfTheCures(t *testing.T) {
 		p.expect(2, args...)
 	}
 	p.mentions(p.expect(1, "verify", "demo.sales.absent").err.String(), "does not exist")
-	p.mentions(p.expect(1, "verify", "demo.absent").err.String(), "nothing was checked")
+	p.mentions(p.expect(1, "verify", "demo.absent").err.String(), "no such namespace")
+	p.mentions(p.expect(1, "verify", "demo.sales.x*").err.String(), "nothing was checked")
 }
 
 func TestACureWaitsForNoOneAndTakesTheLock(t *testing.T) {

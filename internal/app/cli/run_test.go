@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -133,7 +132,7 @@ func TestEachFaultGetsOneLineAndChangesNothing(t *testing.T) {
 			_, err := p.catalog().Exec("UPDATE iceberg_tables SET metadata_location = NULL")
 			p.must(err)
 		}, orders, 1, []string{"demo.sales.orders is not an Iceberg table"}},
-		"missing data file": {func(p *project) { p.loseDataFile("orders") }, orders, 1, []string{orders, ".parquet"}},
+		"missing manifest lists": {func(p *project) { p.loseLists("orders") }, orders, 1, []string{orders, ".avro"}},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			p := newProject(t, "orders")
@@ -154,15 +153,18 @@ func TestEachFaultGetsOneLineAndChangesNothing(t *testing.T) {
 	}
 }
 
-func (p *project) loseDataFile(table string) {
+func (p *project) loseLists(table string) {
 	p.Helper()
-	files := slices.Sorted(maps.Keys(p.files(filepath.Join("warehouse", "sales.db", table, "data"))))
-	p.must(os.Remove(files[len(files)-1]))
+	for path := range p.files(filepath.Join("warehouse", "sales.db", table, "metadata")) {
+		if strings.HasPrefix(filepath.Base(path), "snap-") {
+			p.must(os.Remove(path))
+		}
+	}
 }
 
 func TestOneTablesFailureDoesNotStopTheOthers(t *testing.T) {
 	p := newProject(t, "a", "b", "c")
-	p.loseDataFile("a")
+	p.loseLists("a")
 	p.ok("pause", "demo.sales.b")
 	p.mentions(p.expect(1, "run", "--parallel", "1").out.String(), "3 tables: 1 maintained, 1 with work left undone, 1 failed")
 	p.ends(p.history("demo.sales.c")[0], maintained)

@@ -126,6 +126,8 @@ func TestPropertiesAreRespelledForJava(t *testing.T) {
 			properties{"s3.endpoint": "https://store.example.com", "s3.path-style-access": "true", "rest.auth.type": "oauth2"}},
 		{"SigV4", policy.REST, "", properties{"rest.sigv4-enabled": "True", "rest.signing-name": "glue", "rest.signing-region": "eu-west-1"},
 			properties{"rest.auth.type": "sigv4", "rest.signing-name": "glue", "rest.signing-region": "eu-west-1"}},
+		{"no role may set an ACL", policy.Glue, "", properties{"s3.acl": "private"}, properties{"s3.acl": ""}},
+		{"MySQL", policy.SQL, "", properties{"uri": "mysql+pymysql://ann@db/lake"}, properties{"uri": "jdbc:mysql://db/lake", "jdbc.user": "ann"}},
 		{"SQLite", policy.SQL, "", properties{"uri": "sqlite:////data/catalog.db"}, properties{"uri": "jdbc:sqlite:/data/catalog.db"}},
 		{"PostgreSQL", policy.SQL, "", properties{"uri": "postgresql+psycopg2://ann:p%40ss@db:5432/lake?sslmode=require"},
 			properties{"uri": "jdbc:postgresql://db:5432/lake?sslmode=require", "jdbc.user": "ann", "jdbc.password": "p@ss"}},

@@ -83,14 +83,14 @@ func (h *hiveStore) locking(metadata table.Metadata) bool {
 }
 
 func (h *hiveStore) swap(ctx context.Context, t name.Table, from string, next Loaded) error {
-	confirm := func(context.Context) error { return nil }
+	confirm, unchanged := func(context.Context) error { return nil }, keyLocation
 	if h.locking(next.Metadata) {
 		lock, err := h.Lock(ctx, t.Namespace[0], t.Name)
 		if err != nil {
 			return hiveError(err)
 		}
 		defer lock.Release(ctx)
-		confirm = lock.Confirm
+		confirm, unchanged = lock.Confirm, ""
 	}
 	current, err := h.get(ctx, t)
 	if err != nil {
@@ -105,7 +105,7 @@ func (h *hiveStore) swap(ctx context.Context, t name.Table, from string, next Lo
 	if err := confirm(ctx); err != nil {
 		return fmt.Errorf("%w: its lock in the metastore was lost: %w", ErrBusy, err)
 	}
-	return hiveError(h.Alter(ctx, current, parameters, keyLocation))
+	return hiveError(h.Alter(ctx, current, parameters, unchanged))
 }
 
 // describeSnapshot brings up to date the parameters in which Iceberg's Java library describes a table to Hive.

@@ -58,6 +58,14 @@ func TestACommitWhoseReplyIsLostIsFound(t *testing.T) {
 	}
 }
 
+func TestABusyCatalogIsAskedAgain(t *testing.T) {
+	m := newMerge(t, 2)
+	m.planAB()
+	m.onCommit(func(func() error) error { return catalog.ErrBusy })
+	m.mustReplace()
+	m.wantMerged()
+}
+
 func TestManifestsWhoseCommitLostItsReplyAreKept(t *testing.T) {
 	m := newMerge(t, 2)
 	m.planAB()

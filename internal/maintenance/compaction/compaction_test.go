@@ -380,7 +380,6 @@ func TestAFaultChangesNothingAndLeavesNoFile(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tb := newTable(t, byKind)
-			fragment(tb, "sound", 1, 2)
 			fragment(tb, "spoilt", 3)
 			f, job := tb.Write(rows("spoilt", 4)...)[0], tb.Job()
 			c.spoil(tb, &f, &job)

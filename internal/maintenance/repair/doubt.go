@@ -18,7 +18,8 @@ func has(f *verify.File, kinds ...verify.Kind) bool {
 }
 
 // rejectBadCopies reports whether a copy has turned out to be damaged, or not to be the file that the table lists.
-func (p *plan) rejectBadCopies() (rejected bool) {
+func (p *plan) rejectBadCopies() bool {
+	var rejected []string
 	bad, misfit := map[string]bool{}, map[string]bool{}
 	for _, d := range p.report.Damage() {
 		bad[d.Path] = bad[d.Path] || d.Lost() && d.Kind != verify.Missing
@@ -34,14 +35,14 @@ func (p *plan) rejectBadCopies() (rejected bool) {
 	for _, c := range p.finder.Found() {
 		// Where a path has had several contents, only the manifest can tell which were the table's.
 		if (bad[c.Path] || misfit[c.Path] && c.Contested) && !p.restored[c.Path] {
-			rejected = true
+			rejected = append(rejected, c.Path)
 			p.finder.Reject(c.Path)
 		}
 	}
-	if rejected {
-		p.examiner.Forget()
+	if len(rejected) > 0 {
+		p.examiner.Forget(rejected...)
 	}
-	return rejected
+	return len(rejected) > 0
 }
 
 // doubtReplaced keeps an entry as it is if its file contradicts it and was written after it. To correct the entry would

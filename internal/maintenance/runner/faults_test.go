@@ -170,7 +170,7 @@ func TestAnErasureLeavesNoEntryForARemovedFileAndAMovedTableFindsItsTrash(t *tes
 	m, gone := fragmented(t, asItIs)
 	m.options = map[string]policy.Options{"compaction": {"min-input-files": "100"}, "manifest-rewrite": {"min-manifests": "100", "forget-removed-files": "true"}}
 	m.table.Apply(tabletest.Change{Remove: []manifest.File{gone}})
-	m.id = run.ID(run.Task{ID: "t"}, m.table.Name)
+	m.id = run.ID(run.Task{ID: "t", TriggeredAt: time.Now()}, m.table.Name)
 	m.wantSteps("not-needed", "done:removed-files", "done")
 	for _, row := range m.table.ListOf(m.table.Load().Version().SnapshotID) {
 		if row.Files[manifest.Deleted] > 0 {

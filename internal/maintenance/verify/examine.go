@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io/fs"
+	"maps"
 	"sync"
 
 	icetable "github.com/apache/iceberg-go/table"
@@ -48,10 +49,12 @@ type Examiner struct {
 	// anyFile is set once a damaged file has been found.
 	anyFile bool
 	// decoded outlasts Forget. It is keyed by an entry with the file's true size.
-	decoded map[uint64]*native.Examination
+	decoded map[decodedKey]*native.Examination
 	checked Checked
 	sizes   *Sizes
 }
+
+type decodedKey struct{ path, entry uint64 }
 
 type snapshotKey struct {
 	id   int64
@@ -60,7 +63,7 @@ type snapshotKey struct {
 
 // NewExaminer decodes no more files once yield is true. Yield and report may be nil.
 func NewExaminer(depth Depth, yield func() bool, report func(phase string, files, bytes run.Figure)) *Examiner {
-	x := &Examiner{depth: depth, yield: yield, report: report, seed: maphash.MakeSeed(), decoded: map[uint64]*native.Examination{}}
+	x := &Examiner{depth: depth, yield: yield, report: report, seed: maphash.MakeSeed(), decoded: map[decodedKey]*native.Examination{}}
 	if yield == nil {
 		x.yield = func() bool { return false }
 	}
@@ -71,8 +74,14 @@ func NewExaminer(depth Depth, yield func() bool, report func(phase string, files
 	return x
 }
 
-// Forget is for when files have come or gone. Only what decoding has shown is remembered.
-func (x *Examiner) Forget() {
+// Forget is for when files have come or gone. Only what decoding has shown is remembered, and not of the paths that
+// now have other contents.
+func (x *Examiner) Forget(replaced ...string) {
+	stale := map[uint64]bool{}
+	for _, path := range replaced {
+		stale[maphash.String(x.seed, path)] = true
+	}
+	maps.DeleteFunc(x.decoded, func(key decodedKey, _ *native.Examination) bool { return stale[key.path] })
 	x.snapshots, x.manifests, x.files = map[snapshotKey]*Snapshot{}, map[uint64]*Manifest{}, map[uint64]*File{}
 	x.damagedPaths, x.checked, x.sizes = map[string]bool{}, Checked{}, NewSizes()
 }

@@ -142,7 +142,7 @@ func (c *checker) compare(ctx context.Context, e *table.Entry, size int64, f *Fi
 // decode returns nil for a file that it cannot decode, or has no time left for.
 func (c *checker) decode(ctx context.Context, e table.Entry, size int64) (*native.Examination, error) {
 	e.Size = size
-	key := c.fileKey(&e.File)
+	key := decodedKey{maphash.String(c.seed, e.Path), c.fileKey(&e.File)}
 	c.mu.Lock()
 	found, known := c.decoded[key]
 	c.mu.Unlock()

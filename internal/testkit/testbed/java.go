@@ -29,12 +29,17 @@ func withSpark(t testing.TB, folders ...string) (classPath []string) {
 	return classPath
 }
 
+func source(t testing.TB, program string) string {
+	return filepath.Join(Root(t), "internal/testkit/testbed/java", program+".java")
+}
+
+// startJava takes a source file, or a class on the class path.
 func startJava(t testing.TB, program string, classPath []string, args ...string) *javaProgram {
 	t.Helper()
 	cmd := exec.Command(Tool(t, "spark/java/bin/java"), append([]string{
 		"-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED",
 		"--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/java.net=ALL-UNNAMED", "-cp", strings.Join(classPath, string(os.PathListSeparator)),
-		filepath.Join(Root(t), "internal/testkit/testbed/java", program),
+		program,
 	}, args...)...)
 	cmd.Dir, cmd.Env = t.TempDir(), Env()
 	p := &javaProgram{log: filepath.Join(cmd.Dir, "java.log")}
@@ -77,26 +82,31 @@ func (p *javaProgram) line(t testing.TB) string {
 // settings are those of its JDBC catalog, as key=value.
 func IcebergREST(t testing.TB, settings ...string) string {
 	t.Helper()
-	return "http://127.0.0.1:" + startJava(t, "RestServer.java", withSpark(t, "rest/jars"), append([]string{t.TempDir()}, settings...)...).line(t)
+	return "http://127.0.0.1:" + startJava(t, source(t, "RestServer"), withSpark(t, "rest/jars"), append([]string{t.TempDir()}, settings...)...).line(t)
 }
 
 // OldIcebergREST is IcebergREST at version 1.8.
 func OldIcebergREST(t testing.TB) string {
 	t.Helper()
-	return "http://127.0.0.1:" + startJava(t, "RestServer.java", withSpark(t, "rest-1.8/jars", "rest/jars"), t.TempDir()).line(t)
+	return "http://127.0.0.1:" + startJava(t, source(t, "RestServer"), withSpark(t, "rest-1.8/jars", "rest/jars"), t.TempDir()).line(t)
 }
 
-// HiveMetastore starts Hive 3's or Hive 4's, on an embedded Derby, and returns its address.
-func HiveMetastore(t testing.TB, version int) string {
+// HiveMetastore starts Hive 3's or Hive 4's, on the database derby or postgres, and returns its address.
+func HiveMetastore(t testing.TB, version int, database string) string {
 	t.Helper()
 	folder := Tool(t, fmt.Sprint("hive-", version, "/jars"))
 	// Spark has an older Hive, whose libraries must stay out.
 	classPath := []string{folder + "/*", folder + "/lib/*"}
-	for _, pattern := range []string{"hadoop-client-*", "slf4j-api-*", "commons-collections-3*", "commons-cli-*"} {
+	for _, pattern := range []string{"hadoop-client-*", "slf4j-api-*", "commons-collections-3*", "commons-cli-*", "httpc*-4*", "jakarta.servlet-api-4*"} {
 		found, _ := filepath.Glob(filepath.Join(Tool(t, "spark/home/jars"), pattern))
 		classPath = append(classPath, found...)
 	}
-	return "thrift://127.0.0.1:" + startJava(t, "Metastore.java", classPath, t.TempDir(), folder+"/scripts/metastore/upgrade/derby/hive-schema-4.0.0.derby.sql").line(t)
+	address := "jdbc:derby:memory:metastore;create=true"
+	if database == "postgres" {
+		address = "jdbc:" + PostgreSQL(t).URI + "?user=admin"
+	}
+	script := fmt.Sprintf("%s/scripts/metastore/upgrade/%s/hive-schema-4.0.0.%[2]s.sql", folder, database)
+	return "thrift://127.0.0.1:" + startJava(t, source(t, "Metastore"), classPath, t.TempDir(), script, address).line(t)
 }
 
 // JavaWriter writes tables through a catalog of Iceberg's Java library.
@@ -104,7 +114,7 @@ type JavaWriter struct{ program *javaProgram }
 
 // NewJavaWriter takes the catalog's name, and its settings as key=value.
 func NewJavaWriter(t testing.TB, settings ...string) JavaWriter {
-	return JavaWriter{startJava(t, "Writer.java", withSpark(t, "jdbc/jars"), settings...)}
+	return JavaWriter{startJava(t, source(t, "Writer"), withSpark(t, "jdbc/jars"), settings...)}
 }
 
 // Append commits a file with the ids from first to last, creating the table if need be. With no ids it commits nothing.
@@ -116,9 +126,12 @@ func (w JavaWriter) Append(t testing.TB, table string, first, last int) string {
 }
 
 // FlinkUpserts runs a Flink job against a REST catalog, as Upserts.java describes, and returns a function that waits
-// for its end. That function says how often the job was restarted.
+// for its end. That function says how often the job came halfway.
 func FlinkUpserts(t testing.TB, args ...string) (wait func() string) {
-	program := startJava(t, "Upserts.java", withSpark(t, "flink/jars"), args...)
+	// Flink loads the job's classes by name, so they have to be files.
+	classPath, classes := withSpark(t, "flink/jars"), t.TempDir()
+	mustRun(t, exec.Command(Tool(t, "spark/java/bin/javac"), "-proc:none", "-d", classes, "-cp", strings.Join(classPath, string(os.PathListSeparator)), source(t, "Upserts")))
+	program := startJava(t, "Upserts", append(classPath, classes), args...)
 	program.line(t)
 	return func() string { return program.line(t) }
 }
@@ -130,7 +143,9 @@ type Java struct {
 }
 
 // NewJava takes seconds, so share it between subtests.
-func NewJava(t testing.TB) *Java { return &Java{program: startJava(t, "Reader.java", withSpark(t))} }
+func NewJava(t testing.TB) *Java {
+	return &Java{program: startJava(t, source(t, "Reader"), withSpark(t))}
+}
 
 // JavaTable is a table as Java reads it.
 type JavaTable struct {

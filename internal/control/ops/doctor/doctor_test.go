@@ -73,12 +73,12 @@ func (c *clinic) want(troubles ...string) []doctor.Finding {
 	return findings
 }
 
-func TestAHealthyCatalogIsProbedOncePerBucketAndLeftAsItWas(t *testing.T) {
+func TestAHealthyCatalogIsProbedOncePerKindOfFolderAndLeftAsItWas(t *testing.T) {
 	c := newClinic(t, "lake")
 	c.table("a", "s3://lake/a", iceberg.Properties{table.WriteDataPathKey: "s3://data/a"})
 	c.table("a2", "s3://lake/a2", nil)
 	c.want()
-	if diff := cmp.Diff(map[string]int{"PutObject": 2, "GetObject": 2, "ListObjects": 4, "DeleteObjects": 2, "GetBucketVersioning": 2, "GetBucketLifecycleConfiguration": 2}, c.s3.TakeCounts()); diff != "" {
+	if diff := cmp.Diff(map[string]int{"PutObject": 3, "GetObject": 3, "ListObjects": 5, "DeleteObjects": 3, "GetBucketVersioning": 2, "GetBucketLifecycleConfiguration": 2}, c.s3.TakeCounts()); diff != "" {
 		t.Error(diff)
 	}
 	for _, bucket := range []string{"s3://lake", "s3://data"} {
@@ -192,11 +192,15 @@ func TestLakeFormationAndGlueOptimizers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	definition := fmt.Sprintf(`{"Name": "a", "CatalogId": "1", "IsRegisteredWithLakeFormation": true, "Parameters": {"table_type": "ICEBERG", "metadata_location": %q}}`, location)
+	definition := fmt.Sprintf(`{"Name": "a", "CatalogId": "1", "VersionId": "1", "IsRegisteredWithLakeFormation": true, "Parameters": {"table_type": "ICEBERG", "metadata_location": %q}}`, location)
 	glue := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var request struct{ Type string }
 		_ = json.NewDecoder(r.Body).Decode(&request)
+		if r.Header.Get("X-Amz-Target") == "AWSGlue.UpdateTable" {
+			w.WriteHeader(http.StatusBadRequest)
+		}
 		_, _ = fmt.Fprint(w, map[string]string{
+			"AWSGlue.UpdateTable":       `{"__type": "ConcurrentModificationException"}`,
 			"AWSGlue.GetDatabases":      `{"DatabaseList": [{"Name": "db"}]}`,
 			"AWSGlue.GetTables":         `{"TableList": [` + definition + `]}`,
 			"AWSGlue.GetTable":          `{"Table": ` + definition + `}`,

@@ -22,14 +22,15 @@ type place struct {
 	otherwise string
 }
 
-// checkFiles probes each kind of folder once in each bucket, and once on disk.
+// checkFiles probes each kind of folder once in each bucket, and once on disk. It leaves a bucket at the first
+// folder that fails, since the others would mostly repeat the error.
 func (v *visit) checkFiles(ctx context.Context, tables []examined) {
-	probed := map[[2]string]bool{}
+	probed, failed := map[[2]string]bool{}, map[string]bool{}
 	for _, t := range tables {
 		for _, p := range t.places {
-			if key := [2]string{storeOf(p.folder), p.suffix}; !probed[key] && !inTableBucket(p.folder) {
-				probed[key] = true
-				v.probe(ctx, t, p)
+			store := storeOf(p.folder)
+			if key := [2]string{store, p.suffix}; !probed[key] && !failed[store] && !inTableBucket(p.folder) {
+				probed[key], failed[store] = true, !v.probe(ctx, t, p)
 			}
 		}
 	}
@@ -59,9 +60,10 @@ func accessAdvice(check, folder string) string {
 	return "Allow this user to " + check + " files in " + folder + "."
 }
 
-func (v *visit) probe(ctx context.Context, t examined, p place) {
-	tables := []string{t.name.String()}
+func (v *visit) probe(ctx context.Context, t examined, p place) (sound bool) {
+	tables, sound := []string{t.name.String()}, true
 	report := func(check string, err error) bool {
+		sound = sound && err == nil
 		switch {
 		case err == nil:
 			v.add(OK, check, tables, "", "can %s files in %s", check, storeOrDisk(p.folder))
@@ -77,18 +79,18 @@ func (v *visit) probe(ctx context.Context, t examined, p place) {
 	err := t.files.Write(ctx, probe, []byte("icetender doctor checks access with this file. It can be deleted.\n"))
 	written := report("write", err)
 	if errors.Is(err, storage.ErrUnsupported) {
-		return
-	}
-	if written {
-		report("read", read(ctx, t.files, probe))
+		return false
 	}
 	if strings.HasPrefix(t.manifestList, p.folder) {
 		report("read", read(ctx, t.files, t.manifestList))
+	} else if written {
+		report("read", read(ctx, t.files, probe))
 	}
 	report("list", list(ctx, t.files, p.folder))
 	if written {
 		report("delete", t.files.Delete(context.WithoutCancel(ctx), []string{probe}))
 	}
+	return sound
 }
 
 func storeOrDisk(folder string) string {

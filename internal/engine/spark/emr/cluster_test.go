@@ -133,8 +133,20 @@ func TestJobRunsThePublishedRunner(t *testing.T) {
 
 func TestFailedJobShowsItsOwnError(t *testing.T) {
 	f := newFixture(t, `echo "RunnerError: no such state table"; echo shutting down; exit 1`, nil)
-	if status := f.ending(t, f.submit(t, "token")); !strings.Contains(status.Error, "RunnerError: no such state table") {
+	if status := f.ending(t, f.submit(t, "token")); status.Crowded || !strings.Contains(status.Error, "RunnerError: no such state table") {
 		t.Errorf("the error is %q", status.Error)
+	}
+}
+
+func TestAJobThatTheQuotaFailsAfterItWasAcceptedIsCrowded(t *testing.T) {
+	f := newFixture(t, "sleep 1000", nil)
+	var last string
+	for i := range 8 {
+		last = f.submit(t, fmt.Sprint("token-", i))
+		testbed.Eventually(t, "the job to run or end", func() bool { job := f.service.Jobs()[i]; return job.State == "RUNNING" || job.Ended() })
+	}
+	if status, err := f.Status(t.Context(), last); err != nil || !status.Ended || !status.Crowded {
+		t.Errorf("status is %+v, %v", status, err)
 	}
 }
 
@@ -245,6 +257,9 @@ func TestUnreachableCatalogs(t *testing.T) {
 		{policy.REST, properties{"uri": "https://glue.eu-west-1.amazonaws.com/iceberg"}, true, true},
 		{policy.REST, properties{"uri": "https://catalog.example.com"}, false, true},
 		{policy.REST, properties{"uri": "https://catalog.example.com", "ssl.cabundle": "ca.pem"}, false, false},
+		{policy.Glue, properties{"warehouse": "s3://lake/t", "s3.region": "us-east-1"}, false, true},
+		{policy.Glue, properties{"warehouse": "gs://lake/t"}, false, false},
+		{policy.Hive, properties{"uri": "thrift://metastore:9083"}, false, true},
 		{policy.SQL, properties{"uri": "postgresql://db/catalog"}, false, false},
 	} {
 		for inVPC, want := range map[bool]bool{false: c.bare, true: c.throughVPC} {

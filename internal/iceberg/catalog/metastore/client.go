@@ -196,11 +196,15 @@ func (c *Client) Table(ctx context.Context, database, table string) (Table, erro
 }
 
 // Alter gives a table new parameters, and leaves the rest of it as it was read. From Hive 2.3.10 and 4.0 on, but not in
-// Hive 3, the metastore refuses if the parameter with the given key has changed since.
+// Hive 3, the metastore refuses if the parameter with the given key has changed since. One who holds the lock gives no
+// key, because some of the metastore's databases, such as Derby, cannot make that comparison.
 func (c *Client) Alter(ctx context.Context, t Table, parameters map[string]string, key string) error {
 	next := maps.Clone(t.fields)
 	next[9] = dictionaryOf(parameters)
-	conditions := map[string]string{"DO_NOT_UPDATE_STATS": "true", "expected_parameter_key": key, "expected_parameter_value": t.Parameters()[key]}
+	conditions := map[string]string{"DO_NOT_UPDATE_STATS": "true"}
+	if key != "" {
+		conditions["expected_parameter_key"], conditions["expected_parameter_value"] = key, t.Parameters()[key]
+	}
 	_, err := call[any](ctx, c, "alter_table_with_environment_context", record{1: field[string](t.fields, 2), 2: t.Name(), 3: next, 4: record{1: dictionaryOf(conditions)}})
 	return err
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/storage/gcs"
@@ -73,7 +72,7 @@ func TestAVersionIsTrustedOnlyIfNoRuleCanDeleteItEarly(t *testing.T) {
 			fmt.Fprintf(w, `{"versioning": {"enabled": true}, "lifecycle": {"rule": [{"action": {"type": "Delete"}, "condition": {%s}}]}}`, condition)
 		}))
 		retention, err := gcs.Driver.Open(testbed.GCS{URL: server.URL}.Properties()).Retention(t.Context(), "gs://lake/t")
-		if server.Close(); err != nil || retention.KeepsVersion("gs://lake/t/f", time.Duration(7*units.Day)) != kept {
+		if server.Close(); err != nil || retention.KeepsVersion("gs://lake/t/f", 7*units.Day) != kept {
 			t.Errorf("with %s, the retention is %+v, %v", condition, retention, err)
 		}
 	}

@@ -12,11 +12,10 @@ import org.apache.thrift.server.TThreadPoolServer;
 import org.apache.thrift.transport.TServerSocket;
 
 /**
- * Serves Hive's own metastore handler on loopback, over a Derby database in memory, until its input ends. The arguments are
- * a folder for the warehouse, and Hive 4's script for its schema. Hive 3 comes with no script, and makes its schema itself.
+ * Serves Hive's own metastore handler on loopback until its input ends. The arguments are a folder for the warehouse, Hive 4's
+ * script for its schema, and the address of an empty database. Hive 3 comes with no script, and makes its schema itself.
  */
 public class Metastore {
-  static final String DATABASE = "jdbc:derby:memory:metastore;create=true";
   static final String HIVE = "org.apache.hadoop.hive.metastore.";
 
   public static void main(String[] arguments) throws Exception {
@@ -25,15 +24,18 @@ public class Metastore {
     var script = Path.of(arguments[1]);
     boolean four = Files.exists(script);
     var settings = MetastoreConf.newMetastoreConf();
-    settings.set("javax.jdo.option.ConnectionURL", DATABASE);
+    String database = arguments[2];
+    settings.set("javax.jdo.option.ConnectionURL", database);
+    settings.set("javax.jdo.option.ConnectionDriverName", DriverManager.getDriver(database).getClass().getName());
     settings.set("metastore.warehouse.dir", "file://" + arguments[0]);
     settings.set("metastore.expression.proxy", HIVE + "DefaultPartitionExpressionProxy");
     settings.set("metastore.task.threads.always", HIVE + "events.EventCleanerTask");
     settings.setBoolean("metastore.schema.verification", false);
     settings.setBoolean("datanucleus.schema.autoCreateAll", !four);
     if (four) {
-      try (var connection = DriverManager.getConnection(DATABASE); var statement = connection.createStatement()) {
-        for (String sql : Files.readString(script).replaceAll("(?m)--.*$", "").split(";")) {
+      try (var connection = DriverManager.getConnection(database); var statement = connection.createStatement()) {
+        String all = Files.readString(script).replaceAll("(?m)--.*$", "");
+        for (String sql : database.contains("derby") ? all.split(";") : new String[] {all}) {
           if (!sql.isBlank()) {
             statement.execute(sql);
           }
