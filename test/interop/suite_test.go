@@ -122,6 +122,10 @@ func (s *site) maintainsAndUndoes() {
 	}
 	stray := s.read("db.orders").Location + "/data/stray file+1.parquet"
 	ask[any](s, "put", stray)
+	if s.properties["type"] != "jdbc" {
+		// The verify below finds out if this file of another table's is deleted.
+		ask[any](s, "share", s.read("db.orders").Location+"/data/p=Acme Inc./shared.parquet", "elsewhere.guest")
+	}
 	icetender(0, []string{"doctor"}, "0 errors")
 	icetender(1, []string{"run", "lake.typo"}, "no such namespace")
 

@@ -37,6 +37,18 @@ func TestAPolicyThatKeepsFailingIsParkedAndHoldsUpNoOther(t *testing.T) {
 	equal(t, "parked once the policy is gone", w.ledger("bad").Parked == nil, true)
 }
 
+func TestNoTriggerCutsAPolicysWaitShort(t *testing.T) {
+	w := newWorld(t, 1, "bad")
+	w.apply(eager(with(onCron("merge", "merge", "* * * * *"), func(p *policy.Policy) { p.CommitTrigger = true })))
+	for range 30 {
+		w.write("bad", 3)
+		w.event("bad")
+		w.minutes(1)
+	}
+	// The waits are 1, 2, 4, 8 and 16 minutes.
+	equal(t, "tries", len(w.runs("bad")), 5)
+}
+
 func TestARefusedNamespaceStopsNoCronAndRaisesTheAlarm(t *testing.T) {
 	w := newWorld(t, 1, "a", "z")
 	hourly := with(onCron("merge", "merge", "0 * * * *"), func(p *policy.Policy) { p.Attach = []string{"lake"} })

@@ -74,9 +74,6 @@ func waiting(l *ledger.Ledger, key string) outcome.Reason {
 			first = m
 		}
 	}
-	if first.RetryAt.Equal(first.ReadyAt()) && !first.RetryAt.IsZero() {
-		return outcome.Because(outcome.CodeBackingOff, "policy %s failed the last time; the next try is at %s", first.Policy, ledger.Stamp(first.RetryAt))
-	}
 	if first.HeldUntil.After(first.NotBefore) {
 		return outcome.Because(outcome.CodeHeld, "the trigger of policy %s is pending because of a pause, a closed window or a spent budget, and is checked again at %s", first.Policy, ledger.Stamp(first.HeldUntil))
 	}

@@ -77,7 +77,7 @@ func (c *Catalog) explain(ctx context.Context, table string, err error) error {
 		worded = outcome.Refuse(known.code, "catalog %s cannot be asked for %s, because %s: rename it", c.name, cmp.Or(table, "a namespace"), cause)
 	case outcome.CodeMetadataUnreadable:
 		worded = outcome.Fail(known.code, "cannot read the metadata of %s: %s", table, cause)
-	case outcome.CodeCommitRejected:
+	case outcome.CodeCommitRejected, outcome.CodeConflict:
 		worded = outcome.Fail(known.code, "cannot commit to %s: %s", table, cause)
 	case outcome.CodeAccessDenied:
 		worded = outcome.Fail(known.code, "catalog %s refused access: %s; check the credentials and what they are granted", c.name, cause)

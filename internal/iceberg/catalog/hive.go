@@ -184,7 +184,7 @@ func hiveError(err error) error {
 	case errors.Is(err, metastore.ErrNoSuchObject):
 		return errMissing
 	case errors.Is(err, metastore.ErrLocked):
-		return fmt.Errorf("%w: %w", ErrBusy, err)
+		return failure{outcome.CodeConflict, fmt.Errorf("%w: %w; SHOW LOCKS names it", ErrBusy, err)}
 	case !refused:
 		return err
 	case strings.Contains(refusal.Message, "The table has been modified"):

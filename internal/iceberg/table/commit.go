@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -94,7 +93,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		case outcome.CodeOf(err) == outcome.CodeTableReplaced:
 			return current, err
 		case err != nil:
-			return current, fmt.Errorf("%w; it is not known whether the commit succeeded, so its files are kept", failure)
+			return current, unsure{failure}
 		case change.Landed(next):
 			return next, nil
 		case ctx.Err() != nil:
@@ -112,6 +111,20 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		}
 		current = next
 	}
+}
+
+// unsure is the error of a commit that may have landed. It has the code of its cause.
+type unsure struct{ cause error }
+
+func (u unsure) Error() string {
+	return u.cause.Error() + "; it is not known whether the commit succeeded, so its files are kept"
+}
+
+func (u unsure) Unwrap() []error {
+	if code := outcome.CodeOf(u.cause); code != "" {
+		return []error{outcome.Fail(code, "%v", u), u.cause}
+	}
+	return []error{u.cause}
 }
 
 // unloggedBy is the metadata files that a commit has pushed out of the log, if the table asks each writer to delete

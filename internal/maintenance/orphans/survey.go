@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/maintenance/gc"
@@ -102,9 +103,14 @@ func (s *survey) run(ctx context.Context, owners *ownership.Index, in maintenanc
 	return s.checkRatio()
 }
 
-// identity returns the drivers.Identity of a listed path. It need not look at the disk, because a listing follows no
+// identity returns the drivers.Identity of a listed path. It need not look at a disk, because a listing follows no
 // links.
-func (s *survey) identity(listed string) string { return s.home + listed[len(s.folder):] }
+func (s *survey) identity(listed string) string {
+	if strings.Contains(s.home, "://") {
+		return drivers.Identity(listed)
+	}
+	return s.home + listed[len(s.folder):]
+}
 
 // isOld is false for a file whose time is not known, so that such a file is kept.
 func (s *survey) isOld(object storage.Object, age time.Duration) bool {
@@ -126,6 +132,11 @@ func (s *survey) list(ctx context.Context) error {
 			continue
 		}
 		if s.listed++; s.live.Match(id) == gc.Reached {
+			continue
+		}
+		if !strings.HasPrefix(id, s.home) {
+			// The store may take its name for one outside the table.
+			s.hidden++
 			continue
 		}
 		hidden := s.isHidden(object.Path[len(s.folder):])

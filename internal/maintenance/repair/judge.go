@@ -137,6 +137,8 @@ func (p *plan) judgeManifest(m *verify.Manifest) (changes bool) {
 		changes = changes || f.Corrected != nil || p.dropsFile(f)
 		for _, d := range f.Damage {
 			switch {
+			case d.Kind == verify.Undecodable && f.Entry.Content != manifest.Data:
+				p.remain(d, "put a good copy in its place or, to let its deleted rows come back, move it away and run %s", p.command(DropMissing, DropDeletes))
 			case d.Kind == verify.Undecodable:
 				p.remain(d, "put a good copy in its place or, to give up its rows, move it away and run %s", p.command(DropMissing))
 			case d.Lost():

@@ -62,6 +62,7 @@ func (r repair) Recommend(ctx context.Context, in maintenance.Input[*table.Table
 		options: in.Options.Options, yield: in.Pass.Yield, table: in.Table, restored: map[string]bool{},
 		finder: trash.NewFinder(in.Table.Files, ownTrash(in.Table), r.otherTrashes(in)), examiner: verify.NewExaminer(depth, in.Pass.Yield, in.Report),
 	}
+	s.examiner.Suspect = s.finder.StandsIn
 	if s.plan, err = s.planFor(ctx, in.Table); err != nil {
 		return rec, err
 	}

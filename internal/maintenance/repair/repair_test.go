@@ -76,7 +76,7 @@ func TestFilesComeBackFromABucketsVersionsUnlessTheyAreDamaged(t *testing.T) {
 	// The newest version is another file of the same size, with as many rows.
 	other := p.Contents()[p.files[2].Path]
 	p.Lose(p.alter(p.files[0].Path, func([]byte) []byte { return []byte(other) }))
-	p.repair(nil, "", "put back 1 file")
+	p.repair(policy.Options{repair.Deep: "false"}, "", "put back 1 file")
 	p.readsAsBefore()
 }
 

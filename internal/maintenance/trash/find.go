@@ -106,6 +106,13 @@ func (f *Finder) Found() (copies []Copy) {
 	return copies
 }
 
+// StandsIn reports whether a copy has been taken for a missing file.
+func (f *Finder) StandsIn(path string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.found[path] != nil
+}
+
 // Reject passes on to the next copy of a file, because this one has turned out to be no good.
 func (f *Finder) Reject(path string) {
 	f.mu.Lock()

@@ -34,6 +34,9 @@ const (
 // Examiner checks versions of one table, and looks at each file once however many of them list it. Its methods must be
 // called one at a time.
 type Examiner struct {
+	// Suspect, unless nil, names further files to decode at the depth Suspects.
+	Suspect func(path string) bool
+
 	depth  Depth
 	yield  func() bool
 	report func(phase string, files, bytes run.Figure)

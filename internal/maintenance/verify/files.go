@@ -111,7 +111,7 @@ func (c *checker) compare(ctx context.Context, e *table.Entry, size int64, f *Fi
 		sizes = fmt.Sprintf("it has %s, but its manifest says %s", units.GroupedCount(size, "byte"), units.Number(e.Size))
 	}
 	var found *native.Examination
-	if c.depth == Pages || c.depth == Suspects && size != e.Size {
+	if c.depth == Pages || c.depth == Suspects && (size != e.Size || c.Suspect != nil && c.Suspect(e.Path)) {
 		var err error
 		if found, err = c.decode(ctx, *e, size); err != nil {
 			return err

@@ -41,8 +41,15 @@ func (m Mark) Key() string { return run.PendingKey(m.Trigger, m.Policy) }
 func (m Mark) ReadyAt() time.Time { return latest(m.NotBefore, m.HeldUntil, m.RetryAt) }
 
 // Mark adds a mark. If the policy already has one for that trigger, the two merge, and keep the earlier Since and
-// NotBefore.
-func (l *Ledger) Mark(m Mark) { l.Marks = merge(l.Marks, m) }
+// NotBefore. A policy's wait after a failure holds for all of its triggers.
+func (l *Ledger) Mark(m Mark) {
+	for _, other := range l.Marks {
+		if other.Policy == m.Policy {
+			m.RetryAt = latest(m.RetryAt, other.RetryAt)
+		}
+	}
+	l.Marks = merge(l.Marks, m)
+}
 
 func merge(marks []Mark, m Mark) []Mark {
 	if i := index(marks, m.Policy, m.Trigger); i >= 0 {
@@ -107,6 +114,10 @@ func (l *Ledger) Blocked(key string, now time.Time) *outcome.Reason {
 func (l *Ledger) unclaimable(key string, now time.Time) *outcome.Reason {
 	if why := l.Unavailable(); why != nil {
 		return why
+	}
+	own := slices.DeleteFunc(slices.Clone(l.Marks), func(m Mark) bool { return m.Key() != key })
+	if len(own) > 0 && !slices.ContainsFunc(own, func(m Mark) bool { return !m.RetryAt.After(now) }) {
+		return new(outcome.Because(outcome.CodeBackingOff, "policy %s failed the last time; the next try is at %s", own[0].Policy, Stamp(own[0].RetryAt)))
 	}
 	if l.RetryAt.After(now) {
 		return new(outcome.Because(outcome.CodeBackingOff, "the last %s failed; the next try is at %s", units.Plural(l.Failures, "run", units.Count(l.Failures, "run")), Stamp(l.RetryAt)))

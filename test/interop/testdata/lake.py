@@ -5,6 +5,7 @@ import sys
 import warnings
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from hive_metastore.ThriftHiveMetastore import Client
 from hive_metastore.ttypes import GetTableRequest, ShowLocksRequest
 from pyiceberg.catalog import load_catalog
@@ -56,6 +57,13 @@ def locks(database, table):
 def put(path):
     with load_file_io(properties, path).new_output(path).create() as out:
         out.write(b"left by a crash")
+
+
+def share(path, table):
+    with load_file_io(properties, path).new_output(path).create() as out:
+        pq.write_table(pa.table([[1], ["row 1"]], schema=SCHEMA), out)
+    append(table, 1, 0)
+    load_catalog("lake", **properties).load_table(table).add_files([path])
 
 
 def exists(path):

@@ -122,7 +122,7 @@ func (v *visit) run(ctx context.Context) (all []examined) {
 		tables := v.examine(ctx, c, names)
 		maintained := slices.DeleteFunc(slices.Clone(tables), func(t examined) bool { return len(t.policies) == 0 })
 		v.add(OK, "catalog", nil, "", "reached%s; policies apply to %s of the %s examined", as, units.Number(len(maintained)), units.Count(len(tables), "table"))
-		if len(maintained) == 0 && i == 0 {
+		if len(maintained) == 0 && i == 0 && len(tables) == len(names) {
 			v.add(Warning, "policies", nil, "Attach a policy to a table of this catalog. If one is attached already, the catalog may be hiding tables to which these credentials have no access.",
 				"no policy applies to any table that was found, so access to files was not checked")
 		}

@@ -22,14 +22,17 @@ type place struct {
 	otherwise string
 }
 
-// checkFiles probes each kind of folder once in each bucket, and once on disk. It leaves a bucket at the first
-// folder that fails, since the others would mostly repeat the error.
+// checkFiles probes each kind of folder once for a namespace in a bucket, and for every table on disk. It leaves a
+// store at the first folder that fails, since the others would mostly repeat the error.
 func (v *visit) checkFiles(ctx context.Context, tables []examined) {
-	probed, failed := map[[2]string]bool{}, map[string]bool{}
+	probed, failed := map[[3]string]bool{}, map[string]bool{}
 	for _, t := range tables {
 		for _, p := range t.places {
-			store := storeOf(p.folder)
-			if key := [2]string{store, p.suffix}; !probed[key] && !failed[store] && !inTableBucket(p.folder) {
+			store, sample := storeOf(p.folder), name.Join(t.name.Namespace)
+			if store == "" {
+				sample = t.name.String()
+			}
+			if key := [3]string{store, sample, p.suffix}; !probed[key] && !failed[store] && !inTableBucket(p.folder) {
 				probed[key], failed[store] = true, !v.probe(ctx, t, p)
 			}
 		}
@@ -95,7 +98,7 @@ func (v *visit) probe(ctx context.Context, t examined, p place) (sound bool) {
 
 func storeOrDisk(folder string) string {
 	if store := storeOf(folder); store != "" {
-		return store
+		return store + ", tried for one table of each namespace"
 	}
 	return "the tables' folders on disk"
 }

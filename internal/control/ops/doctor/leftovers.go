@@ -81,7 +81,7 @@ func (v *visit) checkLifecycle(ctx context.Context, tables []examined) {
 			continue
 		}
 		if names := uncleared(retention.ClearsVersions); (retention.Versioned || retention.Suspended) && len(names) > 0 {
-			v.add(Warning, "lifecycle", names, "Add a lifecycle rule with NoncurrentVersionExpiration, for at least as many days as the policies' trash, and with ExpiredObjectDeleteMarker.",
+			v.add(Warning, "lifecycle", names, "Add a lifecycle rule that deletes old versions after at least as many days as the policies' trash. On S3 use NoncurrentVersionExpiration with ExpiredObjectDeleteMarker.",
 				"%s keeps old versions and no lifecycle rule expires them, so deleting files frees nothing", bucket)
 		}
 		if names := uncleared(retention.ClearsUploads); len(names) > 0 {

@@ -96,7 +96,7 @@ func exchange(ctx context.Context, conn net.Conn, method string, arguments recor
 	if failed, ok := errors.AsType[thrift.TApplicationException](err); ok && failed.TExceptionType() == thrift.TExceptionTypeApplication {
 		return nil, &Refusal{Field: -1, Message: failed.Error()}
 	} else if err != nil {
-		return nil, &net.OpError{Op: method, Net: "thrift", Err: fmt.Errorf("%w; icetender supports neither Kerberos nor another SASL sign-in", err)}
+		return nil, &net.OpError{Op: method, Net: "thrift", Err: fmt.Errorf("%w (the metastore went away, or it wants Kerberos or SASL, which icetender does not support)", err)}
 	}
 	for id := range result {
 		if id != 0 {

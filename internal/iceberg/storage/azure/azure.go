@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -140,7 +141,11 @@ func (s *store) sasFor(ctx context.Context, path string, a account) (string, *st
 	if grant != nil {
 		a.sas = cmp.Or(forAccount(grant.Properties, keySAS, a.name, a.domain), grant.Properties[keySAS], a.sas)
 	}
-	return strings.TrimPrefix(a.sas, "?"), grant, err
+	sas := strings.TrimPrefix(strings.TrimSpace(a.sas), "?")
+	if _, malformed := url.ParseQuery(sas); malformed != nil || strings.ContainsFunc(sas, unicode.IsControl) {
+		return "", nil, fmt.Errorf("%w: the shared access signature is not a URL's query", fs.ErrPermission)
+	}
+	return sas, grant, err
 }
 
 func (s signature) Do(request *policy.Request) (*http.Response, error) {

@@ -60,13 +60,18 @@ func TestOnAzurite(t *testing.T) {
 }
 
 func TestNamesThatAzureMayTakeForOneHaveOneIdentity(t *testing.T) {
-	identity, root := azure.Driver.NewIdentifier(), "abfss://c@a.dfs.core.windows.net/"
+	identity, root := azure.Driver.NewIdentifier(), "abfss://c/"
 	for _, name := range []string{"t/data/f", "t//data/f", `t\data/f`, "t/./data/f", "t/x/../data/f", "t/data./f", "/t/data/f."} {
 		if got := identity("wasb://c@a.blob.core.windows.net/" + name); got != root+"t/data/f" {
 			t.Errorf("%s is %s", name, got)
 		}
 	}
-	for _, other := range []string{"abfss://d@a.dfs.core.windows.net/t/data/f", "abfss://c@b.dfs.core.windows.net/t/data/f", "abfs://c/t/data/f", root + "t/Data/f"} {
+	for _, host := range []string{"abfs://c", "abfss://c@a.dfs.core.windows.net:443", "abfss://c@a", "abfs://a.dfs.core.windows.net/c"} {
+		if got := identity(host + "/t/data/f"); got != root+"t/data/f" {
+			t.Errorf("a file under %s is %s", host, got)
+		}
+	}
+	for _, other := range []string{"abfss://d@a.dfs.core.windows.net/t/data/f", root + "t/Data/f"} {
 		if identity(other) == root+"t/data/f" {
 			t.Errorf("%s is taken for another file", other)
 		}

@@ -23,7 +23,7 @@ func parse(text string) (location, error) {
 		container, name, _ = strings.Cut(name, "/")
 	}
 	at := location{path: text, container: container, name: name}
-	if labels := strings.SplitN(strings.ToLower(host), ".", 3); len(labels) == 3 && (labels[1] == "dfs" || labels[1] == "blob") {
+	if labels := strings.SplitN(strings.TrimSuffix(strings.ToLower(host), ":443"), ".", 3); len(labels) == 3 && (labels[1] == "dfs" || labels[1] == "blob") {
 		at.account, at.domain = labels[0], labels[2]
 	} else if host != "" {
 		return at, fmt.Errorf("%s does not have a host such as account.dfs.core.windows.net", text)
@@ -50,15 +50,20 @@ func plain(name string) string {
 	return strings.Join(segments, "/")
 }
 
-// identity is abfss://container@account.dfs.domain/name, because the Blob and the Data Lake endpoints serve the same
-// files. Names that Azure may take for one have one identity, which at worst keeps a file.
+// identity is abfss://container/name. The Blob and the Data Lake endpoints serve the same files, and a path need not
+// name its account, so the host is left out. Names that Azure may take for one have one identity too. At worst that
+// keeps a file.
 func identity(text string) string {
 	at, err := parse(text)
-	switch {
-	case err != nil:
-		return text
-	case at.account == "":
-		return "abfss://" + at.container + "/" + plain(at.name)
+	if err != nil {
+		// Some writers put a bare account's name, or an emulator's address, for the host.
+		_, rest := storage.CutScheme(text)
+		authority, name, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "/")
+		var both bool
+		if at.container, _, both = strings.Cut(authority, "@"); !both {
+			return text
+		}
+		at.name = name
 	}
-	return "abfss://" + at.container + "@" + at.account + ".dfs." + at.domain + "/" + plain(at.name)
+	return "abfss://" + at.container + "/" + plain(at.name)
 }
