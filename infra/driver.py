@@ -50,8 +50,6 @@ class Rewriter:
         actions = self.spark._jvm.org.apache.iceberg.spark.actions.SparkActions.get(self.spark._jsparkSession)
         if request["name"] == "rewrite_manifests":
             action = actions.rewriteManifests(draft)
-        elif request["name"] == "rewrite_position_delete_files":
-            action = actions.rewritePositionDeletes(draft)
         elif request["strategy"] == "zorder":
             action = actions.rewriteDataFiles(draft).zOrder(self.strings(request["columns"]))
         elif request["strategy"] == "sort":

@@ -49,6 +49,18 @@ type Result struct {
 	RowsRead, RowsDeleted int64
 	// BytesCopied were written without being encoded again.
 	BytesCopied int64
+	// Moves say where the rows went, if the executor knows, and Deleted which rows of each input it left out.
+	Moves   []Move
+	Deleted []DeletedRows
+	// Inflated, unless 0, is how many bytes the data would have grown to. There are then no outputs.
+	Inflated int64
+}
+
+// Move says that the live rows of one of a group's inputs, from one position up to another, are in one of the result's
+// Files in the same order, from At on.
+type Move struct {
+	Input, Output int
+	From, To, At  int64
 }
 
 // Paths are those of the result's Files.

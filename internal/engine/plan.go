@@ -19,7 +19,6 @@ const (
 	BinPack          Operation = "binpack"
 	Sort             Operation = "sort"
 	ZOrder           Operation = "zorder"
-	MergeDeletes     Operation = "merge-position-deletes"
 	RewriteManifests Operation = "rewrite-manifests"
 )
 
@@ -41,12 +40,18 @@ type Plan struct {
 type Group struct {
 	SpecID    int
 	Partition manifest.Partition
-	// Inputs are data files, and Deletes are all the delete files that may apply to them. MergeDeletes rewrites the
-	// Deletes and leaves the Inputs alone.
+	// Inputs are data files. Deletes and Global are all the delete files that may apply to them.
 	Inputs, Deletes []*manifest.Entry
+	// Global are equality deletes that apply in every partition, oldest first. Each group has an end of the same list.
+	Global []*manifest.Entry
+	// Deleted, if the planner has found them already, has each input's deleted rows.
+	Deleted []DeletedRows
 	// Manifests are the inputs of RewriteManifests. They all list data files, or all list delete files.
 	Manifests []manifest.Manifest
 }
+
+// DeletedRows are positions in a data file, as Roaring bitmaps: those that position deletes name, and all that are deleted.
+type DeletedRows struct{ ByPosition, All []byte }
 
 // Bytes is the size of the group's data files.
 func (g Group) Bytes() (bytes int64) {
@@ -109,5 +114,5 @@ func (p Plan) Totals() (files, bytes int64) {
 // Has reports whether the file is one of the group's inputs or deletes.
 func (g Group) Has(path string) bool {
 	is := func(e *manifest.Entry) bool { return e.Path == path }
-	return slices.ContainsFunc(g.Inputs, is) || slices.ContainsFunc(g.Deletes, is)
+	return slices.ContainsFunc(g.Inputs, is) || slices.ContainsFunc(g.Deletes, is) || slices.ContainsFunc(g.Global, is)
 }

@@ -18,20 +18,21 @@ func (j *job) checkAgreement(file *source) error {
 		return reading(file.path(), err)
 	}
 	for i := range file.columns {
-		b := &file.columns[i]
-		var err error
-		switch value, partitions := j.constant(b.target.ID); {
-		case b.absent:
-		case partitions:
-			err = j.checkPartitionValue(file, b, value)
-		default:
-			err = reading(file.path(), file.checkDictionaries(b))
-		}
-		if err != nil {
+		if err := j.checkColumn(file, &file.columns[i]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (j *job) checkColumn(file *source, b *binding) error {
+	switch value, partitions := j.constant(b.target.ID); {
+	case b.absent:
+		return nil
+	case partitions:
+		return j.checkPartitionValue(file, b, value)
+	}
+	return reading(file.path(), file.checkDictionaries(b))
 }
 
 // checkDictionaries refuses a column that Spark's vectorized reader misreads, in Iceberg 1.10. That reader takes

@@ -36,12 +36,11 @@ func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.writing.keyBytes = keyBytes
-	a := &Audit{job: &job{Rewriter: r, group: group}}
+	a := &Audit{}
 	// Whatever has not been released when this returns is closed.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if a.job.partition, err = group.Spec.Values(group.Partition); err != nil {
+	if a.job, err = r.newJob(group); err != nil {
 		return nil, err
 	}
 	if a.inputs, err = a.spans(ctx, group.Inputs); err != nil {
@@ -50,7 +49,7 @@ func NewAudit(ctx context.Context, table Table, group Group) (*Audit, error) {
 	if err = a.job.loadDeletes(ctx); outcome.IsUnsupported(err) {
 		return a, nil
 	}
-	a.Deleted, a.Counted = a.job.deleted.rows, true
+	a.Deleted, a.Counted = a.job.due.rows, true
 	return a, err
 }
 

@@ -2,6 +2,7 @@ package native
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -159,9 +160,19 @@ func holdsConstant(t iceberg.Type, known constants) bool {
 	return false
 }
 
+// boundSchema lets files with the same schema share their bindings, which are slow to make for a wide table.
+type boundSchema struct {
+	schema  []parquet.Element
+	columns []binding
+}
+
 // bindAll binds a data file to every column of the layout, and refuses one that engines read differently. It goes
 // on past a column that only Spark can fill, so that such a column hides no reason to refuse the file.
 func (j *job) bindAll(file *source) error {
+	if last := j.bound; last != nil && slices.EqualFunc(last.schema, file.Schema, parquet.Element.Equal) {
+		file.columns = last.columns
+		return j.checkAgreement(file)
+	}
 	var unsupported error
 	file.columns = make([]binding, len(j.layout.leaves))
 	for i, leaf := range j.layout.leaves {
@@ -171,6 +182,9 @@ func (j *job) bindAll(file *source) error {
 		} else if err != nil {
 			return reading(file.path(), err)
 		}
+	}
+	if unsupported == nil {
+		j.bound = &boundSchema{file.Schema, file.columns}
 	}
 	return cmp.Or(j.checkAgreement(file), reading(file.path(), unsupported))
 }

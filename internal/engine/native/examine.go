@@ -48,6 +48,7 @@ func newLenientReader(table Table) (*Rewriter, error) {
 		return err != nil
 	}))
 	if outcome.IsUnsupported(err) {
+		table.Resources = table.Resources.orDefault()
 		return &Rewriter{table: table, layout: &layout{}}, nil
 	}
 	return r, err
@@ -60,7 +61,7 @@ func (x *Examiner) Examine(ctx context.Context, spec *manifest.Spec, e *manifest
 	if err := Readable(e); err != nil {
 		return found, err
 	}
-	release, err := Reserve(ctx, Group{Inputs: []*manifest.Entry{e}})
+	release, err := x.reader.Reserve(ctx, Group{Inputs: []*manifest.Entry{e}})
 	if err != nil {
 		return found, err
 	}

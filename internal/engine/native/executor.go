@@ -12,7 +12,16 @@ import (
 )
 
 // Executor is the engine.Executor that works in this process.
-type Executor struct{}
+type Executor struct {
+	// Resources are nil for those that the whole process shares.
+	Resources *Resources
+}
+
+// ResourcesOf are those of a native executor, and otherwise nil.
+func ResourcesOf(executor engine.Executor) *Resources {
+	native, _ := executor.(Executor)
+	return native.Resources
+}
 
 // Capabilities implements engine.Executor. Of the groups in flight, those that do not fit in memory wait in Reserve.
 func (Executor) Capabilities() engine.Capabilities {
@@ -24,8 +33,12 @@ func (e Executor) Check(base *table.Table, plan engine.Plan) error {
 	if _, err := e.Start(base, plan, policy.Access{}); err != nil {
 		return err
 	}
+	global := 0
 	for _, g := range plan.Groups {
-		for _, entry := range slices.Concat(g.Deletes, g.Inputs) {
+		// Each group's Global ends as the others do.
+		unseen := g.Global[:max(0, len(g.Global)-global)]
+		global += len(unseen)
+		for _, entry := range slices.Concat(g.Deletes, unseen, g.Inputs) {
 			if err := Readable(entry); err != nil {
 				return err
 			}
@@ -35,7 +48,7 @@ func (e Executor) Check(base *table.Table, plan engine.Plan) error {
 }
 
 // Start implements engine.Executor.
-func (Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (engine.Writer, error) {
+func (e Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (engine.Writer, error) {
 	switch plan.Operation {
 	case engine.RewriteManifests:
 		return manifestWriter{base, plan.Sizes.Target}, nil
@@ -44,13 +57,12 @@ func (Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (eng
 		if err != nil {
 			return nil, err
 		}
+		described.Resources = e.Resources
 		rewriter, err := New(described, plan.Sizes, plan.Reencode)
 		return dataWriter{base, rewriter}, err
-	case engine.Sort, engine.ZOrder:
-		files, bytes := plan.Totals()
-		return nil, outcome.Unsupported(outcome.CodeNeedsSort, "%s in %s must be %s", units.FormatSize(bytes), units.Count(files, "file"), plan.Ordered())
 	}
-	return nil, outcome.Unsupported(outcome.CodeSmallDeletes, "the native engine cannot merge position delete files")
+	files, bytes := plan.Totals()
+	return nil, outcome.Unsupported(outcome.CodeNeedsSort, "%s in %s must be %s", units.FormatSize(bytes), units.Count(files, "file"), plan.Ordered())
 }
 
 // Describe gathers what a rewrite needs to know of a table.
@@ -72,7 +84,7 @@ func Describe(t *table.Table) (Table, error) {
 // Bind looks up a planned group's partition spec in its table.
 func Bind(t *table.Table, g engine.Group) (Group, error) {
 	spec, err := t.Spec(g.SpecID)
-	return Group{Spec: spec, Partition: g.Partition, Inputs: g.Inputs, Deletes: g.Deletes}, err
+	return Group{Spec: spec, Partition: g.Partition, Inputs: g.Inputs, Deletes: g.Deletes, Global: g.Global, Deleted: g.Deleted}, err
 }
 
 type dataWriter struct {
@@ -80,8 +92,8 @@ type dataWriter struct {
 	rewriter *Rewriter
 }
 
-func (dataWriter) Reserve(ctx context.Context, g engine.Group) (func(), error) {
-	return Reserve(ctx, Group{Inputs: g.Inputs, Deletes: g.Deletes})
+func (w dataWriter) Reserve(ctx context.Context, g engine.Group) (func(), error) {
+	return w.rewriter.Reserve(ctx, Group{Inputs: g.Inputs, Deletes: g.Deletes, Global: g.Global})
 }
 
 func (w dataWriter) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (engine.Result, error) {

@@ -1,7 +1,6 @@
 package native
 
 import (
-	"context"
 	"testing"
 
 	"icetender/internal/engine/native/parquet"
@@ -24,13 +23,22 @@ func SabotageDecoder(t *testing.T, spoil func(*parquet.Page)) {
 func SabotageMasks(t *testing.T, spoil func(dropped []byte)) {
 	sound := markDeleted
 	t.Cleanup(func() { markDeleted = sound })
-	markDeleted = func(ctx context.Context, j *job, segments []segment) error {
-		err := sound(ctx, j, segments)
-		for _, s := range segments {
-			if s.dropped != nil {
-				spoil(s.dropped)
-			}
+	markDeleted = func(j *job, s *segment) {
+		if sound(j, s); s.dropped != nil {
+			spoil(s.dropped)
 		}
-		return err
+	}
+}
+
+// SabotageMatches has the join miss the first row that it matches in each batch or, with more set, match one that it should not.
+func SabotageMatches(t *testing.T, more bool) {
+	sound := matchRows
+	t.Cleanup(func() { matchRows = sound })
+	matchRows = func(keys keyTable, rows []record) []record {
+		if more {
+			return rows
+		}
+		hits := sound(keys, rows)
+		return hits[min(1, len(hits)):]
 	}
 }

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ type metrics struct {
 	sizes   []int64
 }
 
-func (m *metrics) add(l *layout, offset int64, p *piece) {
+func (m *metrics) add(l *layout, offset int64, p *rowGroup) {
 	if m.stats == nil {
 		m.stats, m.sizes = make([]parquet.Stats, len(l.leaves)), make([]int64, len(l.leaves))
 	}
@@ -32,10 +33,13 @@ func (m *metrics) add(l *layout, offset int64, p *piece) {
 	}
 }
 
-// NeededMetrics is the small part of an input's metrics that a rewrite uses.
-func NeededMetrics(m manifest.Metrics) manifest.Metrics {
+// NeededMetrics is the small part of an input's metrics that a rewrite uses, given the columns of equality deletes.
+func NeededMetrics(m manifest.Metrics, keys map[int]bool) manifest.Metrics {
 	stats := m.Decode()
-	return manifest.Stats{NullCounts: stats.NullCounts, NaNCounts: stats.NaNCounts}.Pack()
+	for _, bounds := range []map[int][]byte{stats.Lower, stats.Upper} {
+		maps.DeleteFunc(bounds, func(id int, _ []byte) bool { return !keys[id] })
+	}
+	return manifest.Stats{NullCounts: stats.NullCounts, NaNCounts: stats.NaNCounts, Lower: stats.Lower, Upper: stats.Upper}.Pack()
 }
 
 // mode is what a manifest keeps of a column: nothing, counts, or counts and bounds of up to this length.

@@ -21,18 +21,20 @@ type piece struct {
 	segments []segment
 	// alone marks a piece of one segment that is large enough to be a row group by itself.
 	alone bool
-	// size estimates the bytes that the piece writes, and weight the memory that it needs. room is how much of the
-	// pipeline's room it has taken.
-	size, weight, room int64
+	// cramped marks one that is small because its inputs' footers took up its memory.
+	cramped bool
+	// size estimates the bytes that the piece writes, decoded what they are before compression, and weight the memory
+	// that it needs. room is how much of the pipeline's room it has taken.
+	size, decoded, weight, room int64
 	// files and bytes are the progress to report once the piece is written.
 	files, bytes int64
 
 	// These are set when done is closed.
-	done            chan struct{}
-	read, live      int64
-	dropped         rowDigest
-	chunks          []*parquet.Encoded
-	copied, encoded atomic.Int64
+	done chan struct{}
+	rowGroup
+	read                        int64
+	dropped                     rowDigest
+	copied, encoded, comparable atomic.Int64
 }
 
 func (p *piece) add(s segment) {
@@ -49,19 +51,13 @@ func (p *piece) add(s segment) {
 const columnsAtOnce = 8
 
 // markDeleted is a variable so that a test can show that a wrong mask is caught.
-var markDeleted = func(ctx context.Context, j *job, segments []segment) error {
-	for i := range segments {
-		j.positions.mark(&segments[i])
-	}
-	return j.equality.mark(ctx, segments)
-}
+var markDeleted = (*job).mark
 
 func (j *job) encode(ctx context.Context, p *piece) error {
-	if err := markDeleted(ctx, j, p.segments); err != nil {
-		return err
-	}
 	for i := range p.segments {
 		s := &p.segments[i]
+		markDeleted(j, s)
+		p.origins = append(p.origins, origin{s.entry, s.first + s.lo, s.first + s.hi, p.read - p.dropped.rows})
 		p.read += s.rows()
 		file := pathDigest(s.path())
 		for row, dropped := range s.dropped {
@@ -76,13 +72,15 @@ func (j *job) encode(ctx context.Context, p *piece) error {
 	tasks.SetLimit(columnsAtOnce)
 	for _, i := range p.largestFirst() {
 		tasks.Go(func() (err error) {
+			t := j.table.Resources.newTask(ctx)
+			defer t.end()
 			if j.copyable(p, i) {
-				p.chunks[i], err = j.copyColumn(p, i)
+				p.chunks[i], err = j.copyColumn(t, p, i)
 			} else {
-				p.chunks[i], err = j.encodeColumn(ctx, p, i)
+				p.chunks[i], err = j.encodeColumn(t, p, i)
 			}
-			if err == nil && j.writing.uncounted[i] && p.chunks[i] != nil {
-				p.chunks[i].DropStatistics()
+			if err == nil && j.storedAlike(p, i) {
+				p.comparable.Add(p.chunks[i].Meta.StoredSize)
 			}
 			return err
 		})
@@ -109,6 +107,15 @@ func (p *piece) largestFirst() []int {
 	return order
 }
 
+// storedAlike reports whether all of a piece's inputs have a column in the type in which it is written, and in no
+// stronger codec.
+func (j *job) storedAlike(p *piece, i int) bool {
+	return !slices.ContainsFunc(p.segments, func(s segment) bool {
+		b := &s.columns[i]
+		return b.absent || b.convert != nil || iceberg.IsMetadataColumn(b.target.ID) || j.writing.codec.WeakerThan(s.group.Chunks[b.chunk].Meta.Codec)
+	})
+}
+
 func (j *job) copyable(p *piece, i int) bool {
 	s := &p.segments[0]
 	b := &s.columns[i]
@@ -120,15 +127,15 @@ func (j *job) copyable(p *piece, i int) bool {
 	return meta.Codec == j.writing.codec.ID && !inherits && (meta.BloomOffset > 0 || j.writing.columns[i].BloomBytes == 0)
 }
 
-func (j *job) copyColumn(p *piece, i int) (*parquet.Encoded, error) {
+func (j *job) copyColumn(t *task, p *piece, i int) (*parquet.Encoded, error) {
 	s := &p.segments[0]
 	b := &s.columns[i]
 	noNaNs := true
 	if b.leaf.Floating() {
-		n, counted := s.entry.Metrics.Decode().NaNCounts[b.target.ID]
+		n, counted := s.nans[b.target.ID]
 		noNaNs = counted && n == 0
 	}
-	chunk, err := s.Copy(&s.group.Chunks[b.chunk], b.target.leaf, noNaNs)
+	chunk, err := s.Copy(&s.group.Chunks[b.chunk], b.target.leaf, noNaNs, t.grow)
 	if err != nil {
 		return nil, reading(s.path(), err)
 	}
@@ -151,19 +158,28 @@ type encoder struct {
 
 var idleEncoders = sync.Pool{New: func() any { return new(encoder) }}
 
-func (j *job) encodeColumn(ctx context.Context, p *piece, i int) (*parquet.Encoded, error) {
-	if err := encoders.Acquire(ctx, 1); err != nil {
+// withEncoder waits for a core, and lends the task an encoder that is set up for a column. One whose buffers have grown
+// large is not used again.
+func (j *job) withEncoder(t *task, column int, use func(*encoder) (*parquet.Encoded, error)) (*parquet.Encoded, error) {
+	if err := t.occupy(); err != nil {
 		return nil, err
 	}
-	defer encoders.Release(1)
-	e := idleEncoders.Get().(*encoder)
-	defer idleEncoders.Put(e)
-	defer e.scanner.forget()
-
-	leaf := j.layout.leaves[i]
-	settings := j.writing.columns[i]
-	settings.Recompress = j.reencode
+	e, settings := idleEncoders.Get().(*encoder), j.writing.columns[column]
+	settings.Recompress, e.scanner.reader.Grow = j.reencode, t.grow
 	e.writer.Reset(settings)
+	chunk, err := use(e)
+	if e.scanner.forget(); t.held == 0 && !e.writer.Large() {
+		idleEncoders.Put(e)
+	}
+	return chunk, err
+}
+
+func (j *job) encodeColumn(t *task, p *piece, i int) (*parquet.Encoded, error) {
+	return j.withEncoder(t, i, func(e *encoder) (*parquet.Encoded, error) { return j.transcode(t.ctx, e, p, i) })
+}
+
+func (j *job) transcode(ctx context.Context, e *encoder, p *piece, i int) (*parquet.Encoded, error) {
+	leaf := j.layout.leaves[i]
 	var nulls int64
 	for _, s := range p.segments {
 		e.scanner.reset(s, &s.columns[i])

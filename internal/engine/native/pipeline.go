@@ -20,6 +20,8 @@ type pipeline struct {
 	// A row group over cutSize is cut into parts of partSize, each of which reads past the pages before it.
 	// Small ones are merged up to mergeSize.
 	cutSize, partSize, mergeSize int64
+	// mergeRoom is the most memory that a piece of small row groups takes.
+	mergeRoom int64
 }
 
 // leastPiece keeps a tiny target size from making row groups that are all metadata.
@@ -31,9 +33,10 @@ func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
 	// between the two.
 	band := j.sizes.Max - j.sizes.Min
 	part := max(leastPiece, min(cut, j.sizes.Target/4, band/2))
+	merged := mergeSizeFor(len(j.layout.leaves))
 	return &pipeline{
-		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(pipelineBytes),
-		cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, mergeBytes),
+		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(piecesAtOnce * merged),
+		cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, merged), mergeRoom: merged,
 	}
 }
 
@@ -62,7 +65,9 @@ func (l *pipeline) addFile(ctx context.Context, file *source) error {
 		return err
 	}
 	file.listed = make([]bool, len(j.layout.leaves))
-	nulls := file.entry.Metrics.Decode().NullCounts
+	stats := file.entry.Metrics.Decode()
+	nulls := stats.NullCounts
+	file.nans = stats.NaNCounts
 	for i, leaf := range j.layout.leaves {
 		// Writers count the nulls of nested columns in different ways. Where the footer has another count than the
 		// manifest, it is the manifest that is wrong, provided that the decoded values agree with the footer.
@@ -81,7 +86,8 @@ func (l *pipeline) addFile(ctx context.Context, file *source) error {
 
 func (l *pipeline) addRowGroup(ctx context.Context, s segment) error {
 	size, rows := l.sizeOf(s), s.rows()
-	deletes := l.job.positions[s.path()] != nil || s.entry.Sequence < l.job.equality.newest
+	deleted, decoded := l.job.deleted[s.entry], decodedSize(s)
+	deletes := deleted != nil && deleted.IntersectsWithInterval(uint64(s.first), uint64(s.first+rows))
 	parts := int64(1)
 	if size > l.cutSize {
 		parts = size/l.partSize + 1
@@ -98,10 +104,10 @@ func (l *pipeline) addRowGroup(ctx context.Context, s segment) error {
 			weight += s.rows()
 		}
 		var err error
-		if size/parts >= l.mergeSize/2 || size >= copyBytes && !l.job.reencode && l.job.positions[s.path()] == nil {
+		if l.job.apart || size/parts >= l.mergeSize/2 || decoded/parts >= decodedBytes/2 || size >= l.mergeRoom/(mergeBytes/copyBytes) && !l.job.reencode && !deletes {
 			err = l.addAlone(ctx, s, weight)
 		} else {
-			err = l.addSmall(ctx, s, size/parts, weight)
+			err = l.addSmall(ctx, s, size/parts, decoded/parts, weight)
 		}
 		if err != nil {
 			return err
@@ -127,9 +133,17 @@ func (l *pipeline) sizeOf(s segment) (size int64) {
 	return max(size, 1)
 }
 
+// decodedSize is what a row group takes before compression.
+func decodedSize(s segment) (size int64) {
+	for i := range s.group.Chunks {
+		size += s.group.Chunks[i].Meta.RawSize
+	}
+	return size
+}
+
 func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error {
 	// However large this piece is, it must leave room for the one that is being filled, or neither could go on.
-	p := &piece{room: min(weight, pipelineBytes-mergeBytes), alone: true}
+	p := &piece{room: min(weight, (piecesAtOnce-1)*l.mergeRoom), alone: true}
 	if err := l.room.Acquire(ctx, p.room); err != nil {
 		return err
 	}
@@ -137,20 +151,22 @@ func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error 
 	return l.start(ctx, p)
 }
 
-func (l *pipeline) addSmall(ctx context.Context, s segment, size, weight int64) error {
-	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.weight+weight > mergeBytes) {
+func (l *pipeline) addSmall(ctx context.Context, s segment, size, decoded, weight int64) error {
+	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.decoded+decoded > decodedBytes || p.weight+weight > l.mergeRoom) {
+		p.cramped = p.weight+weight > l.mergeRoom && p.size < l.mergeSize/2
 		if err := l.flush(ctx); err != nil {
 			return err
 		}
 	}
 	if l.filling == nil {
-		if err := l.room.Acquire(ctx, mergeBytes); err != nil {
+		if err := l.room.Acquire(ctx, l.mergeRoom); err != nil {
 			return err
 		}
-		l.filling = &piece{room: mergeBytes}
+		l.filling = &piece{room: l.mergeRoom}
 	}
 	l.filling.add(s)
 	l.filling.size += size
+	l.filling.decoded += decoded
 	l.filling.weight += weight
 	return nil
 }

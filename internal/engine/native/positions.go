@@ -2,16 +2,16 @@ package native
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"sync"
+	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table/dv"
 	"golang.org/x/sync/errgroup"
 
+	"icetender/internal/engine"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/outcome"
@@ -23,74 +23,101 @@ const (
 	positionFieldID = 2147483545
 )
 
-// positions are the deleted rows of a group's data files, by path. They take at most a bit for each row.
-type positions map[string]*roaring.Bitmap
-
 // pathMismatch refuses a delete that some engines apply and others do not.
 func pathMismatch(deleteFile, named, listed string) error {
-	return outcome.Refuse(outcome.CodeDeletePathMismatch, "%s deletes rows of %s, but the table lists that file as %s. Engines disagree on whether those rows are deleted. "+
-		"Rewrite the data file with the engine that wrote the deletes", deleteFile, named, listed)
+	return &engine.FileFault{Path: listed, Err: outcome.Refuse(outcome.CodeDeletePathMismatch, "%s deletes rows of %s, but the table lists that file as %s. Engines disagree on whether those rows are deleted. "+
+		"Rewrite the data file with the engine that wrote the deletes", deleteFile, named, listed)}
 }
 
-func (j *job) loadPositions(ctx context.Context) (positions, error) {
+// findPositions applies the position deletes and vectors among some deletes to the inputs.
+func (d *Deleted) findPositions(ctx context.Context, inputs, deletes []*manifest.Entry) error {
 	var files []*manifest.Entry
 	vectors := map[string][]*manifest.Entry{}
-	for _, input := range j.group.Deletes {
-		if input.IsVector() {
-			vectors[input.Path] = append(vectors[input.Path], input)
-		} else if input.Content == manifest.PositionDeletes {
-			files = append(files, input)
+	for _, e := range deletes {
+		if e.IsVector() {
+			vectors[e.Path] = append(vectors[e.Path], e)
+		} else if e.Content == manifest.PositionDeletes {
+			files = append(files, e)
 		}
 	}
 	if len(files)+len(vectors) == 0 {
-		return nil, nil
+		return nil
 	}
-	l := &positionLoader{exact: map[string]*manifest.Entry{}, bare: map[string]string{}, found: positions{}}
-	for _, input := range j.group.Inputs {
-		path := input.Path
-		l.exact[path], l.bare[storage.Bare(path)] = input, path
+	l := &positionLoader{found: d, listed: map[string][]*manifest.Entry{}, vectored: map[*manifest.Entry]bool{}}
+	for _, input := range inputs {
+		l.listed[storage.Bare(input.Path)] = append(l.listed[storage.Bare(input.Path)], input)
 	}
-	for file, err := range prefetch(ctx, j.table.Files, files) {
+	for _, e := range deletes {
+		if e.IsVector() {
+			for _, data := range l.targets(e, e.ReferencedDataFile) {
+				l.vectored[data] = true
+			}
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for file, err := range prefetch(ctx, d.reader.table.Files, files) {
 		if err == nil {
 			err = l.addFile(file)
 		}
-		if err != nil {
-			return nil, err
+		if err := d.excuse(err); err != nil {
+			return err
 		}
 	}
-	// A deletion vector replaces whatever position delete files say of its data file.
-	l.vectors = positions{}
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(maxRequests / 4)
 	for path, blobs := range vectors {
-		tasks.Go(func() error { return readVectors(ctx, j.table.Files, path, blobs, l.addVector) })
+		tasks.Go(func() error { return d.excuse(readVectors(ctx, d.reader.table.Files, path, blobs, l.addVector)) })
 	}
-	err := tasks.Wait()
-	maps.Copy(l.found, l.vectors)
-	return l.found, err
+	return tasks.Wait()
 }
 
 type positionLoader struct {
-	exact          map[string]*manifest.Entry
-	bare           map[string]string
-	mu             sync.Mutex
-	found, vectors positions
-	reader         positionReader
+	found *Deleted
+	// listed has the inputs by their bare paths.
+	listed map[string][]*manifest.Entry
+	// vectored are those that have a deletion vector, which replaces whatever position delete files say of them.
+	vectored map[*manifest.Entry]bool
+	reader   positionReader
 }
 
-// target is the bitmap for a path that a delete names, or nil if that delete is not for this group.
-func (l *positionLoader) target(in positions, deletes *manifest.Entry, path string) (*roaring.Bitmap, error) {
-	data, ok := l.exact[path]
-	if listed, near := l.bare[storage.Bare(path)]; near && !ok {
-		return nil, pathMismatch(deletes.Path, path, listed)
+// targets are the inputs that a delete of a path applies to.
+func (l *positionLoader) targets(deletes *manifest.Entry, path string) (targets []*manifest.Entry) {
+	near := l.listed[storage.Bare(path)]
+	if len(near) > 0 && !slices.ContainsFunc(near, func(data *manifest.Entry) bool { return data.Path == path }) {
+		_ = l.found.excuse(pathMismatch(deletes.Path, path, near[0].Path)) // It is the file's fault.
 	}
-	if !ok || data.Sequence > deletes.Sequence {
-		return nil, nil
+	for _, data := range near {
+		if data.Path == path && data.Sequence <= deletes.Sequence && (deletes.IsVector() || !l.vectored[data]) {
+			targets = append(targets, data)
+		}
 	}
-	if in[path] == nil {
-		in[path] = roaring.New()
+	return targets
+}
+
+// gathered are positions on their way to the store.
+type gathered struct {
+	store   *rowStore
+	targets []*manifest.Entry
+	rows    []uint32
+}
+
+func (g *gathered) add(position uint64) error {
+	if len(g.targets) == 0 || position >= uint64(g.targets[0].Records) {
+		return nil
 	}
-	return in[path], nil
+	if g.rows = append(g.rows, uint32(position)); len(g.rows) < 1<<16 {
+		return nil
+	}
+	return g.flush()
+}
+
+func (g *gathered) flush() (err error) {
+	for _, data := range g.targets {
+		err = cmp.Or(err, g.store.add(data, g.rows))
+	}
+	g.rows = g.rows[:0]
+	return err
 }
 
 var positionFields = []iceberg.NestedField{
@@ -114,7 +141,7 @@ func bindPositions(file *source) (paths, rows binding, err error) {
 type positionReader struct{ paths, rows cursor }
 
 // read calls named whenever the data file changes, and deleted with the position of each row.
-func (r *positionReader) read(file *source, named func(path string) error, deleted func(position uint64)) error {
+func (r *positionReader) read(file *source, named func(path string) error, deleted func(position uint64) error) error {
 	defer file.release()
 	paths, rows, err := bindPositions(file)
 	if err != nil {
@@ -136,10 +163,12 @@ func (r *positionReader) read(file *source, named func(path string) error, delet
 				}
 			}
 			row, _, err := r.rows.advance()
+			if err == nil {
+				err = deleted(le.Uint64(row))
+			}
 			if err != nil {
 				return err
 			}
-			deleted(le.Uint64(row))
 		}
 	}
 	return nil
@@ -152,7 +181,7 @@ func ReadPaths(ctx context.Context, files storage.FS, deletes *manifest.Entry, y
 	}
 	for file, err := range prefetch(ctx, files, []*manifest.Entry{deletes}) {
 		if err == nil {
-			err = new(positionReader).read(file, func(path string) error { yield(path); return nil }, func(uint64) {})
+			err = new(positionReader).read(file, func(path string) error { yield(path); return nil }, func(uint64) error { return nil })
 		}
 		if err != nil {
 			return err
@@ -162,15 +191,13 @@ func ReadPaths(ctx context.Context, files storage.FS, deletes *manifest.Entry, y
 }
 
 func (l *positionLoader) addFile(file *source) error {
-	var bitmap *roaring.Bitmap
-	return l.reader.read(file, func(path string) (err error) {
-		bitmap, err = l.target(l.found, file.entry, path)
+	g := gathered{store: l.found.byPosition}
+	err := l.reader.read(file, func(path string) error {
+		err := g.flush()
+		g.targets = l.targets(file.entry, path)
 		return err
-	}, func(position uint64) {
-		if bitmap != nil && position < 1<<32 {
-			bitmap.Add(uint32(position))
-		}
-	})
+	}, g.add)
+	return cmp.Or(err, g.flush())
 }
 
 // readVectors decodes deletion vectors of one Puffin file.
@@ -200,28 +227,11 @@ func readVectors(ctx context.Context, files storage.FS, path string, blobs []*ma
 }
 
 func (l *positionLoader) addVector(blob *manifest.Entry, vector *dv.RoaringPositionBitmap) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	bitmap, err := l.target(l.vectors, blob, blob.ReferencedDataFile)
-	if bitmap == nil {
-		return err
-	}
+	g := gathered{store: l.found.byPosition, targets: l.targets(blob, blob.ReferencedDataFile)}
 	for position := range vector.Positions() {
-		if position < 1<<32 {
-			bitmap.Add(uint32(position))
+		if err := g.add(position); err != nil {
+			return err
 		}
 	}
-	return nil
-}
-
-func (p positions) mark(s *segment) {
-	bitmap := p[s.path()]
-	if bitmap == nil {
-		return
-	}
-	start := s.first + s.lo
-	it := bitmap.Iterator()
-	for it.AdvanceIfNeeded(uint32(start)); it.HasNext() && int64(it.PeekNext()) < start+s.rows(); {
-		s.drop(int64(it.Next()) - start)
-	}
+	return g.flush()
 }

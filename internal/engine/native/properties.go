@@ -20,7 +20,6 @@ import (
 type writing struct {
 	codec         parquet.Codec
 	rowGroupBytes int64
-	keyBytes      int
 	// columns and modes have an entry for each leaf of the layout.
 	columns []parquet.Settings
 	modes   []mode
@@ -85,7 +84,7 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 	if w.codec, err = parquet.NewCodec(name, max(0, int(p.number(prefix+"compression-level", 0)))); err != nil {
 		return w, outcome.Unsupported(outcome.CodeUnsupportedFormat, "the table property %scompression-codec cannot be followed: %v", prefix, err)
 	}
-	w.rowGroupBytes, w.keyBytes = int64(p.number(prefix+"row-group-size-bytes", rowGroupBytes)), keyBytes
+	w.rowGroupBytes = int64(p.number(prefix+"row-group-size-bytes", rowGroupBytes))
 	size := func(key string, otherwise, most float64) int {
 		return int(min(max(p.number(prefix+key, otherwise), 1), most))
 	}
@@ -100,7 +99,7 @@ func newWriting(table Table, l *layout) (w writing, err error) {
 		// Readers of version 1 pages expect no dictionary of booleans, nor of fixed-length values.
 		if s.Type != format.Boolean && s.Type != format.FixedLenByteArray &&
 			flag(p.column(prefix+"dict-encoding-enabled.column.", leaf), flag(p.values["parquet.enable.dictionary"], true)) {
-			s.DictionaryBytes = size("dict-size-bytes", 2<<20, 8<<20)
+			s.DictionaryBytes, s.Elastic = size("dict-size-bytes", 2<<20, 8<<20), p.values[prefix+"dict-size-bytes"] == ""
 		}
 		if s.Type != format.Boolean && flag(p.column(prefix+"bloom-filter-enabled.column.", leaf), false) {
 			const key = prefix + "bloom-filter-fpp.column."

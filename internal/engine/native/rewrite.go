@@ -1,7 +1,10 @@
 // Package native turns a group of a table's Parquet files into fewer files that hold the same live rows.
 //
-// A group is cut into pieces, each of which becomes a row group. Every column of a piece is a task of its own:
-// it is copied as stored where that is right, and otherwise decoded, filtered and encoded again.
+// A rewrite has three stages. The source opens files, binds their columns and masks their deleted rows. The transform
+// cuts them into pieces, each of which becomes a row group, and every column of a piece is a task of its own: it is copied
+// as stored where that is right, and otherwise decoded and encoded again. The sink rolls the row groups into files.
+//
+// The package also says by position which rows a table's deletes remove, and writes that as delete files.
 package native
 
 import (
@@ -13,6 +16,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
@@ -40,6 +44,8 @@ type Table struct {
 	SortedBy []int
 	// Lineage is whether rows keep their ids and sequence numbers, as they must from format version 3.
 	Lineage bool
+	// Resources are nil for those that the whole process shares.
+	Resources *Resources
 }
 
 // Group is files of one partition, with every delete file that may apply to one of them.
@@ -47,6 +53,9 @@ type Group struct {
 	Spec            *manifest.Spec
 	Partition       manifest.Partition
 	Inputs, Deletes []*manifest.Entry
+	// Global and Deleted are as in engine.Group.
+	Global  []*manifest.Entry
+	Deleted []engine.DeletedRows
 }
 
 // Rows is how many rows the group's data files hold, before deletes are applied.
@@ -90,6 +99,7 @@ func New(table Table, sizes engine.Sizes, reencode bool) (*Rewriter, error) {
 
 // newReader is the half of a Rewriter that reads the given columns.
 func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err error) {
+	table.Resources = table.Resources.orDefault()
 	r = &Rewriter{table: table}
 	if r.layout, err = newLayout(fields); err != nil {
 		return nil, err
@@ -128,10 +138,15 @@ type job struct {
 	group Group
 	// partition has a value for each field of the group's spec.
 	partition []iceberg.Literal
-	positions positions
-	equality  *equality
-	// deleted are the rows that should be left out, and dropped those that the masks did leave out.
-	deleted, dropped rowDigest
+	// apart keeps row groups from being merged.
+	apart   bool
+	deleted map[*manifest.Entry]*roaring.Bitmap
+	// due are the rows that should be left out, and dropped those that the masks did leave out.
+	due, dropped rowDigest
+	// comparable is the bytes that were written of columns that have no cause to grow.
+	comparable int64
+	// bound is the last file that was bound to the layout.
+	bound *boundSchema
 	// For each output column, nullsListed sums the manifests' null counts, and nullsRead the nulls found in the same files.
 	nullsListed []int64
 	nullsRead   []atomic.Int64
@@ -140,48 +155,59 @@ type job struct {
 	created []string
 }
 
-// Rewrite writes a group's outputs, and calls done as inputs are finished. The caller has reserved its
-// memory. After an error it has removed what it wrote.
-func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, bytes int64)) (engine.Result, error) {
+func (r *Rewriter) newJob(group Group) (j *job, err error) {
 	columns := len(r.layout.leaves)
-	j := &job{Rewriter: r, group: group, nullsListed: make([]int64, columns), nullsRead: make([]atomic.Int64, columns)}
-	err := j.run(ctx, done)
-	if err == nil {
-		err = j.check()
-	}
-	if err != nil {
-		storage.Discard(ctx, r.table.Files, j.created)
-		return engine.Result{}, err
-	}
-	return j.result, nil
+	j = &job{Rewriter: r, group: group, nullsListed: make([]int64, columns), nullsRead: make([]atomic.Int64, columns)}
+	j.partition, err = group.Spec.Values(group.Partition)
+	return j, err
 }
 
-func (j *job) run(ctx context.Context, done func(files, bytes int64)) (err error) {
-	if j.partition, err = j.group.Spec.Values(j.group.Partition); err != nil {
-		return err
+// Reserve waits until there is memory for rewriting a group.
+func (r *Rewriter) Reserve(ctx context.Context, group Group) (release func(), err error) {
+	return r.table.Resources.reserve(ctx, r.table.Resources.footprint(group, len(r.layout.leaves)))
+}
+
+// Rewrite writes a group's outputs, and calls done as inputs are finished. The caller has reserved its
+// memory. After an error it has removed what it wrote.
+//
+// If merging row groups inflates the data, it starts again and keeps them apart, so that they can be copied.
+func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, bytes int64)) (result engine.Result, err error) {
+	for _, apart := range []bool{false, true} {
+		j, err := r.newJob(group)
+		if err != nil {
+			return result, err
+		}
+		j.apart = apart
+		if err = j.run(ctx, done); err == nil {
+			err = j.check()
+		}
+		if err == nil && !j.inflated() {
+			return j.result, nil
+		}
+		if storage.Discard(ctx, r.table.Files, j.created); err != nil {
+			return engine.Result{}, err
+		}
+		result.Inflated, group.Deleted, done = j.comparable, j.result.Deleted, func(_, _ int64) {}
 	}
+	return result, nil
+}
+
+// inflated leaves aside what the table asks for: a weaker codec, new columns, row ids and bloom filters.
+func (j *job) inflated() bool {
+	return !j.reencode && j.comparable > engine.Group{Inputs: j.group.Inputs}.Bytes()*5/4+64<<10
+}
+
+func (j *job) run(ctx context.Context, done func(files, bytes int64)) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error {
 		if err := j.loadDeletes(ctx); err != nil {
 			return err
 		}
 		pieces := newPipeline(j, tasks)
-		tasks.Go(func() error { return j.write(ctx, pieces, done) })
+		tasks.Go(func() error { return newSink(j).drain(ctx, pieces, done) })
 		return pieces.feed(ctx)
 	})
 	return tasks.Wait()
-}
-
-func (j *job) loadDeletes(ctx context.Context) (err error) {
-	if j.positions, err = j.loadPositions(ctx); err != nil {
-		return err
-	}
-	if j.equality, err = j.newEquality(); err != nil {
-		return err
-	}
-	j.deleted, err = j.countDeleted(ctx)
-	j.result.RowsDeleted = j.deleted.rows
-	return err
 }
 
 // check compares what was written with the manifests and the delete files. Nothing is committed unless it passes.
@@ -195,7 +221,7 @@ func (j *job) check() error {
 		return j.group.CheckFailed("the manifests list %s, but icetender read %s, found %s deleted and wrote %s",
 			units.Count(listed, "row"), units.Number(r.RowsRead), units.Number(r.RowsDeleted), units.Number(written))
 	}
-	if j.dropped != j.deleted {
+	if j.dropped != j.due {
 		return j.group.CheckFailed("the rows that were left out of the new files are not the ones that the delete files name")
 	}
 	for i, leaf := range j.layout.leaves {

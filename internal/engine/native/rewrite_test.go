@@ -16,6 +16,7 @@ import (
 
 	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
+	"icetender/internal/engine/spill"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/storage/drivers"
@@ -124,11 +125,13 @@ func (c testCase) checkError(t *testing.T, err error) {
 
 func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (engine.Result, error) {
 	table, group := c.inputs(files, folder)
+	if c.KeyBytes > 0 {
+		table.Resources = NewResources(int64(c.KeyBytes), 2, &spill.Space{Folder: t.TempDir()})
+	}
 	r, err := New(table, c.sizes(), c.Reencode)
 	if err != nil {
 		return engine.Result{}, err
 	}
-	r.writing.keyBytes = cmp.Or(c.KeyBytes, keyBytes)
 	return r.Rewrite(t.Context(), group, func(int64, int64) {})
 }
 

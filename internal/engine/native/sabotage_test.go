@@ -96,3 +96,14 @@ func TestASabotagedDeleteMaskStopsTheCommit(t *testing.T) {
 		}
 	}
 }
+
+func TestASabotagedMatchOfKeysStopsTheCommit(t *testing.T) {
+	for _, more := range []bool{false, true} {
+		t.Run(fmt.Sprint("too many: ", more), func(t *testing.T) {
+			table := fiveFiles(t, 2)
+			table.Commit(table.EqualityDeletes([]string{"id"}, tabletest.Row{"id": 12})...)
+			native.SabotageMatches(t, more)
+			commitsNothing(t, table, policy.Options{"min-file-size-bytes": "1"}, "two ways of matching")
+		})
+	}
+}

@@ -57,6 +57,7 @@ func (s *scanner) reset(segment segment, b *binding) {
 func (s *scanner) forget() {
 	s.segment, s.binding, s.page.Stored = segment{}, nil, parquet.Stored{}
 	s.reader.Reset(nil, nil, parquet.Leaf{})
+	s.reader.Grow = nil
 }
 
 // next returns nil at the end. A page may be empty, and is valid until the next call.
@@ -77,6 +78,12 @@ func (s *scanner) next() (*parquet.Page, error) {
 	}
 	s.inherit()
 
+	if b := s.binding; s.segment.dropped == nil && s.segment.lo == 0 && s.segment.hi == s.segment.group.Rows {
+		if s.row += rows; !b.verbatim() || iceberg.IsMetadataColumn(b.target.ID) {
+			s.page.Stored = parquet.Stored{}
+		}
+		return &s.page, nil
+	}
 	carried := s.mask[len(s.mask)-1]
 	s.mask = parquet.Fill(s.mask, int(1+rows), 1)
 	if s.segment.dropped != nil && hi > lo {

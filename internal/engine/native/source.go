@@ -28,9 +28,11 @@ type source struct {
 	columns []binding
 	// listed marks the columns whose nulls are checked against the manifest.
 	listed []bool
-	parts  parts
-	users  atomic.Int32
-	close  func()
+	// nans are the manifest's counts.
+	nans  map[int]int64
+	parts parts
+	users atomic.Int32
+	close func()
 }
 
 func (s *source) path() string { return s.entry.Path }
@@ -52,7 +54,11 @@ func open(ctx context.Context, files storage.FS, input *manifest.Entry) (s *sour
 	if err := s.fetch(ctx, files); err != nil {
 		return nil, reading(s.path(), err)
 	}
-	return s, reading(s.path(), s.checkFooter())
+	if err := s.checkFooter(); err != nil {
+		s.release()
+		return nil, reading(s.path(), err)
+	}
+	return s, nil
 }
 
 func (s *source) fetch(ctx context.Context, files storage.FS) error {

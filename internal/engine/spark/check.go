@@ -39,7 +39,7 @@ func expect(ctx context.Context, d draft.Draft, g native.Group) (*native.Audit, 
 
 // checkData compares what Spark wrote with what the audit of its inputs expects.
 func checkData(ctx context.Context, t *table.Table, g native.Group, expected *native.Audit, written []manifest.File, left []*table.Entry) error {
-	if err := checkPlaces(g, manifest.Data, written, left); err != nil {
+	if err := checkPlaces(g, written, left); err != nil {
 		return err
 	}
 	var rows int64
@@ -57,14 +57,14 @@ func checkData(ctx context.Context, t *table.Table, g native.Group, expected *na
 	return expected.CheckValues(ctx, written, expected.Deleted)
 }
 
-// checkPlaces checks that Spark rewrote every file of the given content, and that the new files are in the group's
+// checkPlaces checks that Spark rewrote every data file, and that the new files are in the group's
 // partition. In any other partition, deletes that are committed during the rewrite would not apply to them.
-func checkPlaces(g native.Group, content manifest.Content, written []manifest.File, left []*table.Entry) error {
-	if i := slices.IndexFunc(left, func(e *table.Entry) bool { return e.Content == content }); i >= 0 {
+func checkPlaces(g native.Group, written []manifest.File, left []*table.Entry) error {
+	if i := slices.IndexFunc(left, func(e *table.Entry) bool { return e.Content == manifest.Data }); i >= 0 {
 		return g.CheckFailed("Spark did not rewrite %s", left[i].Path)
 	}
 	for _, f := range written {
-		if f.Content != content || f.IsVector() {
+		if f.Content != manifest.Data {
 			return g.CheckFailed("Spark wrote %s, which is not the kind of file that it was asked for", f.Path)
 		}
 		if f.SpecID != g.Spec.ID || f.Partition != g.Partition {
@@ -105,28 +105,4 @@ func checkNulls(schema *iceberg.Schema, g native.Group, written []manifest.File)
 		}
 	}
 	return nil
-}
-
-// checkDeletes checks that merged position deletes remove as many of the data files' rows as their inputs do.
-func checkDeletes(ctx context.Context, t *table.Table, g native.Group, written []manifest.File, left []*table.Entry) error {
-	if err := checkPlaces(g, manifest.PositionDeletes, written, left); err != nil {
-		return err
-	}
-	before, err := native.DeletedPositions(ctx, t.Files, g)
-	if err != nil {
-		return err
-	}
-	var sequence int64
-	for _, d := range g.Deletes {
-		sequence = max(sequence, d.Sequence)
-	}
-	g.Deletes = nil
-	for _, f := range written {
-		g.Deletes = append(g.Deletes, &table.Entry{File: f, Sequence: sequence})
-	}
-	after, err := native.DeletedPositions(ctx, t.Files, g)
-	if err == nil && after != before {
-		err = g.CheckFailed("the position delete files remove %s, but the files that Spark merged them into remove %s", units.Count(before, "row"), units.Number(after))
-	}
-	return err
 }

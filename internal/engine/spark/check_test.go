@@ -20,9 +20,9 @@ func TestSparksOutputsAreChecked(t *testing.T) {
 	g := native.Group{Spec: manifest.NewSpec(*iceberg.UnpartitionedSpec, []*iceberg.Schema{schema}, nil), Inputs: []*manifest.Entry{input}}
 	for want, err := range map[string]error{
 		"3 nulls in column id and Spark wrote 4":  checkNulls(schema, g, []manifest.File{withNulls(2), withNulls(2)}),
-		"did not rewrite f":                       checkPlaces(g, manifest.Data, nil, g.Inputs),
-		"do not belong in their files' partition": checkPlaces(g, manifest.Data, []manifest.File{{SpecID: 1}}, nil),
-		"not the kind of file":                    checkPlaces(g, manifest.PositionDeletes, []manifest.File{{Content: manifest.PositionDeletes, Format: "PUFFIN"}}, nil),
+		"did not rewrite f":                       checkPlaces(g, nil, g.Inputs),
+		"do not belong in their files' partition": checkPlaces(g, []manifest.File{{SpecID: 1}}, nil),
+		"not the kind of file":                    checkPlaces(g, []manifest.File{{Content: manifest.PositionDeletes, Format: "PUFFIN"}}, nil),
 	} {
 		if outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

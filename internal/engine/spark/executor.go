@@ -26,7 +26,7 @@ func NewExecutor(driver draft.Driver) Executor { return Executor{driver} }
 func (Executor) Capabilities() engine.Capabilities {
 	return engine.Capabilities{
 		Parallel: 32, KeepGoing: true,
-		Operations: []engine.Operation{engine.BinPack, engine.Sort, engine.ZOrder, engine.MergeDeletes, engine.RewriteManifests},
+		Operations: []engine.Operation{engine.BinPack, engine.Sort, engine.ZOrder, engine.RewriteManifests},
 	}
 }
 

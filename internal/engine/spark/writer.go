@@ -1,7 +1,6 @@
 package spark
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,14 +38,13 @@ func (w *writer) Reserve(ctx context.Context, g engine.Group) (func(), error) {
 
 func (w *writer) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (result engine.Result, err error) {
 	d := draft.Draft{Driver: w.driver, Access: w.access, Table: w.base, SpecID: g.SpecID}
+	g.Deletes, g.Global = slices.Concat(g.Deletes, g.Global), nil
 	bound, err := native.Bind(w.base, g)
 	switch {
 	case err != nil:
 	case w.plan.Operation == engine.RewriteManifests:
 		d.Properties = map[string]string{"commit.manifest.target-size-bytes": fmt.Sprint(w.plan.Sizes.Target)}
 		result.Manifests, err = d.Manifests(ctx, draft.Procedure{Name: "rewrite_manifests"}, g.Manifests)
-	case w.plan.Operation == engine.MergeDeletes:
-		result.Files, err = mergeDeletes(ctx, d, bound)
 	default:
 		result, err = w.rewriteData(ctx, d, bound)
 	}
@@ -108,23 +106,4 @@ func constantIn(spec *manifest.Spec, order engine.Order) bool {
 			return f.SourceID() == column.SourceID && f.Transform.Equals(iceberg.IdentityTransform{})
 		})
 	})
-}
-
-// mergeDeletes returns the files that Spark wrote even if they fail their check.
-func mergeDeletes(ctx context.Context, d draft.Draft, g native.Group) ([]manifest.File, error) {
-	const granularity = "write.delete.granularity"
-	d.Properties = map[string]string{
-		// Spark's own default, a delete file for each data file, can make more files than it was given.
-		granularity:                   cmp.Or(d.Table.Properties()[granularity], "partition"),
-		"write.delete.format.default": "parquet",
-		// A smaller target would make files that the next run merges again.
-		"write.delete.target-file-size-bytes": "",
-	}
-	written, left, err := d.Files(ctx, draft.Procedure{Name: "rewrite_position_delete_files", Options: map[string]string{
-		"rewrite-all": "true", "max-file-group-size-bytes": fmt.Sprint(oneGroup),
-	}}, slices.Concat(g.Inputs, g.Deletes))
-	if err == nil {
-		err = checkDeletes(ctx, d.Table, g, written, left)
-	}
-	return written, err
 }

@@ -34,6 +34,8 @@ const (
 	SummaryAttempt = "icetender.attempt"
 	SummaryCure    = "icetender.cure"
 	SummaryDropped = "icetender.dropped-records"
+	// SummaryChecked has the sequence number up to which a compaction has found no LostDeletes.
+	SummaryChecked = "icetender.deletes-checked"
 )
 
 // CommitOptions are what a commit needs from whoever makes it.

@@ -3,10 +3,10 @@ package table
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"icetender/internal/iceberg/manifest"
-	"icetender/internal/iceberg/storage"
 	"icetender/internal/model/units"
 )
 
@@ -52,52 +52,123 @@ func byPath(list []Manifest) map[string]*Manifest {
 	return index
 }
 
-// conflicts compares the state that each group was planned on with the current one. It reads no history, so it is also
-// right after a rollback, and when the snapshots in between have expired.
-func (r *replacement) conflicts(ctx context.Context, current *Table, found map[Identity][]*Entry) (map[int]string, error) {
+// judge compares the state that each group was planned on with the current one, and gives the staging its conflicts and
+// its carried deletes. It reads no history, so it is also right after a rollback, and when the snapshots in between have
+// expired.
+func (r *replacement) judge(ctx context.Context, s *staging, found map[Identity][]*Entry) error {
 	before, err := r.base.Deletes(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	now, err := current.Deletes(ctx)
+	now, err := s.on.Deletes(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	arrived, left := difference(now, before), difference(before, now)
-	conflicts := map[int]string{}
+	arrived, left := changeOf(now, before, true), changeOf(before, now, false)
 	for i, g := range r.groups {
 		if !r.open(i, nil) {
 			continue
 		}
 		why := g.moved(found, now)
-		if why == "" && len(g.Inputs) > 0 && g.Inputs[0].Content != manifest.Data && !current.follows(r.base) {
-			// A merge leaves out the deletes of files that were gone, and a rollback can bring those back.
-			why = "the table was rolled back or upgraded after its deletes were merged"
+		if why == "" && g.Restates && s.on.Metadata.Version() != r.base.Metadata.Version() {
+			why = "the table was upgraded to another format"
 		}
-		if why == "" && len(arrived) > 0 {
-			why, err = r.touched(ctx, g, now, arrived, "another writer deleted rows of %s")
-		}
-		if why == "" && err == nil && len(left) > 0 {
-			why, err = r.touched(ctx, g, before, left, "another writer removed deletes that applied to %s")
+		if why == "" {
+			why, s.carried[i], err = r.keepUp(ctx, s.on, g, arrived, left)
 		}
 		if err != nil {
-			return nil, err
-		}
-		if why != "" {
-			conflicts[i] = why
+			return err
+		} else if why != "" {
+			s.conflicts[i] = why
 		}
 	}
-	return conflicts, nil
+	return nil
 }
 
-// follows reports whether t is known to be base with only more commits on main, in the same format.
-func (t *Table) follows(base *Table) bool {
-	for s := range t.Ancestry(t.head) {
-		if id := base.head.SnapshotID; s.SnapshotID == id || same(s.ParentSnapshotID, &id) {
-			return t.Metadata.Version() == base.Metadata.Version()
+// keepUp says how a group conflicts with the deletes that have come and gone, or returns those that carry it over them.
+func (r *replacement) keepUp(ctx context.Context, current *Table, g Group, arrived, left change) (why string, carried []manifest.File, err error) {
+	const deleted, revived = "another writer deleted rows of ", "another writer removed deletes that applied to "
+	if input := left.equalityOn(g.Inputs, math.MaxInt64); input != nil {
+		return revived + input.Path, nil, nil
+	}
+	// A later equality delete will apply to the outputs just as it does to the inputs.
+	if input := arrived.equalityOn(g.Inputs, r.sequence(g)); input != nil && !g.Restates {
+		return deleted + input.Path, nil, nil
+	}
+	lessened, err := r.positionsOn(ctx, g, left)
+	if err != nil {
+		return "", nil, err
+	}
+	added, err := r.positionsOn(ctx, g, arrived)
+	switch {
+	case err != nil || len(added)+len(lessened) == 0:
+		return "", nil, err
+	case len(added) > 0:
+		why = deleted + added[0].Path
+	default:
+		why = revived + lessened[0].Path
+	}
+	if g.Carry == nil {
+		return why, nil, nil
+	}
+	now := map[*Entry][]*Entry{}
+	for _, input := range slices.Concat(added, lessened) {
+		now[input] = arrived.index.Positions(input)
+	}
+	carried, possible, err := g.Carry(ctx, current, now)
+	if r.written = append(r.written, Group{Outputs: carried}.paths()...); possible {
+		why = ""
+	}
+	return why, carried, err
+}
+
+// change is the deletes of one version that another lacks.
+type change struct {
+	index *Deletes
+	only  map[Identity]bool
+	// equality indexes the equality deletes among them.
+	equality *Deletes
+	// positions is set if there are position deletes among them, and arrivals if the version is the later of the two.
+	positions, arrivals bool
+}
+
+func changeOf(a, b *Deletes, arrivals bool) change {
+	c := change{index: a, arrivals: arrivals, only: difference(a, b), equality: &Deletes{equality: map[scope][]*Entry{}}}
+	same := func(e *Entry) bool { return !c.only[IdentityOf(e)] }
+	c.equality.global = slices.DeleteFunc(slices.Clone(a.global), same)
+	for key, deletes := range a.equality {
+		c.equality.equality[key] = slices.DeleteFunc(slices.Clone(deletes), same)
+	}
+	c.positions = slices.ContainsFunc(a.all, func(e *Entry) bool { return e.Content == manifest.PositionDeletes && !same(e) })
+	return c
+}
+
+// equalityOn is the first input to which a changed equality delete applies whose sequence number is at most the given one.
+func (c change) equalityOn(inputs []*Entry, most int64) *Entry {
+	for _, input := range inputs {
+		if own, global := c.equality.Equality(input); len(own) > 0 && own[0].Sequence <= most || len(global) > 0 && global[0].Sequence <= most {
+			return input
 		}
 	}
-	return false
+	return nil
+}
+
+// positionsOn returns the inputs that a changed position delete names. Position delete files add up, so one that comes
+// for a file which stays is left out.
+func (r *replacement) positionsOn(ctx context.Context, g Group, c change) (inputs []*Entry, err error) {
+	for i := 0; c.positions && i < len(g.Inputs); i++ {
+		input := g.Inputs[i]
+		deletes := slices.DeleteFunc(slices.Clone(c.index.Positions(input)), func(e *Entry) bool {
+			return !c.only[IdentityOf(e)] || g.Restates && c.arrivals && !e.IsVector()
+		})
+		if err := r.reader.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !c.index.Shared(e) })); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(deletes, func(e *Entry) bool { return r.reader.mayName(e, input.Path) }) {
+			inputs = append(inputs, input)
+		}
+	}
+	return inputs, nil
 }
 
 // difference is the deletes of a that b lacks.
@@ -128,37 +199,15 @@ func (g Group) moved(found map[Identity][]*Entry, now *Deletes) string {
 			return "another commit gave row ids to " + input.Path
 		}
 	}
-	for _, f := range g.Outputs {
-		if f.IsVector() && slices.ContainsFunc(now.targeted[storage.Bare(f.ReferencedDataFile)], func(e *Entry) bool { return e.IsVector() && listed[IdentityOf(e)] == 0 }) {
-			return "another writer deleted rows of " + f.ReferencedDataFile
+	for _, e := range g.Revived {
+		if slices.ContainsFunc(now.all, func(live *Entry) bool { return IdentityOf(live) == IdentityOf(e) }) {
+			return "another writer has added " + e.Path + " again"
 		}
 	}
 	return ""
 }
 
 func same(a, b *int64) bool { return a == b || a != nil && b != nil && *a == *b }
-
-// touched finds the first of the group's data files to which one of the changed deletes applies, and returns format
-// filled in with its path, or "". It ignores an equality delete that is later than the outputs, because that will apply
-// to them just as it does to the inputs.
-func (r *replacement) touched(ctx context.Context, g Group, index *Deletes, changed map[Identity]bool, format string) (string, error) {
-	sequence := r.sequence(g)
-	for _, input := range g.Inputs {
-		if input.Content != manifest.Data {
-			continue
-		}
-		deletes := slices.DeleteFunc(index.For(input), func(e *Entry) bool {
-			return !changed[IdentityOf(e)] || e.Content == manifest.EqualityDeletes && e.Sequence > sequence
-		})
-		if err := r.reader.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !index.shared(e) })); err != nil {
-			return "", err
-		}
-		if slices.ContainsFunc(deletes, func(e *Entry) bool { return r.reader.mayName(e, input.Path) }) {
-			return fmt.Sprintf(format, input.Path), nil
-		}
-	}
-	return "", nil
-}
 
 // stillValid reports whether the last staging can be committed on the current version too. It can if other writers have
 // only added later files, and no deletes of our inputs. It reads just the new delete manifests, so that a retry is
@@ -190,13 +239,12 @@ func (r *replacement) stillValid(ctx context.Context, current *Table) (bool, err
 	if err != nil || len(index.all) == 0 {
 		return err == nil, err
 	}
-	arrived := difference(index, &Deletes{})
+	arrived := changeOf(index, &Deletes{}, true)
 	for i, g := range r.groups {
 		if !r.open(i, s.conflicts) {
 			continue
 		}
-		why, err := r.touched(ctx, g, index, arrived, "%s")
-		if why != "" || err != nil || slices.ContainsFunc(g.Outputs, func(f manifest.File) bool { return f.IsVector() }) {
+		if touched, err := r.positionsOn(ctx, g, arrived); len(touched) > 0 || err != nil {
 			return false, err
 		}
 	}

@@ -103,15 +103,23 @@ func (d *Deletes) All() []*Entry { return d.all }
 // For returns the deletes that may apply to a data file, as far as metadata tells. It includes position deletes that
 // spell the file's path with another scheme or host, because engines disagree on whether those apply.
 func (d *Deletes) For(data *Entry) []*Entry {
+	own, global := d.Equality(data)
+	return slices.Concat(d.Positions(data), own, global)
+}
+
+// Equality returns the equality deletes that may apply to a data file, oldest first: those of its partition, and those
+// that apply in every partition. The caller must not change them.
+func (d *Deletes) Equality(data *Entry) (own, global []*Entry) {
+	// An equality delete spares the rows of its own commit. A position delete does not.
+	later := data.Sequence + 1
+	return from(d.equality[scopeOf(&data.File)], later), from(d.global, later)
+}
+
+// Positions returns the position deletes that may apply to a data file. The caller must not change them.
+func (d *Deletes) Positions(data *Entry) []*Entry {
 	if len(d.all) == 0 {
 		return nil
 	}
-	// An equality delete spares the rows of its own commit. A position delete does not.
-	later := data.Sequence + 1
-	return slices.Concat(d.positionsFor(data), from(d.equality[scopeOf(&data.File)], later), from(d.global, later))
-}
-
-func (d *Deletes) positionsFor(data *Entry) []*Entry {
 	targeted := from(d.targeted[storage.Bare(data.Path)], data.Sequence)
 	// A vector holds all earlier position deletes of its file.
 	if i := slices.IndexFunc(targeted, isVectorOf(data.Path)); i >= 0 {
@@ -126,9 +134,9 @@ func (d *Deletes) positionsFor(data *Entry) []*Entry {
 	return found
 }
 
-// shared reports whether e is a position delete file that may name several data files, so that only its rows tell
+// Shared reports whether e is a position delete file that may name several data files, so that only its rows tell
 // which.
-func (d *Deletes) shared(e *Entry) bool {
+func (d *Deletes) Shared(e *Entry) bool {
 	_, is := d.paths[e]
 	return is
 }

@@ -61,8 +61,8 @@ func (r *pathReader) load(ctx context.Context, deletes []*Entry) error {
 func (t *Table) Naming(read ReadPaths) func(ctx context.Context, d *Deletes, data *Entry) ([]*Entry, error) {
 	r := &pathReader{files: t.Files, read: read}
 	return func(ctx context.Context, d *Deletes, data *Entry) ([]*Entry, error) {
-		deletes := slices.Clone(d.positionsFor(data))
-		err := r.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !d.shared(e) }))
+		deletes := slices.Clone(d.Positions(data))
+		err := r.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !d.Shared(e) }))
 		return slices.DeleteFunc(deletes, func(e *Entry) bool { return !r.mayName(e, data.Path) }), err
 	}
 }

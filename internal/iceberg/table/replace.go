@@ -9,11 +9,20 @@ import (
 	"icetender/internal/iceberg/storage"
 )
 
-// Group is files of one version of a table, and the new files that hold the same live rows. Both are data files,
-// or both are position deletes. A group is committed whole or not at all.
+// Group is data files of one version of a table, and the new files that hold the same live rows. A group is committed
+// whole or not at all.
 type Group struct {
 	Inputs  []*Entry
 	Outputs []manifest.File
+	// Restates is set if the inputs stay, and the outputs are position deletes. Together with Keeps, those then remove
+	// every row that any delete of that version removes from the inputs, so the inputs need no other.
+	Restates bool
+	Keeps    []*Entry
+	// Carry, unless nil, writes deletes for the outputs in place of position deletes that have come for the inputs. It
+	// is given all that the changed inputs now have, and reports false if it cannot.
+	Carry func(ctx context.Context, current *Table, now map[*Entry][]*Entry) (deletes []manifest.File, carried bool, err error)
+	// Revived are equality deletes that an earlier commit dropped, and that are to apply again. See Table.LostDeletes.
+	Revived []*Entry
 }
 
 // Replaced says what became of the groups. It is valid even when Replace returns an error.
@@ -21,8 +30,9 @@ type Replaced struct {
 	// Table is the newest version seen.
 	Table *Table
 	// SnapshotID is 0 unless a commit is known to have landed. It has all groups but the Conflicts.
-	SnapshotID         int64
-	DeleteFilesRemoved int
+	SnapshotID int64
+	// Carried counts the rows whose deletes were carried over to outputs.
+	DeleteFilesRemoved, EqualityFilesRemoved, Carried int64
 	// Conflicts says, by index, why a group lost to another writer.
 	Conflicts map[int]string
 	// Discard are the outputs that no commit names or ever can. Only these may be removed.
@@ -43,7 +53,13 @@ func (t *Table) Replace(ctx context.Context, options CommitOptions, groups []Gro
 	result, staged := Replaced{Table: r.latest}, r.last
 	if r.landed != nil {
 		staged = r.stagings[r.landed.revision]
-		result.SnapshotID, result.DeleteFilesRemoved = r.id, int(r.landed.summary["removed-delete-files"])
+		result.SnapshotID, result.DeleteFilesRemoved = r.id, r.landed.summary["removed-delete-files"]
+		result.EqualityFilesRemoved = r.landed.summary[removedEqualityFiles]
+		for _, files := range staged.carried {
+			for _, f := range files {
+				result.Carried += f.Records
+			}
+		}
 	} else if err == nil && len(r.adopted) > 0 {
 		result.SnapshotID = slices.Max(slices.Collect(maps.Values(r.adopted)))
 	}
@@ -78,7 +94,8 @@ func (g Group) paths() (paths []string) {
 	for _, f := range g.Outputs {
 		paths = append(paths, f.Path)
 	}
-	return paths
+	// Vectors share a file.
+	return slices.Compact(paths)
 }
 
 // replacement is one call of Replace.
@@ -94,7 +111,7 @@ type replacement struct {
 
 	last     *staging
 	stagings map[*revision]*staging
-	// written are the manifests of all stagings.
+	// written are the manifests and the carried deletes of all stagings.
 	written []string
 }
 
@@ -102,6 +119,8 @@ type replacement struct {
 type staging struct {
 	on        *Table
 	conflicts map[int]string
+	// carried has, by group, the deletes that were written for its outputs.
+	carried map[int][]manifest.File
 	// revision is nil if there is nothing to commit.
 	revision *revision
 }
@@ -119,8 +138,8 @@ func (r *replacement) revise(ctx context.Context, current *Table) (*revision, er
 	if err != nil {
 		return nil, err
 	}
-	s := &staging{on: current}
-	if s.conflicts, err = r.conflicts(ctx, current, found); err != nil {
+	s := &staging{on: current, conflicts: map[int]string{}, carried: map[int][]manifest.File{}}
+	if err = r.judge(ctx, s, found); err != nil {
 		return nil, err
 	}
 	if s.revision, err = r.stage(ctx, s, found); err != nil {
@@ -134,38 +153,51 @@ func (r *replacement) revise(ctx context.Context, current *Table) (*revision, er
 func (r *replacement) stage(ctx context.Context, s *staging, found map[Identity][]*Entry) (*revision, error) {
 	t := s.on
 	rev := &revision{dropped: map[string]bool{}, summary: counters{}}
-	gone := map[Identity]bool{}
-	var added, addedData []*Entry
+	gone, restated := map[Identity]bool{}, restated{files: map[Identity]bool{}, deletes: map[Identity]bool{}}
+	var added, addedData, kept []*Entry
 	for i, g := range r.groups {
 		if !r.open(i, s.conflicts) {
 			continue
 		}
 		for _, input := range g.Inputs {
+			if g.Restates {
+				restated.files[IdentityOf(input)] = true
+				continue
+			}
 			gone[IdentityOf(input)] = true
 			for _, e := range found[IdentityOf(input)] {
 				rev.dropped[e.Manifest] = true
 			}
 		}
-		for _, f := range g.Outputs {
-			e := &Entry{File: f, Sequence: r.sequence(g)}
+		sequence := r.sequence(g)
+		for _, f := range slices.Concat(g.Outputs, s.carried[i]) {
+			e := &Entry{File: f, Sequence: sequence}
 			if added = append(added, e); f.Content == manifest.Data {
 				addedData = append(addedData, e)
 			}
+			rev.files = append(rev.files, f.Path)
 		}
-		rev.files = append(rev.files, g.paths()...)
+		added, kept = append(added, g.Revived...), append(kept, g.Keeps...)
 	}
-	if len(gone) == 0 && len(r.groups) > 0 {
+	if len(gone)+len(restated.files)+len(added) == 0 && len(r.groups) > 0 {
 		return nil, nil
 	}
+	if len(restated.files) > 0 {
+		planned, err := r.base.Deletes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		restated.deletes = difference(planned, &Deletes{all: kept})
+	}
 	goes := func(e *Entry) bool { return rev.dropped[e.Manifest] && gone[IdentityOf(e)] }
-	dead, err := t.deadWithout(ctx, goes, addedData, r.reader)
+	dead, err := t.deadWithout(ctx, goes, restated, addedData, r.reader)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range dead {
 		gone[IdentityOf(e)], rev.dropped[e.Manifest] = true, true
 	}
-	if len(gone) == 0 {
+	if len(gone)+len(added) == 0 {
 		return nil, nil
 	}
 	return rev, r.write(ctx, t, rev, added, goes)
@@ -178,11 +210,10 @@ func (r *replacement) open(group int, conflicts map[int]string) bool {
 }
 
 // sequence is the data sequence number of a group's outputs.
-func (r *replacement) sequence(g Group) (n int64) {
+func (r *replacement) sequence(g Group) int64 {
+	n := r.base.head.SequenceNumber
 	for _, input := range g.Inputs {
-		if n = max(n, input.Sequence); input.Content == manifest.Data {
-			n = max(n, r.base.head.SequenceNumber)
-		}
+		n = max(n, input.Sequence)
 	}
 	return n
 }

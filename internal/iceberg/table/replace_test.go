@@ -212,12 +212,11 @@ func TestReplaceMergesPositionDeletes(t *testing.T) {
 	m.deleteAt(in(m.a, 0))
 	m.deleteAt(in(m.b, 0))
 	m.Append(rows("x", 7)...)
-	group := table.Group{Inputs: m.Live(table.DeleteManifests), Outputs: []manifest.File{m.PositionDeletes(in(m.a, 0), in(m.b, 0))}}
+	group := table.Group{Restates: true, Inputs: m.Live(table.DataManifests), Outputs: []manifest.File{m.PositionDeletes(in(m.a, 0), in(m.b, 0))}}
 	_, err := m.Load().Replace(t.Context(), m.Job().CommitOptions(), []table.Group{group}, native.ReadPaths)
 	must(t, err)
 	live := m.Live(table.DeleteManifests)
 	equal(t, "deletes", pathsOf(live), paths(group.Outputs...))
-	equal(t, "sequence", live[0].Sequence, 4)
 	equal(t, "ids", m.IDs(), []int{2, 4, 5, 6, 7})
 }
 
@@ -228,10 +227,10 @@ func TestReplaceKeepsMergedDeletesFromARollbackThatNeedsTheOldOnes(t *testing.T)
 	m.plan([]int{2}, m.a)
 	m.mustReplace()
 	base := m.Load()
-	group := table.Group{Inputs: m.Live(table.DeleteManifests), Outputs: []manifest.File{m.PositionDeletes(in(m.b, 0))}}
+	group := table.Group{Restates: true, Outputs: []manifest.File{m.PositionDeletes(in(m.b, 0))}}
+	group.Inputs = slices.DeleteFunc(m.Live(table.DataManifests), func(e *table.Entry) bool { return e.Path != m.b.Path })
 	m.Branch("main", earlier)
-	replaced, err := base.Replace(t.Context(), m.Job().CommitOptions(), []table.Group{group}, native.ReadPaths)
+	_, err := base.Replace(t.Context(), m.Job().CommitOptions(), []table.Group{group}, native.ReadPaths)
 	must(t, err)
-	equal(t, "conflicts", len(replaced.Conflicts), 1)
 	equal(t, "ids", m.IDs(), []int{2, 4, 5, 6})
 }

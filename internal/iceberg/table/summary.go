@@ -9,6 +9,8 @@ import (
 	"icetender/internal/iceberg/manifest"
 )
 
+const removedEqualityFiles = "removed-equality-delete-files"
+
 // counters are a snapshot summary's figures, under the specification's keys.
 type counters map[string]int64
 

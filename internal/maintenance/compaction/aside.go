@@ -72,11 +72,18 @@ func (t *tally) write(ctx context.Context, p *plan, writer engine.Writer, rewrit
 	g, inputs := p.groups[i], rewrite.Groups[i]
 	for retry := 0; ; retry++ {
 		var files, bytes int64
+		var err error
+		if inputs.Deleted, err = p.found.packed(g.files); err != nil {
+			return nil, err
+		}
 		result, err := writer.Write(ctx, inputs, func(f, b int64) {
 			files, bytes = files+f, bytes+b
 			t.progress.add(f, b)
 		})
-		if err == nil {
+		if inputs.Deleted = nil; result.Inflated > 0 {
+			t.inflates(g, result.Inflated)
+			return nil, nil
+		} else if err == nil {
 			return &finished{g, inputs, result}, nil
 		}
 		fault, is := errors.AsType[*engine.FileFault](err)
@@ -127,8 +134,12 @@ func (p *plan) screen(ctx context.Context, rewrite engine.Plan, inputs engine.Gr
 }
 
 // unreadable is the fault of a data file, or of one of its delete files, that only Spark could read.
-func unreadable(e *table.Entry, deletes []*table.Entry) *engine.FileFault {
-	for _, f := range append([]*table.Entry{e}, deletes...) {
+func (v *survey) unreadable(e *table.Entry) *engine.FileFault {
+	files := []*table.Entry{e}
+	if v.foreignDeletes {
+		files = append(files, v.deletes.For(e)...)
+	}
+	for _, f := range files {
 		if fault, is := errors.AsType[*engine.FileFault](native.Readable(f)); is {
 			return fault
 		}

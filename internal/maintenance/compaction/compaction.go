@@ -1,13 +1,15 @@
 // Package compaction rewrites a table's small, oversized and heavily deleted data files.
 //
 // A survey reads the manifests into partitions, a pure planner picks groups of files from those, an executor
-// writes each group, and the groups are committed in batches as they finish.
+// writes each group, and the groups are committed in batches as they finish. The deletes of the files that stay are
+// restated: each file gets one vector or position delete file, in place of equality deletes and piles of others.
 package compaction
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +41,12 @@ type plan struct {
 	*survey
 	settings settings
 	groups   []group
+	// due are the partitions whose deleted rows are to be found, and restated for the files that are not rewritten.
+	due []*partition
+	// found has those rows while the plan is carried out.
+	found *found
+	// now is when it was made.
+	now time.Time
 	// order is nil for bin-packing.
 	order *order
 	// limit, unless 0, is the most bytes to rewrite, and deferred is how many bytes did not fit in it.
@@ -58,7 +66,10 @@ func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
 		return recommendation{}, err
 	}
 	s.tiered, s.alone, s.skipUnreadable = in.Trigger == run.OnCommit, in.Alone, in.SkipUnreadable
-	r, err := recommend(ctx, in, s)
+	r, err := recommendRevival(ctx, in, s)
+	if err == nil && r.Action == nil {
+		r, err = recommend(ctx, in, s)
+	}
 	if err != nil || r.Action == nil {
 		return r, err
 	}
@@ -77,7 +88,7 @@ func recommend(ctx context.Context, in input, s settings) (recommendation, error
 	if err != nil {
 		return recommendation{}, err
 	}
-	p := &plan{survey: found, settings: s, limit: s.maxBytes}
+	p := &plan{survey: found, settings: s, limit: s.maxBytes, now: in.Now}
 	if in.MaxBytes > 0 && (p.limit == 0 || in.MaxBytes < p.limit) {
 		p.limit, p.sliced = in.MaxBytes, true
 	}
@@ -88,7 +99,7 @@ func recommend(ctx context.Context, in input, s settings) (recommendation, error
 	if err != nil {
 		return recommendation{}, err
 	}
-	return withDeleteMerges(in, p, r)
+	return p.withRestating(r), nil
 }
 
 func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) {
@@ -99,10 +110,12 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes)
 		p.limit, p.sliced = p.settings.maxBytes, false
 	}
-	p.groups, p.deferred = c.groups, c.deferred
-	if len(p.groups) > 0 {
+	if p.take(c); len(p.groups) > 0 {
 		r.Action, r.Check, r.Reason = p, p.check, p.reason(c)
 		r.Files, r.Bytes = c.totals()
+		return r, p.checkSpecs()
+	}
+	if len(p.due) > 0 {
 		return r, p.checkSpecs()
 	}
 	dead, err := p.table.DeadDeletes(ctx, native.ReadPaths)
@@ -117,6 +130,10 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 	}
 	r.Reason, r.ValidUntil = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
 	return r, nil
+}
+
+func (p *plan) take(c choice) {
+	p.groups, p.deferred, p.due = c.groups, c.deferred, p.withGlobal(c.due)
 }
 
 // rewrite is the plan as an executor takes it.
@@ -135,8 +152,12 @@ func (p *plan) check(executor engine.Executor) error { return executor.Check(p.t
 
 // checkSpecs refuses groups whose outputs no manifest could list.
 func (p *plan) checkSpecs() error {
+	written := slices.Clone(p.due)
 	for _, g := range p.groups {
-		if err := g.partition.spec.Writable(); err != nil {
+		written = append(written, g.partition)
+	}
+	for _, partition := range written {
+		if err := partition.spec.Writable(); err != nil {
 			return outcome.Refuse(outcome.CodeUnwritableSpec, "icetender cannot write manifests for the new files: %v", err)
 		}
 	}
@@ -205,7 +226,7 @@ func (p *plan) whyNot(c choice) outcome.Reason {
 	case p.matching == 0 && p.dataFiles > 0:
 		return outcome.Because(outcome.CodeNoMatch, "the where filter matches 0 of %s", units.Count(p.dataFiles, "data file"))
 	}
-	return outcome.Because(outcome.CodeCompact, "nothing to merge: %s", p.whyNoMerge())
+	return outcome.Because(outcome.CodeCompact, "nothing to merge: %s%s", p.whyNoMerge(), p.whyKeysStay())
 }
 
 func (p *plan) whyNoMerge() string {

@@ -51,7 +51,7 @@ const (
 func (Type) Spec() policy.Spec {
 	return policy.Spec{
 		Name:          "compaction",
-		Doc:           "Rewrites small, oversized and heavily deleted data files, and drops delete files that no longer apply.",
+		Doc:           "Rewrites small, oversized and heavily deleted data files, and leaves each other file one deletion vector or position delete file in place of its equality deletes.",
 		Order:         10,
 		CommitTrigger: true,
 		Check:         checkOptions,
@@ -167,12 +167,14 @@ type settings struct {
 	// alone and skipUnreadable are as in maintenance.Input.
 	alone, skipUnreadable bool
 	mostPlanned           int
+	// keysUpTo is the highest sequence number of an equality delete that calls for work.
+	keysUpTo int64
 }
 
 func settingsOf(o policy.Options) (s settings, err error) {
 	s = settings{
 		strategy: o[keyStrategy], sortOrder: o[keySortOrder], sizes: sizesOf(o), minInputs: int(o.Int(keyMinInputs)),
-		mostPlanned: mostPlanned, deleteFiles: math.MaxInt, deleteRatio: o.Float(keyDeleteRatio),
+		mostPlanned: mostPlanned, keysUpTo: math.MaxInt64, deleteFiles: math.MaxInt, deleteRatio: o.Float(keyDeleteRatio),
 		quiet: o.Duration(keyQuiet), maxBytes: o.Int(keyMaxBytes), reencode: o.Bool(keyReencode),
 		mergeQuiet: o.Duration(keyMergeQuiet), mergeWait: o.Duration(keyMergeWait),
 	}

@@ -11,7 +11,8 @@ import (
 // file is a live data file, as the planner sees it.
 type file struct {
 	*manifest.Entry
-	// deleteFiles counts the delete files that may apply to it, and deletedRows estimates the rows that they delete.
+	// deleteFiles counts the delete files that may apply to it. deletedRows is how many rows they are known to delete,
+	// or an estimate if the native engine cannot find out.
 	deleteFiles int
 	deletedRows float64
 	// sorted marks a sort's output, which is not merged or split.
@@ -23,6 +24,8 @@ type partition struct {
 	spec  *manifest.Spec
 	tuple manifest.Partition
 	files []file
+	// deletes is the state of all of its files' deletes, whether or not `where` lets them through.
+	deletes partitionDeletes
 	// written is when someone last changed its rows. It is zero if that snapshot has expired.
 	written time.Time
 }
@@ -136,6 +139,8 @@ func (s settings) pack(p *partition, files []file) (groups []group) {
 // choice is what the planner decided.
 type choice struct {
 	groups []group
+	// due are the partitions whose deletes are to be restated.
+	due []*partition
 	// hot counts the partitions that were left out because they were written to within partition-quiet-period. revisit
 	// is when that period ends for the first of them.
 	hot     int
@@ -151,6 +156,18 @@ func (c choice) totals() (files, bytes int64) {
 	return files, bytes
 }
 
+// isHot reports whether a partition was written to within partition-quiet-period, and notes it if so.
+func (c *choice) isHot(p *partition, s settings, now time.Time) bool {
+	cool := p.written.Add(s.quiet)
+	if s.quiet == 0 || !cool.After(now) {
+		return false
+	}
+	if c.hot++; c.hot == 1 || cool.Before(c.revisit) {
+		c.revisit = cool
+	}
+	return true
+}
+
 // choose plans bin-packing, as a pure function of its arguments. A limit of 0 means no limit.
 func choose(partitions []*partition, s settings, now time.Time, limit int64) choice {
 	var c choice
@@ -162,14 +179,11 @@ func choose(partitions []*partition, s settings, now time.Time, limit int64) cho
 	for _, p := range partitions {
 		picked := s.pick(p.files)
 		groups := s.pack(p, picked)
-		if len(groups) == 0 {
+		if len(groups) == 0 && !p.deletes.due || c.isHot(p, s, now) {
 			continue
 		}
-		if cool := p.written.Add(s.quiet); s.quiet > 0 && cool.After(now) {
-			if c.hot++; c.hot == 1 || cool.Before(c.revisit) {
-				c.revisit = cool
-			}
-			continue
+		if p.deletes.due {
+			c.due = append(c.due, p)
 		}
 		candidates = append(candidates, candidate{groups, float64(s.gain(picked)) / float64(max(1, sizeOf(picked)))})
 	}

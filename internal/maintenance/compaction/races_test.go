@@ -37,7 +37,7 @@ func TestRacesWithOtherWriters(t *testing.T) {
 		{name: "a vector for an input", version: 3, ids: []int{1, 3}, data: 1, race: func(tb *tabletest.Table, f manifest.File) {
 			tb.Commit(tb.Vectors(in(f, 1))...)
 		}},
-		{name: "an equality delete and an append", ids: []int{1, 3, 4}, data: 2, race: func(tb *tabletest.Table, _ manifest.File) {
+		{name: "an equality delete and an append", ids: []int{1, 3, 4}, data: 2, deletes: 1, race: func(tb *tabletest.Table, _ manifest.File) {
 			tb.Commit(tb.EqualityDeletes(byID, rows("a", 2)...)...)
 			fragment(tb, "a", 4)
 		}},
@@ -111,7 +111,7 @@ func TestAnUpsertWriterThatIsAlwaysCommittingDoesNotStarveCompaction(t *testing.
 		t.Errorf("it %s, and left %v", result.Summary, result.Left)
 	}
 	wantIDs(t, tb, span(0, 20)...)
-	wantFiles(t, tb, 4, 6)
+	wantFiles(t, tb, 4, 4)
 	wantNoLitter(t, tb)
 }
 

@@ -56,7 +56,7 @@ func TestAReasonNamesWhatKeptTheFilesFromBeingMerged(t *testing.T) {
 		kept := &partition{written: files.written}
 		p := &plan{settings: s, survey: &survey{dataFiles: len(files.files), partitions: []*partition{kept}}}
 		for _, f := range files.files {
-			p.keep(kept, f, nil, s)
+			p.keep(kept, f, s)
 		}
 		if got := p.whyNot(choose(p.partitions, s, now, 0)).Text; got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

@@ -25,7 +25,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	c := s.choose(p.partitions, in.Now)
 	p.order = &o
 	by := p.rewrite().Ordered()
-	p.groups, p.deferred = c.groups, c.deferred
+	p.take(c)
 
 	r := recommendation{Revisit: c.revisit}
 	considered := units.Count(len(p.partitions), "partition")
@@ -38,7 +38,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 			r.Reason = p.whyNot(c)
 		}
 		r.ValidUntil = cmp.Or(c.revisit, maintenance.Forever)
-		return withDeleteMerges(in, p, r)
+		return p.withRestating(r), nil
 	}
 	if err := p.checkSpecs(); err != nil {
 		return recommendation{}, err
@@ -57,7 +57,7 @@ func recommendSort(in input, p *plan) (recommendation, error) {
 	}
 	r.Action, r.Reason, r.Check = p, outcome.Reason{Code: outcome.CodeUnsorted, Text: strings.Join(parts, "; ")}, p.check
 	r.Files, r.Bytes = c.totals()
-	return withDeleteMerges(in, p, r)
+	return p.withRestating(r), nil
 }
 
 // sorter is the pure planner of sorts.
@@ -77,14 +77,14 @@ func (s sorter) choose(partitions []*partition, now time.Time) (c choice) {
 	var ready []*partition
 	share := map[*partition]float64{}
 	for _, p := range partitions {
-		due, cool := s.due(p.files), p.written.Add(s.quiet)
-		switch {
-		case len(due) == 0:
-		case s.quiet > 0 && cool.After(now):
-			if c.hot++; c.hot == 1 || cool.Before(c.revisit) {
-				c.revisit = cool
-			}
-		default:
+		due := s.due(p.files)
+		if len(due) == 0 && !p.deletes.due || c.isHot(p, s.settings, now) {
+			continue
+		}
+		if p.deletes.due {
+			c.due = append(c.due, p)
+		}
+		if len(due) > 0 {
 			ready, share[p] = append(ready, p), float64(sizeOf(due))/float64(max(1, sizeOf(p.files)))
 		}
 	}

@@ -3,6 +3,7 @@ package compaction_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,15 +55,15 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 			if table.Append(rows(3, 4)...); c.deleted != nil {
 				table.Commit(table.EqualityDeletes([]string{"id"}, c.deleted...)...)
 			}
-			head := table.Load().Version().SnapshotID
+			first := table.Live(manifest.DataManifests)[0].Path
 			plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Executor{}.Capabilities() })
 			noError(t, err)
 			job := table.Job()
 			job.Executor = spark.NewExecutor(writing(table, c.written))
 			_, err = table.Work(plan, job)
-			if moved := table.Load().Version().SnapshotID != head; moved != (c.want == "") || c.want == "" && err != nil ||
+			if moved := !slices.ContainsFunc(table.Live(manifest.DataManifests), func(e *manifest.Entry) bool { return e.Path == first }); moved != (c.want == "") || c.want == "" && err != nil ||
 				c.want != "" && (outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), c.want)) {
-				t.Errorf("got %v, and main moved: %t; want %q", err, moved, c.want)
+				t.Errorf("got %v, and the files were replaced: %t; want %q", err, moved, c.want)
 			}
 		})
 	}

@@ -116,11 +116,11 @@ func mergesPositionDeletes(t *testing.T, l *sparkLab) {
 	before := l.sql(t, "DELETE FROM piled WHERE id IN (0, 10)", "DELETE FROM piled WHERE id = 2", "DELETE FROM piled WHERE id IN (4, 1)", "SELECT * FROM piled")
 	// The file of the ids from 10 does not match, and must keep its delete all the same.
 	options := policy.Options{"min-input-files": "3", "delete-ratio-threshold": "1", "where": "id < 10"}
-	if result := l.settle(t, compaction.New(), "piled", options); result.Summary != "merged 3 position delete files into 1" {
+	if result := l.settle(t, compaction.New(), "piled", options); result.Figures["deleteFilesWritten"] != 2 || result.Figures["deleteFilesRemoved"] != 3 {
 		t.Errorf("the merge: %+v", result)
 	}
 	l.want(t, "SELECT * FROM piled", before...)
-	l.want(t, "SELECT partition.kind, record_count FROM db.piled.delete_files", "even 4", "odd 1")
+	l.want(t, "SELECT partition.kind, record_count FROM db.piled.delete_files", "even 1", "even 3", "odd 1")
 }
 
 func sortsNewData(t *testing.T, l *sparkLab) {

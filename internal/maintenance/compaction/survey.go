@@ -2,6 +2,8 @@ package compaction
 
 import (
 	"context"
+	"hash/maphash"
+	"slices"
 	"time"
 
 	icetable "github.com/apache/iceberg-go/table"
@@ -14,9 +16,19 @@ import (
 
 // survey is what main's manifests say of a table's files.
 type survey struct {
-	table      *table.Table
-	deletes    *table.Deletes
-	partitions []*partition
+	table   *table.Table
+	deletes *table.Deletes
+	// partitions have files that the planner may pick, or deletes that are due. all are the table's.
+	partitions, all []*partition
+	// writer is nil if the native engine cannot write delete files for the table.
+	writer *native.DeleteWriter
+	// keys are the columns of its equality deletes.
+	keys map[int]bool
+	// foreignDeletes is set if only Spark can read some of its delete files.
+	foreignDeletes bool
+	// restatable counts the files in the partitions' deletes. globalStay is set if that of any partition is.
+	restatable int
+	globalStay bool
 	// dataFiles counts them all, and matching those that `where` lets through.
 	dataFiles, matching int
 	// small counts the matching files that bin-packing may merge. smallSorted counts those that it may not, because
@@ -51,11 +63,12 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 	if v.deletes, err = t.Deletes(ctx); err != nil {
 		return nil, err
 	}
+	listings, err := v.prepareDeletes()
+	if err != nil {
+		return nil, err
+	}
 	writes := writeTimes(t, s)
 	byKey := map[partitionKey]*partition{}
-	var all []*partition
-	// rowsCovered is how many rows each delete file may apply to.
-	rowsCovered := map[*table.Entry]int64{}
 	err = t.Scan(ctx, table.DataManifests, func(e *table.Entry) error {
 		v.dataFiles++
 		key := partitionKey{e.SpecID, e.Partition}
@@ -66,42 +79,36 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 				return err
 			}
 			p = &partition{spec: spec, tuple: e.Partition}
-			byKey[key], all = p, append(all, p)
+			byKey[key], v.all = p, append(v.all, p)
 		}
 		p.saw(writes[e.SnapshotID])
 		f := file{Entry: e, sorted: isSorted(e.Path)}
-		deletes := v.deletes.For(e)
-		for _, d := range deletes {
-			if mayApply(d, e) {
-				f.deleteFiles++
-				rowsCovered[d] += e.Records
-				p.saw(writes[d.SnapshotID])
-			}
+		metrics := e.Metrics
+		if listings != nil {
+			listings[maphash.String(pathSeed, e.Path)]++
+			v.noteDeletes(p, &f, s, writes)
 		}
 		if only != nil && !only[key] {
 			return nil
 		}
 		if where != nil {
 			values, err := p.spec.Values(p.tuple)
-			if err != nil || !where(&evidence{p.spec, values, e.Metrics.Decode()}) {
+			if err != nil || !where(&evidence{p.spec, values, metrics.Decode()}) {
 				return err
 			}
 		}
-		v.keep(p, f, deletes, s)
+		p.deletes.wanted = true
+		v.keep(p, f, s)
 		return nil
 	})
-	for _, p := range all {
-		if len(p.files) > 0 {
-			v.estimateDeletes(p, rowsCovered)
-			v.partitions = append(v.partitions, p)
-		}
-	}
+	v.judgeDeletes(listings)
+	v.partitions = slices.DeleteFunc(slices.Clone(v.all), func(p *partition) bool { return len(p.files) == 0 && !p.deletes.due })
 	return v, err
 }
 
 // keep counts a file that `where` lets through, and adds it to its partition unless bin-packing has no use or no room
 // for it. Memory therefore does not grow with the size of the table.
-func (v *survey) keep(p *partition, f file, deletes []*table.Entry, s settings) {
+func (v *survey) keep(p *partition, f file, s settings) {
 	v.matching++
 	if s.small(f) {
 		v.small++
@@ -109,36 +116,15 @@ func (v *survey) keep(p *partition, f file, deletes []*table.Entry, s settings) 
 		v.smallSorted++
 	}
 	switch binpack := s.strategy == strategyBinpack; {
-	case binpack && len(deletes) == 0 && !s.small(f) && !s.oversized(f):
-	case s.skipUnreadable && unreadable(f.Entry, deletes) != nil:
-		v.aside.add(f.Path, unreadable(f.Entry, deletes))
+	case binpack && f.deleteFiles == 0 && !s.small(f) && !s.oversized(f):
+	case s.skipUnreadable && v.unreadable(f.Entry) != nil:
+		v.aside.add(f.Path, v.unreadable(f.Entry))
 	case binpack && v.planned >= s.mostPlanned && len(p.files) >= leastPlanned && !s.oversized(f):
 		v.unplanned++
 	default:
 		v.planned++
-		f.Metrics = native.NeededMetrics(f.Metrics)
+		f.Metrics = native.NeededMetrics(f.Metrics, v.keys)
 		p.files = append(p.files, f)
-	}
-}
-
-// mayApply rules out a position delete that was committed before the data file was, and so cannot name it.
-// Counting those would have a rewrite's own output rewritten again.
-func mayApply(deletes, data *table.Entry) bool {
-	return deletes.Content != manifest.PositionDeletes || deletes.FileSequence == manifest.Inherit || deletes.FileSequence >= data.FileSequence
-}
-
-// estimateDeletes spreads each delete file's rows evenly over the rows that it may apply to.
-func (v *survey) estimateDeletes(p *partition, rowsCovered map[*table.Entry]int64) {
-	for i := range p.files {
-		f := &p.files[i]
-		if f.deleteFiles == 0 {
-			continue
-		}
-		for _, d := range v.deletes.For(f.Entry) {
-			if mayApply(d, f.Entry) {
-				f.deletedRows += float64(d.Records) * float64(f.Records) / float64(max(1, rowsCovered[d]))
-			}
-		}
 	}
 }
 
@@ -167,13 +153,19 @@ func writeTimes(t *table.Table, s settings) map[int64]time.Time {
 func (v *survey) inputs(g group) engine.Group {
 	out := engine.Group{SpecID: g.partition.spec.ID, Partition: g.partition.tuple}
 	seen := map[*table.Entry]bool{}
+	var own []*table.Entry
 	for _, f := range g.files {
 		out.Inputs = append(out.Inputs, f.Entry)
-		for _, d := range v.deletes.For(f.Entry) {
+		for _, d := range v.deletes.Positions(f.Entry) {
 			if !seen[d] {
 				seen[d], out.Deletes = true, append(out.Deletes, d)
 			}
 		}
+		// The oldest file has the most.
+		if some, global := v.deletes.Equality(f.Entry); len(some)+len(global) > len(own)+len(out.Global) {
+			own, out.Global = some, global
+		}
 	}
+	out.Deletes = append(out.Deletes, own...)
 	return out
 }

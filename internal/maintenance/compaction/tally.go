@@ -1,12 +1,14 @@
 package compaction
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"sync"
 
 	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -23,6 +25,8 @@ type tally struct {
 	snapshots                            []int64
 	filesIn, filesOut, bytesIn, bytesOut int64
 	bytesCopied, rowsDeleted, deletesOut int64
+	// restated counts the data files that got new position deletes, and carried the rows whose deletes moved to outputs.
+	restated, restatedBytes, keyFilesOut, carried int64
 	// latest is the table as of our last attempt to commit.
 	latest *table.Table
 	// known are the files that the run began with or wrote.
@@ -34,9 +38,13 @@ type tally struct {
 	touched   map[partitionKey]bool
 	conflicts []string
 	pending   int64
+	// unsearched counts the files whose deleted rows there was no time to find.
+	unsearched int64
 
 	mu      sync.Mutex
 	yielded bool
+	// inflated is why a group was left as it is, if one was.
+	inflated error
 }
 
 func newTally(p *plan, job maintenance.Job) *tally {
@@ -67,39 +75,62 @@ func (t *tally) yield() bool {
 	return t.yielded
 }
 
-// commit replaces the batch's inputs, and drops the delete files that no longer apply. It removes an output
+func (t *tally) inflates(g group, to int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inflated = outcome.Refuse(outcome.CodeWouldInflate, "a rewrite of %s, such as %s, would turn %s into %s, so it was not committed. They are encoded or compressed better than the table's properties ask. To accept that, set %s",
+		units.Count(len(g.files), "file"), g.files[0].Path, units.FormatSize(sizeOf(g.files)), units.FormatSize(to), keyReencode)
+}
+
+// commit replaces the batch's inputs, restates deletes, and drops the delete files that no longer apply. It removes an output
 // only if no commit that names it can land.
-func (t *tally) commit(ctx context.Context, round *plan, batch []finished) error {
-	batch = slices.DeleteFunc(batch, func(f finished) bool {
-		if round.gained(f) {
-			return false
-		}
-		storage.Discard(ctx, round.table.Files, f.Paths())
-		return true
-	})
+func (t *tally) commit(ctx context.Context, round *plan, batch []finished, restated []table.Group) error {
 	groups := make([]table.Group, len(batch))
 	for i, f := range batch {
-		groups[i] = table.Group{Inputs: f.inputs.Inputs, Outputs: f.Files}
+		groups[i] = table.Group{Inputs: f.inputs.Inputs, Outputs: f.Files, Carry: f.carry}
+		if f.Deleted == nil {
+			groups[i].Carry = nil
+		}
 	}
+	groups = append(groups, restated...)
 	t.progress.tell("committing", 0, 0)
-	replaced, err := round.table.Replace(ctx, t.job.CommitOptions(), groups, native.ReadPaths)
+	replaced, err := round.table.Replace(ctx, commitOptions(t.job, t.plan.table), groups, native.ReadPaths)
 	storage.Discard(ctx, round.table.Files, replaced.Discard)
 	if replaced.Table != nil {
 		t.latest = replaced.Table
 	}
 	if replaced.SnapshotID != 0 {
 		t.snapshots = append(t.snapshots, replaced.SnapshotID)
-		t.deletesOut += int64(replaced.DeleteFilesRemoved)
+		t.deletesOut, t.keyFilesOut, t.carried = t.deletesOut+replaced.DeleteFilesRemoved, t.keyFilesOut+replaced.EqualityFilesRemoved, t.carried+replaced.Carried
 	}
-	for i, f := range batch {
-		t.touched[partitionKey{f.inputs.SpecID, f.inputs.Partition}] = true
-		if reason, lost := replaced.Conflicts[i]; lost {
+	for i, g := range groups {
+		t.touched[partitionKey{g.Inputs[0].SpecID, g.Inputs[0].Partition}] = true
+		switch reason, lost := replaced.Conflicts[i]; {
+		case lost:
 			t.conflicts, t.lost = append(t.conflicts, reason), true
-		} else if replaced.SnapshotID != 0 {
-			t.count(replaced.SnapshotID, f)
+		case replaced.SnapshotID == 0:
+		case g.Restates:
+			for _, f := range g.Outputs {
+				t.restated, t.restatedBytes = t.restated+1, t.restatedBytes+cmp.Or(f.ContentSize, f.Size)
+			}
+		default:
+			t.count(replaced.SnapshotID, batch[i])
 		}
 	}
 	return err
+}
+
+// carry is the group's table.Group.Carry.
+func (f finished) carry(ctx context.Context, current *table.Table, now map[*table.Entry][]*table.Entry) ([]manifest.File, bool, error) {
+	writer, err := deleteWriter(current)
+	if writer == nil {
+		return nil, false, err
+	}
+	bound, err := native.Bind(current, f.inputs)
+	if err != nil {
+		return nil, false, err
+	}
+	return writer.Carry(ctx, bound, f.Result, now)
 }
 
 // gained is false for a rewrite that merged nothing, split nothing and applied no delete, which the next run
@@ -142,18 +173,31 @@ func (t *tally) count(snapshot int64, f finished) {
 }
 
 func (t *tally) result() maintenance.Result {
-	summary := fmt.Sprintf("rewrote %s (%s) into %d (%s)", units.Count(t.filesIn, "file"), units.FormatSize(t.bytesIn), t.filesOut, units.FormatSize(t.bytesOut))
-	if t.rowsDeleted > 0 {
-		summary += ", leaving out " + units.Count(t.rowsDeleted, "deleted row")
+	var parts []string
+	if t.filesIn > 0 || len(t.plan.groups) > 0 && t.restated+t.deletesOut == 0 {
+		text := fmt.Sprintf("rewrote %s (%s) into %d (%s)", units.Count(t.filesIn, "file"), units.FormatSize(t.bytesIn), t.filesOut, units.FormatSize(t.bytesOut))
+		if t.rowsDeleted > 0 {
+			text += ", leaving out " + units.Count(t.rowsDeleted, "deleted row")
+		}
+		parts = append(parts, text)
 	}
-	if dropped := "dropped " + units.Count(t.deletesOut, "delete file"); len(t.plan.groups) == 0 {
-		summary = dropped
-	} else if t.deletesOut > 0 {
-		summary += ", and " + dropped
+	if t.carried > 0 {
+		parts = append(parts, "carried "+units.Count(t.carried, "late delete")+" over to the new files")
 	}
+	if t.restated > 0 {
+		parts = append(parts, fmt.Sprintf("gave %s one list of deleted rows%s (%s)", units.Count(t.restated, "data file"), units.Plural(t.restated, "", " each"), units.FormatSize(t.restatedBytes)))
+	}
+	if t.deletesOut > 0 || len(parts) == 0 {
+		parts = append(parts, "dropped "+units.Count(t.deletesOut, "delete file"))
+	}
+	if last := len(parts) - 1; last > 0 {
+		parts[last] = "and " + parts[last]
+	}
+	summary := strings.Join(parts, ", ")
 	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
 		"filesRewritten": t.filesIn, "bytesRewritten": t.bytesIn, "filesWritten": t.filesOut, "bytesWritten": t.bytesOut,
 		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut, "filesSetAside": int64(t.plan.aside.count()),
+		"deleteFilesWritten": t.restated, "deleteBytesWritten": t.restatedBytes, "equalityFilesRemoved": t.keyFilesOut, "deletesCarried": t.carried,
 	}}
 }
 
@@ -161,24 +205,28 @@ func (t *tally) result() maintenance.Result {
 func (t *tally) finish() (maintenance.Result, error) {
 	result := t.result()
 	var left outcome.Reason
-	switch {
+	switch did := len(t.snapshots) > 0; {
 	case t.yielded:
-		left = outcome.Because(outcome.CodeDeadline, "the run reached its time limit with %s still to rewrite; a later run continues", units.Count(t.pending, "file"))
+		left = outcome.Because(outcome.CodeDeadline, "the run reached its time limit with %s still to rewrite or to search for deleted rows; a later run continues", units.Count(t.pending+t.unsearched, "file"))
 	case len(t.conflicts) > 0:
-		left = outcome.Because(outcome.CodeConflict, "%s of rewritten files could not be committed, %s %s",
+		left = outcome.Because(outcome.CodeConflict, "%s of files could not be committed, %s %s",
 			units.Count(len(t.conflicts), "group"), units.Plural(len(t.conflicts), "because", "the first because"), t.conflicts[0])
 	case t.plan.sliced && t.plan.deferred > 0:
 		left = outcome.Because(outcome.CodeSlice, "%s", t.plan.deferredText())
-	case t.plan.unplanned > 0 && t.filesIn > 0:
+	case t.plan.unplanned > 0 && did:
 		left = outcome.Because(outcome.CodeSlice, "one run looks at about %s, so this one left %s for a later run",
 			units.Count(t.plan.settings.mostPlanned, "file"), units.Count(t.plan.unplanned, "more file"))
-	case t.plan.aside.count() > 0 && t.filesIn > 0:
+	case t.plan.aside.count() > 0 && did:
 		left = t.plan.aside.reason(t.plan.table)
 	case t.plan.aside.count() > 0:
 		return result, t.plan.aside.example
-	case t.filesIn == 0 && t.lost:
+	case t.inflated != nil && did:
+		left = outcome.Because(outcome.CodeWouldInflate, "%v", t.inflated)
+	case t.inflated != nil:
+		return result, t.inflated
+	case !did && t.lost:
 		left = outcome.Because(outcome.CodeConflict, "other writers changed the files first, and left nothing to rewrite")
-	case t.filesIn == 0:
+	case !did:
 		return result, outcome.Refuse(outcome.CodeNoGain, "rewriting %s did not produce fewer files, so nothing was committed; lower %s or raise %s",
 			units.Count(t.pending, "file"), keyMin, keyMax)
 	default:

@@ -10,6 +10,7 @@ import (
 
 	"icetender/internal/engine"
 	"icetender/internal/iceberg/storage"
+	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
 )
@@ -21,8 +22,8 @@ const maxRounds = 4
 // Work implements maintenance.Action. After bin-packing, it also does whatever a second run would find in the same partitions.
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
 	t := newTally(p, job)
-	if len(p.groups) == 0 {
-		err := t.commit(ctx, p, nil)
+	if len(p.groups)+len(p.due) == 0 {
+		err := t.commit(ctx, p, nil, nil)
 		return t.result(), err
 	}
 	for round, n := p, 1; ; n++ {
@@ -36,7 +37,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 		if round, err = t.replan(ctx, round); err != nil {
 			return t.result(), err
 		}
-		if len(round.groups) == 0 {
+		if len(round.groups)+len(round.due) == 0 {
 			if p.limit == 0 {
 				t.conflicts = nil
 			}
@@ -49,10 +50,12 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 // replan looks again at the partitions whose groups were committed, or conflicted with another writer.
 func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 	next := *last
-	next.groups, next.settings.quiet = nil, 0
+	next.groups, next.due, next.found, next.settings.quiet = nil, nil, nil, 0
+	// Later equality deletes are left for the next run, like later files.
+	next.settings.keysUpTo = t.plan.table.Metadata.LastSequenceNumber()
 	room := int64(0)
-	if last.limit > 0 {
-		if room = last.limit - t.bytesIn; room <= 0 {
+	if t.plan.limit > 0 {
+		if room = t.plan.limit - t.bytesIn; room <= 0 {
 			return &next, nil
 		}
 	}
@@ -69,9 +72,10 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 				kept = append(kept, f)
 			}
 		}
-		p.files = kept
+		p.files, p.deletes.due = kept, p.deletes.due && last.aside.count() == 0
 	}
-	next.groups = choose(next.partitions, next.settings, time.Time{}, room).groups
+	next.limit = room
+	next.take(choose(next.partitions, next.settings, time.Time{}, room))
 	return &next, nil
 }
 
@@ -85,10 +89,17 @@ type finished struct {
 // carryOut rewrites the groups in parallel, and commits them in batches as they finish. After an error
 // that is no one file's fault, it commits nothing more, unless the executor keeps going.
 func (t *tally) carryOut(ctx context.Context, p *plan) error {
-	rewrite, can := p.rewrite(), t.job.Executor.Capabilities()
-	writer, err := t.job.Executor.Start(p.table, rewrite, t.job.Access)
+	err := t.findDeleted(ctx, p)
 	if err != nil {
 		return err
+	}
+	defer p.found.close()
+	rewrite, can := p.rewrite(), t.job.Executor.Capabilities()
+	var writer engine.Writer
+	if len(p.groups) > 0 {
+		if writer, err = t.job.Executor.Start(p.table, rewrite, t.job.Access); err != nil {
+			return err
+		}
 	}
 	t.begin(p)
 	work, stop := context.WithCancel(ctx)
@@ -109,9 +120,14 @@ func (t *tally) carryOut(ctx context.Context, p *plan) error {
 	var batch []finished
 	due := time.Now().Add(batchInterval)
 	for f := range done {
+		if !p.gained(f) {
+			storage.Discard(ctx, p.table.Files, f.Paths())
+			continue
+		}
 		batch = append(batch, f)
+		p.found.forget(f.group.files)
 		if work.Err() == nil && len(done) == 0 && (time.Now().After(due) || full(batch) || t.job.Yield()) {
-			if err = t.commit(ctx, p, batch); err != nil {
+			if err = t.commit(ctx, p, batch, nil); err != nil {
 				stop()
 			}
 			batch, due = nil, time.Now().Add(batchInterval)
@@ -123,8 +139,13 @@ func (t *tally) carryOut(ctx context.Context, p *plan) error {
 	if err == nil {
 		err = ctx.Err()
 	}
-	if err == nil && len(batch) > 0 {
-		return cmp.Or(t.commit(ctx, p, batch), failure)
+	// The deletes go in the last commit, since an equality delete can be dropped only once every file is dealt with.
+	var restated []table.Group
+	if err == nil {
+		restated, err = t.restate(ctx, p)
+	}
+	if err == nil && len(batch)+len(restated) > 0 {
+		return cmp.Or(t.commit(ctx, p, batch, restated), failure)
 	}
 	for _, f := range batch {
 		storage.Discard(ctx, p.table.Files, f.Paths())

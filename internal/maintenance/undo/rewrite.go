@@ -18,9 +18,10 @@ import (
 
 // rewrite is what a run's compaction did to one partition, over all of its commits. It is undone whole or not at all.
 type rewrite struct {
-	name            string
+	name string
+	// inputs are data files. outputs are the data files and the position deletes that the run added.
 	inputs, outputs map[table.Identity]*table.Entry
-	// deletes applied to the inputs, and must do so again.
+	// deletes applied to the inputs, or were restated, and must apply again.
 	deletes map[table.Identity]*table.Entry
 	// obstacle, if set, says why it cannot be undone whatever the table is like now.
 	obstacle string
@@ -62,12 +63,16 @@ func (p *plan) ownSnapshots() (own []*icetable.Snapshot) {
 	return own
 }
 
-// compactions are those of them that replaced data files. Merged manifests and delete files are left as they are.
+// compactions are those of them that replaced data files or restated deletes. Merged manifests are left as they are.
 func (p *plan) compactions() []*icetable.Snapshot {
-	return slices.DeleteFunc(p.ownSnapshots(), func(s *icetable.Snapshot) bool { return cmp.Or(summaryOf(s, "deleted-data-files"), "0") == "0" })
+	return slices.DeleteFunc(p.ownSnapshots(), func(s *icetable.Snapshot) bool {
+		return cmp.Or(summaryOf(s, "deleted-data-files"), "0") == "0" && !restates(s)
+	})
 }
 
-// change is the data files that one snapshot removed and added.
+func restates(s *icetable.Snapshot) bool { return summaryOf(s, "added-position-deletes") != "" }
+
+// change is the files that one snapshot removed and added. It has delete files only if the snapshot restated deletes.
 type change struct {
 	parent         *table.Table
 	removed, added []*table.Entry
@@ -93,7 +98,7 @@ func (p *plan) changeOf(ctx context.Context, s *icetable.Snapshot) (c change, er
 	for i, list := range [][]table.Manifest{table.Except(before, after), table.Except(after, before)} {
 		files[i] = map[table.Identity]*table.Entry{}
 		err := p.past.ScanManifests(ctx, list, func(e *table.Entry) error {
-			if e.Content != manifest.Data {
+			if e.Content != manifest.Data && !restates(s) {
 				return nil
 			} else if files[i][table.IdentityOf(e)] != nil {
 				return fmt.Errorf("%w: %s", errListedTwice, e.Path)
@@ -146,21 +151,32 @@ func (p *plan) readRewrites(ctx context.Context, compactions []*icetable.Snapsho
 		}
 		return byName[key]
 	}
-	naming := p.past.Naming(native.ReadPaths)
+	naming, own := p.past.Naming(native.ReadPaths), map[table.Identity]bool{}
 	for _, c := range changes {
 		deletes, err := c.parent.Deletes(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, e := range c.removed {
+			if e.Content != manifest.Data {
+				if id := table.IdentityOf(e); own[id] {
+					delete(of(e).outputs, id)
+				} else {
+					of(e).deletes[id] = e
+				}
+				continue
+			}
 			named, err := naming(ctx, deletes, e)
 			if err != nil {
 				return nil, err
 			}
-			of(e).remove(e, named, deletes.For(e))
+			for _, d := range named {
+				delete(of(e).outputs, table.IdentityOf(d))
+			}
+			of(e).remove(e, slices.DeleteFunc(named, func(d *table.Entry) bool { return own[table.IdentityOf(d)] }), deletes.For(e))
 		}
 		for _, e := range c.added {
-			of(e).outputs[table.IdentityOf(e)] = e
+			of(e).outputs[table.IdentityOf(e)], own[table.IdentityOf(e)] = e, true
 		}
 	}
 	return slices.SortedFunc(maps.Values(byName), func(a, b *rewrite) int { return cmp.Compare(a.name, b.name) }), nil

@@ -172,8 +172,12 @@ func (j judge) obstacleTo(ctx context.Context, r *rewrite) (string, error) {
 		if j.live[table.IdentityOf(e)] == nil {
 			return "a later commit removed its output " + e.Path + "; if that was another run, undo that one first", nil
 		}
+		if e.Content != manifest.Data {
+			continue
+		}
 		// A later equality delete applies to the inputs just as it does to the output.
-		if named, err := j.naming(ctx, deletes, e); err != nil || len(named) > 0 {
+		named, err := j.naming(ctx, deletes, e)
+		if err != nil || slices.ContainsFunc(named, func(d *table.Entry) bool { return r.outputs[table.IdentityOf(d)] == nil }) {
 			return "rows of its output " + e.Path + " have been deleted since", err
 		}
 	}
@@ -190,7 +194,7 @@ func (j judge) obstacleTo(ctx context.Context, r *rewrite) (string, error) {
 			return "its rows have been given ids since, which the inputs lack", nil
 		}
 	}
-	if j.renames && slices.ContainsFunc(sorted(r.deletes), func(e *table.Entry) bool { return e.Content == manifest.PositionDeletes }) {
+	if j.renames && len(r.inputs) > 0 && slices.ContainsFunc(sorted(r.deletes), func(e *table.Entry) bool { return e.Content == manifest.PositionDeletes }) {
 		return "its inputs had position deletes, and in a REST catalog such files come back only while the snapshot before the compaction exists and nothing has been committed since", nil
 	}
 	return "", nil

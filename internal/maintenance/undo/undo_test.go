@@ -113,6 +113,43 @@ func same(t *testing.T, want, got any) {
 	}
 }
 
+func TestRestatedAndCarriedDeletesAreUndoneToo(t *testing.T) {
+	for _, version := range []int{2, 3} {
+		t.Run(fmt.Sprint("format ", version), func(t *testing.T) {
+			s := newSubject(t, version)
+			start := s.live()
+			s.compact("r-1")
+			compacted := s.live()
+			s.Commit(s.EqualityDeletes([]string{"id"}, rows("x", 2)...)...)
+			keyed := s.live()
+			s.compact("r-2")
+			s.undo("r-2", "")
+			if diff := cmp.Diff(keyed, s.live()); diff != "" {
+				t.Error(diff)
+			}
+			s.undo("r-1", "")
+			start = slices.Sorted(slices.Values(append(start, slices.DeleteFunc(keyed, func(f string) bool { return slices.Contains(compacted, f) })...)))
+			if diff := cmp.Diff(start, slices.Sorted(slices.Values(s.live()))); diff != "" {
+				t.Error(diff)
+			}
+
+			s.BeforeCommit(func() {
+				if version == 2 {
+					s.Commit(s.PositionDeletes(tabletest.In(s.x[1], 0)))
+				} else {
+					s.Commit(s.Vectors(tabletest.In(s.x[1], 0))...)
+				}
+				start = s.live()
+			})
+			s.compact("r-3")
+			s.undo("r-3", "")
+			if diff := cmp.Diff(start, s.live()) + cmp.Diff([]int{1, 4, 5, 6}, s.IDs()); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
 func TestInputsComeBackWithTheirDeletesAndLaterWritesStay(t *testing.T) {
 	for version := 1; version <= 3; version++ {
 		t.Run(fmt.Sprint("format ", version), func(t *testing.T) {

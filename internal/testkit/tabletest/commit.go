@@ -21,6 +21,8 @@ type Change struct {
 	Summary map[string]string
 	// Merge rewrites all the parent's manifests, as a merging append does.
 	Merge bool
+	// Sequence, unless 0, makes it a compaction whose outputs have this data sequence number.
+	Sequence int64
 }
 
 // Append writes rows and commits them, and returns their files.
@@ -66,6 +68,9 @@ func (t *Table) snapshot(current *table.Table, c Change) *icetable.Snapshot {
 	if len(c.Remove) > 0 || slices.ContainsFunc(c.Add, func(f manifest.File) bool { return f.Content != manifest.Data }) {
 		s.Summary.Operation = icetable.OpOverwrite
 	}
+	if c.Sequence > 0 {
+		s.Summary.Operation = icetable.OpReplace
+	}
 	parent := cmp.Or(m.SnapshotByName(c.Branch), m.CurrentSnapshot())
 	if parent != nil {
 		s.ParentSnapshotID = &parent.SnapshotID
@@ -90,7 +95,7 @@ func (t *Table) manifests(current *table.Table, parent *icetable.Snapshot, id in
 	t.t.Helper()
 	ctx, w := t.t.Context(), current.NewWriter(id)
 	for _, f := range c.Add {
-		t.must(w.Add(ctx, manifest.Added, &table.Entry{File: f, Sequence: manifest.Inherit}))
+		t.must(w.Add(ctx, manifest.Added, &table.Entry{File: f, Sequence: cmp.Or(c.Sequence, manifest.Inherit)}))
 	}
 	removed := func(e *table.Entry) bool {
 		return slices.ContainsFunc(c.Remove, func(f manifest.File) bool { return f.Path == e.Path && f.ContentOffset == e.ContentOffset })

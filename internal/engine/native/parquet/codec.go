@@ -25,6 +25,20 @@ type Codec struct {
 	encode, quick compressor
 }
 
+// WeakerThan reports whether the codec is of a kind that compresses less than another.
+func (c Codec) WeakerThan(other format.CompressionCodec) bool {
+	strength := func(id format.CompressionCodec) int {
+		switch id {
+		case format.Uncompressed:
+			return 0
+		case format.Snappy, format.Lz4Raw:
+			return 1
+		}
+		return 2
+	}
+	return strength(c.ID) < strength(other)
+}
+
 // A compressor may overwrite dst.
 type compressor func(dst, src []byte) ([]byte, error)
 
@@ -96,6 +110,10 @@ const slack = 64
 
 // decompress overwrites dst with exactly size bytes.
 func decompress(codec format.CompressionCodec, dst, src []byte, size int) (out []byte, err error) {
+	if cap(dst) < size+slack && size > UsualBytes {
+		// Growing would copy the old contents, and add a quarter.
+		dst = make([]byte, size+slack)
+	}
 	dst = resize(dst[:0], size+slack)[:size]
 	if size == 0 {
 		return dst, nil

@@ -23,7 +23,7 @@ func (f *File) Ordered() bool {
 // Copy takes a chunk as it is stored, with its page indexes and bloom filter. It decodes the pages only where
 // the footer's statistics are incomplete, to count NaNs if the caller cannot rule them out, or to learn the sign of a
 // bound of zero, which a footer does not tell.
-func (f *File) Copy(chunk *Chunk, leaf Leaf, noNaNs bool) (out *Encoded, err error) {
+func (f *File) Copy(chunk *Chunk, leaf Leaf, noNaNs bool, grow func(bytes int) error) (out *Encoded, err error) {
 	defer survive(&err)
 	start := chunk.Meta.Start()
 	pages, err := f.Bytes(start, chunk.Meta.StoredSize)
@@ -48,7 +48,7 @@ func (f *File) Copy(chunk *Chunk, leaf Leaf, noNaNs bool) (out *Encoded, err err
 
 	var complete bool
 	if out.Stats, complete = chunk.Meta.Stats(leaf); !complete || leaf.Floating() && (!noNaNs || leaf.isZero(out.Stats.Min) || leaf.isZero(out.Stats.Max)) {
-		if out.Stats, err = measure(pages, out.Meta, leaf); err != nil {
+		if out.Stats, err = measure(out, leaf, grow); err != nil {
 			return nil, err
 		}
 		out.Meta.Statistics = out.Stats.statistics(leaf)
@@ -82,23 +82,34 @@ func checkPages(pages []byte, entries int64) error {
 
 func inMemory(data []byte) *File { return &File{size: int64(len(data)), tail: data} }
 
-func measure(pages []byte, meta ChunkMeta, leaf Leaf) (Stats, error) {
-	var (
-		r     Reader
-		page  Page
-		meter Meter
-	)
-	meter.Reset(leaf)
-	meta.DataOffset = 0
-	r.Reset(inMemory(pages), &Chunk{Meta: meta}, leaf)
-	for {
-		if _, err := r.Next(&page, 0); err == io.EOF { //nolint:errorlint // only a bare EOF ends the chunk; a wrapped one is a failed read
-			return meter.Stats(), nil
-		} else if err != nil {
-			return Stats{}, err
-		}
-		meter.Add(&page)
+// Pages decodes the chunk with a reader, and gives each page to use.
+func (e *Encoded) Pages(r *Reader, leaf Leaf, use func(*Page) error) error {
+	var page Page
+	meta, pages := e.Meta, e.pages[0]
+	if meta.DataOffset = 0; len(e.pages) > 1 {
+		pages = bytes.Join(e.pages, nil)
 	}
+	for r.Reset(inMemory(pages), &Chunk{Meta: meta}, leaf); ; {
+		_, err := r.Next(&page, 0)
+		if err == io.EOF { //nolint:errorlint // only a bare EOF ends the chunk; a wrapped one is a failed read
+			return nil
+		} else if err == nil {
+			err = use(&page)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func measure(chunk *Encoded, leaf Leaf, grow func(bytes int) error) (Stats, error) {
+	var meter Meter
+	meter.Reset(leaf)
+	err := chunk.Pages(&Reader{Grow: grow}, leaf, func(page *Page) error {
+		meter.Add(page)
+		return nil
+	})
+	return meter.Stats(), err
 }
 
 func (f *File) bloomOf(meta *ChunkMeta) ([]byte, error) {

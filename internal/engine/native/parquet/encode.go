@@ -27,9 +27,11 @@ type Encoded struct {
 }
 
 type chunkState struct {
-	pages                    [][]byte
-	locations                []format.PageLocation
+	pages     [][]byte
+	locations []format.PageLocation
+	// pageStats have short bounds, and stats exact ones.
 	pageStats                []Stats
+	stats                    Stats
 	stored, raw, rows        int64
 	indexedPages, plainPages int32
 	// plainValues counts the values that are in no dictionary.
@@ -80,8 +82,8 @@ func (w *Writer) flush(last bool) error {
 	if err != nil {
 		return err
 	}
-	c.add(data, stats, w.rows)
-	w.indexed = w.indexed && len(w.dictionary.Data) <= w.DictionaryBytes
+	w.addPage(data, stats, w.rows)
+	w.indexed = w.indexed && !w.outgrown()
 	w.startPage()
 	return nil
 }
@@ -98,7 +100,14 @@ func dataPage(entries int, encoding format.Encoding) pageHeader {
 	})}
 }
 
-func (c *chunkState) add(page []byte, stats Stats, rows int) {
+func (w *Writer) addPage(page []byte, stats Stats, rows int) {
+	c := &w.chunk
+	if c.stats.Merge(w.Leaf, stats); stats.Min != nil && w.Width == 0 {
+		stats.Min = bytes.Clone(LowerBound(stats.Min, indexBound, w.Text))
+		if short := UpperBound(stats.Max, indexBound, w.Text); short != nil {
+			stats.Max = short
+		}
+	}
 	c.pages, c.pageStats = append(c.pages, page), append(c.pageStats, stats)
 	c.locations = append(c.locations, format.PageLocation{Offset: c.stored, CompressedPageSize: int32(len(page)), FirstRowIndex: c.rows})
 	c.stored += int64(len(page))
@@ -200,9 +209,7 @@ func (w *Writer) Finish() (out *Encoded, rows int64, err error) {
 		meta.Encodings = append(meta.Encodings, format.Plain)
 		meta.PageCounts = append(meta.PageCounts, format.PageEncodingStats{PageType: format.DataPage, Encoding: format.Plain, Count: c.plainPages})
 	}
-	for _, stats := range c.pageStats {
-		out.Stats.Merge(w.Leaf, stats)
-	}
+	out.Stats = c.stats
 	meta.Entries, meta.RawSize, meta.StoredSize = out.Stats.Entries, c.raw, c.stored+meta.DataOffset
 	meta.Statistics = out.Stats.statistics(w.Leaf)
 	if w.BloomBytes > 0 {
@@ -233,12 +240,6 @@ func (w *Writer) columnIndex() ([]byte, error) {
 	ascending, descending := true, true
 	for _, page := range w.chunk.pageStats {
 		lo, hi := page.parquetBounds(w.Leaf)
-		if lo != nil && w.Width == 0 {
-			lo = LowerBound(lo, indexBound, w.Text)
-			if short := UpperBound(hi, indexBound, w.Text); short != nil {
-				hi = short
-			}
-		}
 		index.NullPages, index.NullCounts = append(index.NullPages, lo == nil), append(index.NullCounts, page.Nulls)
 		index.MinValues, index.MaxValues = append(index.MinValues, lo), append(index.MaxValues, hi)
 		if lo == nil {

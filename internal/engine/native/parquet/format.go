@@ -3,6 +3,8 @@
 package parquet
 
 import (
+	"reflect"
+
 	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -40,6 +42,13 @@ type Element struct {
 	Precision  thrift.Null[int32]                      `thrift:"8,optional"`
 	FieldID    thrift.Null[int32]                      `thrift:"9,optional"`
 	Logical    format.LogicalType                      `thrift:"10,optional"`
+}
+
+// Equal reports whether two elements say the same.
+func (e Element) Equal(other Element) bool {
+	logical, otherLogical := e.Logical.Value, other.Logical.Value
+	e.Logical, other.Logical = format.LogicalType{}, format.LogicalType{}
+	return e == other && (logical == otherLogical || reflect.DeepEqual(logical, otherLogical))
 }
 
 // RowGroup is a chunk of each column, for the same rows.

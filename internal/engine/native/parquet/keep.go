@@ -40,6 +40,6 @@ func (w *Writer) keep(page *Page) error {
 		return err
 	}
 	w.countPlain(page.Values)
-	w.chunk.add(data, w.measure(page), len(page.Def))
+	w.addPage(data, w.measure(page), len(page.Def))
 	return nil
 }

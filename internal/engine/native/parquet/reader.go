@@ -15,9 +15,12 @@ import (
 const (
 	// readAhead is the size of the ranged reads in which a chunk that is not in memory is fetched.
 	readAhead      = 4 << 20
-	maxPageBytes   = 128 << 20
+	maxPageBytes   = 256 << 20
 	maxPageEntries = 32 << 20
 )
+
+// UsualBytes is the most that a page takes in memory without a call of Reader.Grow.
+const UsualBytes = 4 << 20
 
 var dictionaries atomic.Uint64
 
@@ -26,13 +29,18 @@ func NewDictionary() uint64 { return dictionaries.Add(1) }
 
 // Reader decodes a chunk's pages. It keeps its buffers from one chunk to the next.
 type Reader struct {
+	// Grow, unless nil, is asked before the buffers grow by some bytes beyond the usual.
+	Grow func(bytes int) error
+	// granted is how large the buffers for data pages, and then for dictionaries, may be.
+	granted [2]int
+
 	file  *File
 	leaf  Leaf
 	codec format.CompressionCodec
 	// window is the bytes fetched and not yet used. They end at offset fetched; the chunk ends at end.
-	window       []byte
-	fetched, end int64
-	entriesLeft  int64
+	window               []byte
+	fetched, end         int64
+	entries, entriesLeft int64
 
 	thrift  thrift.BytesReader
 	decoder *thrift.Decoder
@@ -56,7 +64,7 @@ func (r *Reader) Reset(file *File, chunk *Chunk, leaf Leaf) {
 	r.file, r.leaf, r.window, r.dictionaryID, r.entriesLeft, r.header = file, leaf, nil, 0, 0, pageHeader{}
 	if file != nil {
 		r.codec, r.entriesLeft, r.fetched = chunk.Meta.Codec, chunk.Meta.Entries, chunk.Meta.Start()
-		r.end = r.fetched + chunk.Meta.StoredSize
+		r.entries, r.end = r.entriesLeft, r.fetched+chunk.Meta.StoredSize
 	}
 }
 
@@ -138,6 +146,9 @@ func (r *Reader) nextPage() ([]byte, error) {
 	if largest := max(size, int(r.header.RawSize)); largest > maxPageBytes {
 		return nil, fmt.Errorf("a page of %d bytes is %w", largest, ErrUnsupported)
 	}
+	if err := r.makeRoom(); err != nil {
+		return nil, err
+	}
 	for len(r.window) < size {
 		if err := r.fetch(size - len(r.window)); err != nil {
 			return nil, err
@@ -149,6 +160,23 @@ func (r *Reader) nextPage() ([]byte, error) {
 		return nil, errors.New("a page fails its checksum")
 	}
 	return body, nil
+}
+
+// entryBytes is about what the levels and the index of an entry take once decoded.
+const entryBytes = 8
+
+func (r *Reader) makeRoom() error {
+	granted := &r.granted[0]
+	if r.header.Type == format.DictionaryPage {
+		granted = &r.granted[1]
+	}
+	bytes := int(max(r.header.RawSize, r.header.StoredSize)) + entryBytes*int(min(r.header.entries(), maxPageEntries))
+	if r.Grow == nil || bytes <= max(UsualBytes, *granted) {
+		return nil
+	}
+	more := bytes - *granted
+	*granted = bytes
+	return r.Grow(more)
 }
 
 func (r *Reader) readDictionary(body []byte) (err error) {
@@ -236,5 +264,6 @@ func (r *Reader) decode(page *Page, n int, rep, def []byte, encoding format.Enco
 		return err
 	}
 	page.Values, page.Indices, page.Dictionary = &r.dictionary, r.indices, r.dictionaryID
+	page.Repetitive = r.entries >= 2*int64(r.dictionary.Len())
 	return nil
 }

@@ -1,6 +1,10 @@
 package parquet
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/parquet-go/bitpack/unsafecast"
+)
 
 // Selector takes rows out of pages. Its zero value is ready to use.
 type Selector struct{ values Values }
@@ -19,7 +23,11 @@ func (s *Selector) Keep(page *Page, maxDef byte, drop []byte) {
 	if count(drop, 0) == len(drop) {
 		return
 	}
-	s.values.Reset(page.Values.Width)
+	if page.Dictionary == 0 {
+		// What is kept moves to the front of the page's own memory.
+		s.values = *page.Values
+		s.values.Reset(s.values.Width)
+	}
 	if len(page.Rep) > 0 {
 		s.keepNested(page, maxDef, drop)
 	} else {
@@ -32,6 +40,22 @@ func (s *Selector) Keep(page *Page, maxDef byte, drop []byte) {
 
 func (s *Selector) keepFlat(page *Page, maxDef byte, drop []byte) {
 	dense := count(page.Def, maxDef) == len(page.Def)
+	if width := page.Values.Width; dense && (page.Dictionary != 0 || width == 4 || width == 8) {
+		var n int
+		switch {
+		case page.Dictionary != 0:
+			n = sift(page.Indices, drop)
+			page.Indices = page.Indices[:n]
+		case width == 4:
+			n = sift(unsafecast.Slice[uint32](page.Values.Data), drop)
+			s.values.Data = page.Values.Data[:4*n]
+		default:
+			n = sift(unsafecast.Slice[uint64](page.Values.Data), drop)
+			s.values.Data = page.Values.Data[:8*n]
+		}
+		page.Def = page.Def[:n]
+		return
+	}
 	var entries, indices, value int
 	for at := 0; at < len(drop); at++ {
 		run := bytes.IndexByte(drop[at:], 1)
@@ -54,6 +78,15 @@ func (s *Selector) keepFlat(page *Page, maxDef byte, drop []byte) {
 		}
 	}
 	page.Def, page.Indices = page.Def[:entries], page.Indices[:indices]
+}
+
+// sift moves the values whose byte in drop is 0 to the front, and counts them. It has no branch to mispredict.
+func sift[T any](values []T, drop []byte) (n int) {
+	for i, dropped := range drop[:len(values)] {
+		values[n] = values[i]
+		n += int(1 - dropped)
+	}
+	return n
 }
 
 func (s *Selector) keepNested(page *Page, maxDef byte, drop []byte) {

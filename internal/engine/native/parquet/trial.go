@@ -24,6 +24,10 @@ func (w *Writer) trySize(compress compressor, raw []byte) int {
 // dictionaryPays reports whether a dictionary is worth having. It is not if it saves no bytes, or if the plain
 // values compress better than even the indices alone, as those of a rising key do.
 func (w *Writer) dictionaryPays() bool {
+	// One page of long values is too few to show that they repeat.
+	if w.repetitive && w.plainBytes >= w.PageBytes && w.rows < w.PageRows {
+		return true
+	}
 	if len(w.dictionary.Data)+len(w.indices)*w.indexWidth()/8 >= w.plainBytes {
 		return false
 	}

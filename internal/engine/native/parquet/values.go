@@ -110,6 +110,8 @@ type Page struct {
 	Indices []int32
 	// Dictionary is the same in pages whose Values are the same dictionary.
 	Dictionary uint64
+	// Repetitive is set if the page's chunk has at least twice as many entries as its dictionary has values.
+	Repetitive bool
 	// Stored is set on a page that could be written as it was read. Whoever changes the page must clear it.
 	Stored Stored
 }

@@ -11,6 +11,8 @@ type Settings struct {
 	PageBytes, PageRows int
 	// DictionaryBytes is the size at which a dictionary is given up. 0 is for none.
 	DictionaryBytes int
+	// Elastic lets a dictionary grow past that for as long as it saves much.
+	Elastic bool
 	// Recompress forbids keeping any page as it was stored.
 	Recompress bool
 	// BloomBytes is the most that a bloom filter takes. 0 is for none.
@@ -30,6 +32,9 @@ type Writer struct {
 	indexed  bool
 	// plainBytes is what the open page's indexed values would take if they were plain.
 	plainBytes int
+	// spared is the same for the earlier pages. repetitive is as in the last page that was written.
+	spared     int
+	repetitive bool
 	// keptBytes is what the open page's entries would take in the pages that they came in, or +Inf if one cannot be kept.
 	keptBytes float64
 
@@ -47,6 +52,7 @@ func (w *Writer) Reset(settings Settings) {
 	w.Settings, w.indexed, w.mapped = settings, settings.DictionaryBytes > 0, 0
 	w.dictionary.Reset(w.Width)
 	w.startPage()
+	w.spared = 0
 	w.chunk = chunkState{}
 	if w.BloomBytes > 0 {
 		w.buf.bloom.reset(w.BloomBytes)
@@ -54,6 +60,7 @@ func (w *Writer) Reset(settings Settings) {
 }
 
 func (w *Writer) startPage() {
+	w.spared += w.plainBytes
 	w.rep, w.def, w.indices, w.rows, w.plainBytes = w.rep[:0], w.def[:0], w.indices[:0], 0, 0
 	w.values.Reset(w.Width)
 	w.keptBytes = 0
@@ -62,11 +69,15 @@ func (w *Writer) startPage() {
 // Size is the bytes of the finished pages.
 func (w *Writer) Size() int64 { return w.chunk.stored }
 
+// Large reports whether the buffers have grown beyond the usual.
+func (w *Writer) Large() bool { return max(cap(w.dictionary.Data), cap(w.buf.raw)) > 2*UsualBytes }
+
 // Write appends a page's entries, whose levels must be this column's.
 func (w *Writer) Write(page *Page) error {
 	if w.chunk.keeping && w.keepable(page) {
 		return w.keep(page)
 	}
+	w.repetitive = page.Repetitive
 	// A step is small enough that a page overshoots its size by little.
 	step := min(2048, max(1, w.PageBytes/8/max(1, len(page.Values.Data)/max(1, page.Values.Len()))))
 	for at, value := 0, 0; at < len(page.Def); {
@@ -98,8 +109,20 @@ func (w *Writer) Write(page *Page) error {
 }
 
 func (w *Writer) full() bool {
-	return w.rows >= w.PageRows || max(w.plainBytes, len(w.values.Data)) >= w.PageBytes || len(w.def) >= w.PageBytes ||
-		w.indexed && len(w.dictionary.Data) > w.DictionaryBytes
+	// The first page may still become plain.
+	return w.rows >= w.PageRows || len(w.values.Data) >= w.PageBytes || len(w.def) >= w.PageBytes ||
+		w.indexed && (w.outgrown() || len(w.chunk.pages) == 0 && w.plainBytes >= w.PageBytes)
+}
+
+// mostDictionaryBytes bounds an elastic dictionary.
+const mostDictionaryBytes = 64 << 20
+
+// outgrown reports whether the dictionary is to be given up. Plain values could be many times larger than inputs that
+// each have a dictionary of their own.
+func (w *Writer) outgrown() bool {
+	size := len(w.dictionary.Data)
+	saves := w.repetitive || w.spared+w.plainBytes >= 2*size
+	return size > w.DictionaryBytes && !(w.Elastic && saves && size < mostDictionaryBytes)
 }
 
 func (w *Writer) add(page *Page, lo, hi int) {

@@ -18,7 +18,7 @@ type Driver interface {
 
 // Procedure is one of Spark's rewrites.
 type Procedure struct {
-	// Name is rewrite_data_files, rewrite_position_delete_files or rewrite_manifests.
+	// Name is rewrite_data_files or rewrite_manifests.
 	Name  string     `json:"name"`
 	Table name.Table `json:"table"`
 	// Draft is table metadata that holds only the files to rewrite. It travels as text, so that no number in it is reformatted.

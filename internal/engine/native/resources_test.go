@@ -20,7 +20,7 @@ func TestDeleteFilesCountTowardsTheMemoryBudget(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			for ; ; n++ {
-				release, err := Reserve(ctx, g)
+				release, err := ofProcess.reserve(ctx, ofProcess.footprint(g, 16))
 				if err != nil {
 					return
 				}

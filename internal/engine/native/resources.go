@@ -1,0 +1,159 @@
+package native
+
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sync/semaphore"
+
+	"icetender/internal/engine/native/parquet"
+	"icetender/internal/engine/spill"
+	"icetender/internal/iceberg/manifest"
+)
+
+// These bound what is live in memory. The heap may reach twice that before it is collected.
+const (
+	// processBytes is shared by all the groups that the process is rewriting.
+	processBytes = 352 << 20
+	// A file of up to wholeFileBytes is read in one request, and a group reads windowBytes of them ahead.
+	wholeFileBytes = 16 << 20
+	windowBytes    = 48 << 20
+	// Small row groups are merged into one of mergeBytes, or of columnBytes for each column of a wide table, up to
+	// wideMergeBytes. A row group of copyBytes is worth keeping as it is.
+	mergeBytes     = 12 << 20
+	columnBytes    = 64 << 10
+	wideMergeBytes = 48 << 20
+	copyBytes      = 4 << 20
+	// decodedBytes is the most that merged row groups take before compression, which bounds their dictionaries.
+	decodedBytes = 64 << 20
+	// A group has the input of piecesAtOnce merged row groups between reading and writing, which keeps six cores busy.
+	piecesAtOnce = 3
+	// A row group that is well over rowGroupBytes is cut, as is one that has deletes and over maskRows rows.
+	rowGroupBytes = 128 << 20
+	maskRows      = 32 << 20
+	// encodedBytes is the most that one new row group may take, since it is built in memory.
+	encodedBytes = 256 << 20
+	// uploadBytes is set aside for the parts of a new file that are still being uploaded.
+	uploadBytes = 64 << 20
+	// chunkBytes is about what a chunk's metadata takes once parsed.
+	chunkBytes = 512
+	// pageBytes is shared by the tasks that decode more than parquet.UsualBytes at a time.
+	pageBytes   = 192 << 20
+	maxRequests = 64
+)
+
+var requests = semaphore.NewWeighted(maxRequests)
+
+// Resources are the memory, the cores and the scratch space that some rewrites share.
+type Resources struct {
+	memoryBytes   int64
+	memory, pages *semaphore.Weighted
+	// There are more tasks than cores, since some wait for ranged reads.
+	taskCount int
+	tasks     *semaphore.Weighted
+	scratch   *spill.Space
+}
+
+// NewResources takes the bytes that buffers may hold, apart from pages of unusual size.
+func NewResources(memoryBytes int64, cores int, scratch *spill.Space) *Resources {
+	return &Resources{
+		memoryBytes: memoryBytes, memory: semaphore.NewWeighted(memoryBytes), pages: semaphore.NewWeighted(pageBytes),
+		taskCount: cores + 2, tasks: semaphore.NewWeighted(int64(cores + 2)), scratch: scratch,
+	}
+}
+
+var ofProcess = NewResources(processBytes, parquet.Cores, new(spill.Space))
+
+func (r *Resources) orDefault() *Resources { return cmp.Or(r, ofProcess) }
+
+// keyBytes is the most that a table of delete keys takes, and rowBytes the most that a rowStore keeps in memory.
+func (r *Resources) keyBytes() int64 { return r.memoryBytes / 4 }
+func (r *Resources) rowBytes() int64 { return r.memoryBytes / 8 }
+
+// reserve waits until there is so much memory, or all of it.
+func (r *Resources) reserve(ctx context.Context, bytes int64) (release func(), err error) {
+	bytes = min(bytes, r.memoryBytes)
+	if err := r.memory.Acquire(ctx, bytes); err != nil {
+		return nil, err
+	}
+	return func() { r.memory.Release(bytes) }, nil
+}
+
+// footprint estimates the most that rewriting a group holds in memory.
+func (r *Resources) footprint(group Group, columns int) int64 {
+	var total, largest int64
+	for _, input := range group.Inputs {
+		total, largest = total+input.Size+int64(columns)*chunkBytes, max(largest, input.Size)
+	}
+	merged := mergeSizeFor(columns)
+	inFlight := max(merged*9/2, min(largest, rowGroupBytes)*5/4+merged)
+	return 1<<20 + min(2*total, windowBytes+inFlight+uploadBytes) + r.deletesFootprint(group)
+}
+
+func mergeSizeFor(columns int) int64 {
+	return min(max(mergeBytes, int64(columns)*columnBytes), wideMergeBytes)
+}
+
+// deletesFootprint estimates the most that finding a group's deleted rows holds in memory.
+func (r *Resources) deletesFootprint(group Group) int64 {
+	var keys, stored, positions int64
+	for _, deletes := range group.Deletes {
+		if stored += deletes.Size; deletes.Content == manifest.EqualityDeletes {
+			keys += deletes.Records
+		} else {
+			positions += deletes.Records
+		}
+	}
+	for _, deletes := range group.Global {
+		keys, stored = keys+deletes.Records, stored+deletes.Size
+	}
+	return min(keys*keySlotBytes*3/2, r.keyBytes()) + min(stored, windowBytes) + min(2*(keys+positions), group.Rows()/8)
+}
+
+// task is one goroutine's share of the cores, and of the memory for large pages.
+type task struct {
+	ctx       context.Context
+	resources *Resources
+	occupies  bool
+	// decoded is the large buffers that it has, and held how much of Resources.pages it has for them.
+	decoded, held int64
+}
+
+func (r *Resources) newTask(ctx context.Context) *task { return &task{ctx: ctx, resources: r} }
+
+// occupy waits for a core.
+func (t *task) occupy() error {
+	err := t.resources.tasks.Acquire(t.ctx, 1)
+	t.occupies = err == nil
+	return err
+}
+
+// grow waits until the task may have more bytes decoded. Converting and encoding values can take as much again.
+func (t *task) grow(bytes int) error {
+	t.decoded += int64(bytes)
+	wanted := min(2*t.decoded, pageBytes)
+	if wanted <= t.held {
+		return nil
+	}
+	// To wait while holding some could leave two tasks waiting for each other.
+	t.resources.pages.Release(t.held)
+	t.held = 0
+	if err := t.resources.pages.Acquire(t.ctx, wanted); err != nil {
+		return err
+	}
+	t.held = wanted
+	return nil
+}
+
+// vacate gives up the core.
+func (t *task) vacate() {
+	if t.occupies {
+		t.resources.tasks.Release(1)
+	}
+	t.occupies = false
+}
+
+func (t *task) end() {
+	t.resources.pages.Release(t.held)
+	t.vacate()
+}
