@@ -69,6 +69,12 @@ Parameters:
     MinValue: 1024
     MaxValue: 10240
     Description: Memory of the native worker, which gets one vCPU per 1,769 MB. New accounts are limited to 3,008.
+  WorkerScratchMB:
+    Type: Number
+    Default: 10240
+    MinValue: 512
+    MaxValue: 10240
+    Description: Disk space of the native worker, for the delete keys and deleted rows that do not fit in its memory.
   WorkerConcurrency:
     Type: Number
     Default: 2
@@ -462,6 +468,7 @@ Resources:
       CodeUri: functions/worker
       Role: !GetAtt WorkerRole.Arn
       MemorySize: !Ref WorkerMemoryMB
+      EphemeralStorage: {Size: !Ref WorkerScratchMB}
       Timeout: 900
       VpcConfig: !If
         - HasVpc

@@ -116,7 +116,9 @@ def load_driver(jvm: Any, name: str) -> None:
     try:
         jvm.Class.forName(name, True, jvm.Thread.currentThread().getContextClassLoader())
     except Py4JJavaError:
-        raise LookupError(f"Spark lacks the catalog's JDBC driver, {name}: add its jar to ICETENDER_SPARK_JARS") from None
+        raise LookupError(
+            f"Spark lacks the catalog's JDBC driver, {name}: add its jar to ICETENDER_SPARK_JARS"
+        ) from None
 
 
 def start_spark() -> Any:

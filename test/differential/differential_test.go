@@ -20,6 +20,8 @@ const (
 	// Seed 111 compacts, upgrades to format 3 and compacts again.
 	quickSeeds = "1-2,111"
 	soakSeeds  = "1-200"
+	// The races take their seeds from above this one.
+	raceSeeds = 1_000_000
 	// trialsAtOnce matches the oracle's task slots.
 	trialsAtOnce = 2
 )
@@ -32,6 +34,14 @@ func TestSoakNativeMaintenanceAgreesWithSpark(t *testing.T) {
 	held, ran := map[string]int{}, 0
 	var trials errgroup.Group
 	trials.SetLimit(trialsAtOnce)
+	for _, format := range []int{2, 3} {
+		trials.Go(func() error {
+			t.Run(fmt.Sprint("races in format ", format), func(t *testing.T) {
+				newTrial(t, binary, spark, raceSeeds+10*chosen[0]+format).races(format)
+			})
+			return nil
+		})
+	}
 	for _, seed := range chosen {
 		trials.Go(func() error {
 			t.Run("seed "+strconv.Itoa(seed), func(t *testing.T) {

@@ -32,6 +32,8 @@ type reading struct {
 	Rows map[string][]row
 	// FullestPartition is the most data files that one partition of the main branch has.
 	FullestPartition int
+	// EqualityDeletes counts the keys in the main branch's equality delete files.
+	EqualityDeletes int
 	// Misread maps file to data sequence numbers, for main's files that were compacted before format 3.
 	// Iceberg 1.10 gives their rows the first as their last update. The specification, and our rewrite, give the second.
 	Misread map[int64]int64

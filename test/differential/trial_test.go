@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -22,6 +23,7 @@ const (
 	manifestRewrite = "manifest-rewrite"
 	snapshotExpiry  = "snapshot-expiry"
 	orphanCleanup   = "orphan-cleanup"
+	restated        = "deletes restated by position"
 )
 
 // Files that no snapshot names. Only the old, visible ones may go.
@@ -94,6 +96,8 @@ func (t *trial) rewrite(before reading) {
 	options := arguments{"min-input-files": minFiles}
 	mustWork := before.FullestPartition >= minFiles
 	switch t.random.IntN(5) {
+	case 3:
+		options, mustWork = restating, false
 	case 0, 1:
 		options["delete-file-threshold"] = 1
 	case 2:
@@ -158,10 +162,25 @@ type policy struct {
 	Options arguments `json:"options,omitempty"`
 }
 
-type step struct{ Type, Outcome, Reason string }
+type step struct{ Type, Outcome, Reason, Result string }
 
 // maintain runs the policies. Nothing in these histories is a reason to refuse.
 func (t *trial) maintain(policies ...policy) []step {
+	steps := t.attempt(policies...)
+	for _, step := range steps {
+		if step.Outcome == "done" {
+			t.held[nativeWork(step.Type)] = true
+		} else if step.Outcome != "not-needed" {
+			t.Fatalf("icetender run: %+v", steps)
+		}
+		if strings.Contains(step.Result, "list of deleted rows") {
+			t.held[nativeWork(restated)] = true
+		}
+	}
+	return steps
+}
+
+func (t *trial) attempt(policies ...policy) []step {
 	catalog := fmt.Sprintf("seed%d", t.seed)
 	for i := range policies {
 		policies[i].Name, policies[i].Attach, policies[i].Engine = policies[i].Type, []string{catalog}, "native"
@@ -190,14 +209,6 @@ func (t *trial) maintain(policies ...policy) []step {
 	steps := report.Runs[0].Steps
 	t.runs = append(t.runs, report.Runs[0].ID)
 	t.note("-- icetender run with %s: %+v", config, steps)
-	if runErr != nil {
-		t.Fatalf("icetender run: %v: %+v", runErr, steps)
-	}
-	for _, step := range steps {
-		if step.Outcome == "done" {
-			t.held[nativeWork(step.Type)] = true
-		}
-	}
 	return steps
 }
 

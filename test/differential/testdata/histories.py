@@ -26,7 +26,7 @@ NEW_TYPES = ["string", "bigint", "double", "date", "boolean", "decimal(9, 2)", "
 class History:
     """One table in a catalog of its own. Each operation returns False if it does not fit the table as it is."""
 
-    def __init__(self, spark, seed, folder):
+    def __init__(self, spark, seed, folder, version=None):
         self.spark, self.folder, self.random = spark, folder, random.Random(seed)
         self.iceberg = spark._jvm.org.apache.iceberg
         self.catalog = f"seed{seed}"
@@ -44,9 +44,9 @@ class History:
         }.items():
             spark.conf.set(f"{prefix}.{key}", value)
 
-        self.format = self.random.choice([2, 2, 3, 3])
+        self.format = version or self.random.choice([2, 2, 3, 3])
         self.held = {f"format {self.format}"}
-        self.transforms = self.random.sample(TRANSFORMS[:3], self.random.choice([0, 1, 1]))
+        self.transforms = [] if version else self.random.sample(TRANSFORMS[:3], self.random.choice([0, 1, 1]))
         self.branches, self.dropped, self.names = [], [], 0
         partitioning = f"PARTITIONED BY ({self.transforms[0]})" if self.transforms else ""
         self.sql(
@@ -118,7 +118,7 @@ class History:
         self.sql(statements[command])
         return self.did(f"{mode} {command}")
 
-    def equality_delete(self):
+    def equality_delete(self, by_id=False):
         partitions = self.partitions()
         if not partitions:
             return False
@@ -127,7 +127,7 @@ class History:
         first = self.java.specs()[0]
         if not first.fields() and self.random.random() < 0.5:
             spec = first  # under an unpartitioned spec, it applies to every partition
-        columns = self.random.choice([["id"], ["id"], ["id", "kind"], ["n"]])
+        columns = ["id"] if by_id else self.random.choice([["id"], ["id"], ["id", "kind"], ["n"]])
         schema = self.java.schema().select(self.array("java.lang.String", columns))
         ids = self.array("int", [schema.findField(column).fieldId() for column in columns])
         path = f"{self.java.location()}/data/{uuid.uuid4()}-equality.parquet"

@@ -62,12 +62,30 @@ class Oracle:
         disk.setWriteChecksum(False)
         disk.setVerifyChecksum(False)
 
-    def write(self, seed, folder, operations):
+    def write(self, seed, folder, operations, version=None):
         """Starts or continues a history, and returns the kinds of operation in it."""
         if seed not in self.histories:
-            self.histories[seed] = History(self.spark, seed, Path(folder))
+            self.histories[seed] = History(self.spark, seed, Path(folder), version)
         self.histories[seed].extend(operations)
         return sorted(self.histories[seed].held)
+
+    def act(self, seed, kind):
+        """Does one of the things that race with a compaction."""
+        history = self.histories[seed]
+        history.java.refresh()
+        if kind == "upsert":
+            history.spark_append()
+            history.spark_append()
+            history.equality_delete(by_id=True)
+        elif kind == "delete":
+            history.set("write.delete.mode", "merge-on-read")
+            history.sql(f"DELETE FROM {history.name} WHERE id % 3 = {history.random.randrange(3)}")
+        elif kind == "compact":
+            history.sql(
+                f"CALL {history.catalog}.system.rewrite_data_files(table => 'db.t', options => map('rewrite-all', 'true'))"
+            )
+        else:
+            history.rollback()
 
     def read(self, seed):
         """The rows of every branch and every snapshot."""
@@ -93,6 +111,7 @@ class Oracle:
             **state,
             "rows": rows,
             "fullestPartition": max(map(len, partitions), default=0),
+            "equalityDeletes": int(metadata.current_snapshot().summary["total-equality-deletes"] or 0),
             "misread": {file: data for file, data in numbers if file != data and file in rewrites},
         }
 

@@ -49,6 +49,14 @@ def read(metadata):
     }
 
 
+def rows(table):
+    try:
+        found = load_catalog("lake", **properties).load_table(table).scan().to_arrow().to_pylist()
+    except (ValueError, NotImplementedError) as refusal:
+        return [str(refusal)]
+    return sorted(json.dumps(list(row.values())) for row in found)
+
+
 def locks(database, table):
     with load_catalog("lake", **properties)._client as client:
         return len(client.show_locks(ShowLocksRequest(database, table)).locks)
@@ -71,7 +79,11 @@ def exists(path):
 
 
 warnings.simplefilter("ignore")
-properties = {"lock-check-min-wait-time": "0.05", "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO", **json.loads(sys.argv[1])}
+properties = {
+    "lock-check-min-wait-time": "0.05",
+    "py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO",
+    **json.loads(sys.argv[1]),
+}
 for line in sys.stdin:
     name, *arguments = json.loads(line)
     print(json.dumps(globals()[name](*arguments)), flush=True)

@@ -73,14 +73,16 @@ func (w *Writer) flush(last bool) error {
 		return err
 	}
 	c := &w.chunk
-	if first := w.indexed && c.indexedPages == 1 || !w.indexed && c.plainPages == 1; first {
-		if c.compress = w.Codec.encode; !last {
-			w.tryShortcuts()
-		}
+	first := w.indexed && c.indexedPages == 1 || !w.indexed && c.plainPages == 1
+	if first {
+		c.compress = w.Codec.encode
 	}
 	data, err := w.seal(c.compress, w.buf.raw, dataPage(len(w.def), encoding))
 	if err != nil {
 		return err
+	}
+	if first && !last {
+		w.tryShortcuts(float64(len(w.buf.compressed)))
 	}
 	w.addPage(data, stats, w.rows)
 	w.indexed = w.indexed && !w.outgrown()

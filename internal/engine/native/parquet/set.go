@@ -11,9 +11,10 @@ import (
 // garbage collector nothing.
 type Set struct {
 	Values
-	slots []slot
-	shift uint
-	count int32
+	// spare is the memory that the slots last grew out of.
+	slots, spare []slot
+	shift        uint
+	count        int32
 }
 
 // A slot's key is the value itself where that fits in seven bytes or is a word, and otherwise its hash.
@@ -87,9 +88,12 @@ func (s *Set) probe(value []byte) (key uint64, at int) {
 }
 
 func (s *Set) grow() {
-	old := s.slots
-	s.slots = make([]slot, 2*len(old))
-	s.shift--
+	old, doublings := s.slots, uint(1)
+	if len(old) < 1<<14 {
+		doublings = 2
+	}
+	s.slots, s.spare = Fill(s.spare, len(old)<<doublings, slot{}), old
+	s.shift -= doublings
 	for _, entry := range old {
 		if entry.number == 0 {
 			continue
