@@ -28,6 +28,8 @@ type join struct {
 	// files are the data files to scan, and jobs their partitions.
 	files []*manifest.Entry
 	jobs  map[*manifest.Entry]*job
+	// withNaN has the files of either side in whose keys a NaN was met.
+	withNaN sync.Map
 }
 
 // findKeys applies equality deletes to the inputs of the jobs.
@@ -71,10 +73,13 @@ func (n *join) run(ctx context.Context, jobs []*job) error {
 		return err
 	}
 	// What was read of a file that is at fault is never used.
-	if slices.ContainsFunc(n.deletes, n.found.atFault) {
-		return nil
+	n.files = slices.DeleteFunc(n.files, n.found.atFault)
+	if !slices.ContainsFunc(n.deletes, n.found.atFault) {
+		if err := n.witness.check(n.files); err != nil {
+			return err
+		}
 	}
-	return n.witness.check(slices.DeleteFunc(n.files, n.found.atFault))
+	return n.refuseOverlooked()
 }
 
 // prepare finds the data files that are old enough, and counts the most records that each side can make.
@@ -131,6 +136,9 @@ func (n *join) scan(ctx context.Context, files []*manifest.Entry, wanted func(se
 			}
 			keys := idleKeyReaders.Get().(*keyReader)
 			err := read(i, s, func(visit func(uint32, []byte, []byte) error) error { return keys.each(n.jobs[s.entry], t, s, visit) })
+			if keys.metNaN {
+				n.withNaN.Store(s.entry, true)
+			}
 			if t.held == 0 {
 				idleKeyReaders.Put(keys)
 			}

@@ -75,6 +75,8 @@ func (j *job) bindKeys(file *source, fields []*field) error {
 type keyReader struct {
 	cursors     []*cursor
 	key, depths []byte
+	// metNaN is about the last segment.
+	metNaN bool
 }
 
 // unknownDepth equals the depth of no null in a delete file.
@@ -84,6 +86,7 @@ const unknownDepth = maxDepth + 2
 // but Iceberg's Java library tells a null struct from a struct that holds a null. So such a key has a second spelling,
 // nested, which is otherwise nil.
 func (k *keyReader) each(j *job, t *task, s segment, visit func(row uint32, key, nested []byte) error) error {
+	k.metNaN = false
 	for i := range s.columns {
 		if i == len(k.cursors) {
 			k.cursors = append(k.cursors, &cursor{})
@@ -100,7 +103,7 @@ func (k *keyReader) each(j *job, t *task, s segment, visit func(row uint32, key,
 			case err != nil:
 				return err
 			case present && target.leaf.IsNaN(value):
-				k.key = append(k.key, 1)
+				k.key, k.metNaN = append(k.key, 1), true
 			case present:
 				k.key = append(binary.AppendUvarint(k.key, uint64(len(value)+2)), value...)
 			case len(target.path) > 1:

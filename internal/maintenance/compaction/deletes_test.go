@@ -1,15 +1,19 @@
 package compaction
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
@@ -268,6 +272,54 @@ func TestSoakRandomHistoriesKeepTheirRows(t *testing.T) {
 				}
 			}
 			wantNoLitter(t, h.Table)
+		})
+	}
+}
+
+// Iceberg 1.10 on Spark shows the deleted row in each case that is refused here.
+func TestKeysThatJavaOverlooksForTheirBoundsAreRefused(t *testing.T) {
+	const low, high = "10000000-0000-4000-8000-000000000000", "f0000000-0000-4000-8000-000000000000"
+	bound := func(value any) []byte {
+		if text, is := value.(string); is {
+			return must(uuid.MustParse(text).MarshalBinary())
+		}
+		return binary.LittleEndian.AppendUint64(nil, math.Float64bits(value.(float64)))
+	}
+	for name, c := range map[string]struct {
+		// The first two of each are its bounds.
+		data, keys         []any
+		unbounded, refused bool
+	}{
+		"UUIDs of both signs":     {data: []any{low, high}, keys: []any{high, high}, refused: true},
+		"UUIDs of one sign":       {data: []any{low, low}, keys: []any{low, low}},
+		"UUIDs without bounds":    {data: []any{low, high}, keys: []any{high, high}, unbounded: true},
+		"NaN outside the bounds":  {data: []any{5.0, 5.0, "NaN"}, keys: []any{1.0, 1.0, "NaN"}, refused: true},
+		"NaN beside a shared key": {data: []any{1.0, 5.0, "NaN"}, keys: []any{2.0, 2.0, "NaN"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			key := iceberg.NestedField{ID: 1, Name: "id", Type: iceberg.PrimitiveTypes.Float64}
+			if _, is := c.data[0].(string); is {
+				key.Type = iceberg.PrimitiveTypes.UUID
+			}
+			tb := newTable(t, tabletest.Options{Schema: iceberg.NewSchema(0, key)})
+			commit := func(values []any, write func(...tabletest.Row) []manifest.File) {
+				var rows []tabletest.Row
+				for _, value := range values {
+					rows = append(rows, tabletest.Row{"id": value})
+				}
+				file := write(rows...)[0]
+				if stats := file.Metrics.Decode(); !c.unbounded {
+					stats.Lower, stats.Upper = map[int][]byte{1: bound(values[0])}, map[int][]byte{1: bound(values[1])}
+					file.Metrics = stats.Pack()
+				}
+				tb.Commit(file)
+			}
+			commit(c.data, tb.Write)
+			commit(c.keys, func(rows ...tabletest.Row) []manifest.File { return tb.EqualityDeletes(byID, rows...) })
+			_, err := tb.Work(must(tb.Plan(New(), nil)), tb.Job())
+			if c.refused && outcome.CodeOf(err) != outcome.CodeEnginesDisagree || !c.refused && err != nil {
+				t.Errorf("got %v", err)
+			}
 		})
 	}
 }

@@ -187,13 +187,13 @@ func (t *tally) result() maintenance.Result {
 	if t.restated > 0 {
 		parts = append(parts, fmt.Sprintf("gave %s one list of deleted rows%s (%s)", units.Count(t.restated, "data file"), units.Plural(t.restated, "", " each"), units.FormatSize(t.restatedBytes)))
 	}
-	if t.deletesOut > 0 || len(parts) == 0 {
+	if t.deletesOut > 0 {
 		parts = append(parts, "dropped "+units.Count(t.deletesOut, "delete file"))
 	}
 	if last := len(parts) - 1; last > 0 {
 		parts[last] = "and " + parts[last]
 	}
-	summary := strings.Join(parts, ", ")
+	summary := cmp.Or(strings.Join(parts, ", "), "changed no file")
 	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
 		"filesRewritten": t.filesIn, "bytesRewritten": t.bytesIn, "filesWritten": t.filesOut, "bytesWritten": t.bytesOut,
 		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut, "filesSetAside": int64(t.plan.aside.count()),

@@ -67,12 +67,19 @@ func (p *plan) planSwap(ctx context.Context) error {
 }
 
 func (s swap) String() string {
-	data := slices.DeleteFunc(slices.Clone(s.in), func(e *table.Entry) bool { return e.Content != manifest.Data })
-	text := units.Count(len(data), "data file")
-	if deletes := len(s.in) - len(data); deletes > 0 {
-		text += " and " + units.Count(deletes, "delete file")
+	return byContent(s.in, "data file") + " back in for " + byContent(s.out, "compacted file")
+}
+
+func byContent(files []*table.Entry, dataNoun string) string {
+	data := len(slices.DeleteFunc(slices.Clone(files), func(e *table.Entry) bool { return e.Content != manifest.Data }))
+	switch deletes := units.Count(len(files)-data, "delete file"); data {
+	case len(files):
+		return units.Count(data, dataNoun)
+	case 0:
+		return deletes
+	default:
+		return units.Count(data, dataNoun) + " and " + deletes
 	}
-	return text + " back in for " + units.Count(len(s.out), "compacted file")
 }
 
 // swapOn decides from the table's present state, so it does not matter how the table came to be so.
@@ -170,7 +177,7 @@ func (j judge) obstacleTo(ctx context.Context, r *rewrite) (string, error) {
 	}
 	for _, e := range sorted(r.outputs) {
 		if j.live[table.IdentityOf(e)] == nil {
-			return "a later commit removed its output " + e.Path + "; if that was another run, undo that one first", nil
+			return "a later commit removed its output " + e.Path + ", which a DELETE or UPDATE can do; if it was another run, undo that one first", nil
 		}
 		if e.Content != manifest.Data {
 			continue
