@@ -37,7 +37,7 @@ def turns(cases: list[str], chosen: list[str], scale: float) -> list[Turn]:
             if not case.goals:
                 alone += [Turn(who, case, scale)] if who in case.alone else []
             elif who == _TENFOLD:
-                alone += [Turn("icetender", case, scale * 10)] if case.work == COMPACTION else []
+                alone += [Turn("icetender", case, scale * 10)] if case.work == COMPACTION and case.tenfold else []
             elif contenders.competes(who, case):
                 compared.append(Turn(who, case, scale))
     return compared + sorted(alone, key=lambda turn: turn.scale)
@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         finally:
             if turn.case.work == COMPACTION or table.s3:
                 table.refresh()  # gives back the disk space of the output or the trash
-    print(report.render(measured, arguments.scale))
+    print(*report.sections(measured, arguments.scale).values(), sep="\n\n")
     return 1 if failures else 0
 
 
@@ -81,7 +81,7 @@ def fresh(arguments: argparse.Namespace) -> int:
 
 
 def show(arguments: argparse.Namespace) -> int:
-    docs.fill("performance.md", {"results": report.render(results.load(arguments.results), arguments.scale)})
+    docs.fill("performance.md", report.sections(results.load(arguments.results), arguments.scale))
     return 0
 
 

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import random
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
 
-from bench.history import POSITION_DELETES, File, History
+from bench.history import EQUALITY_DELETES, POSITION_DELETES, File, History
+from bench.shapes import CLICKS, LINEITEM, NESTED, SNAPPY, TRACES, WIDE, Shape
 from bench.sources import Pool, Source, metrics
 
 COMPACTION, MANIFESTS, EXPIRY, ORPHANS = "compaction", "manifest-rewrite", "snapshot-expiry", "orphan-cleanup"
+
+PEERS = ("duckdb", "polars")
 
 # icetender on a disk and on a bucket, each with the trash off and on, and on a bucket that keeps versions.
 TRASH_CONTENDERS = {
@@ -30,6 +35,8 @@ _SMALL = Pool(rows=1_500, files=2_000)
 _MEDIUM = Pool(rows=388_000, files=200)
 _MEGABYTE = Pool(rows=38_000, files=200)
 _DAILY = Pool(rows=100, files=500, by_day=True)
+# Their keys never repeat, even at ten times the size.
+_KEYED = Pool(rows=500_000, files=80, shape=CLICKS)
 
 _POSITIONS = Schema(
     NestedField(2147483546, "file_path", StringType(), required=True),
@@ -44,6 +51,7 @@ class Recipe:
     name: str
     fill: Callable[[History, float], list[File]]
     by_day: bool = False
+    shape: Shape = LINEITEM
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,10 @@ class Case:
     goals: dict[str, float] = field(default_factory=dict)
     # A case without goals has only these contenders.
     alone: tuple[str, ...] = ("icetender",)
+    # Deletes may stay in the table, as positions.
+    keeps_deletes: bool = False
+    # It is also measured at ten times the size.
+    tenfold: bool = True
 
 
 def _appends(table: History, pool: Pool, files: float, commits: float) -> None:
@@ -87,6 +99,53 @@ def _deletes(table: History, scale: float) -> list[File]:
     table.append(drafts, POSITION_DELETES)
     for source in drafts:
         source.path.unlink()
+    return []
+
+
+def _files(name: str, pool: Pool, files: int) -> Recipe:
+    def fill(table: History, scale: float) -> list[File]:
+        _appends(table, pool, files * scale, 20)
+        return []
+
+    return Recipe(name, fill, pool.by_day, pool.shape)
+
+
+def _draft(table: History, rows: pa.Table, keys: bool = False) -> Source:
+    """A file that lies beside the table's folder until the table has been built."""
+    path = table.folder.parent / "drafts" / f"{uuid.uuid4()}.parquet"
+    path.parent.mkdir(exist_ok=True)
+    CLICKS.write(rows, path)
+    schema = CLICKS.schema.select(*rows.column_names)
+    return Source(path, metrics(path, schema, {}) | ({"equality_ids": [1]} if keys else {}))
+
+
+def _keyed(table: History, scale: float) -> list[Source]:
+    sources = [_KEYED[i] for i in range(max(1, round(8 * scale)))]
+    table.append(sources)
+    return sources
+
+
+def _keys(table: History, scale: float) -> list[File]:
+    drafts = []
+    for seed, source in enumerate(_keyed(table, scale)):
+        keys = pq.read_table(source.path, columns=["event_id"])
+        doomed = keys.take(pc.sort_indices(pc.random(source.rows, initializer=seed))[: source.rows * 2 // 5])
+        drafts += [_draft(table, doomed.slice(at, 10_000), True) for at in range(0, doomed.num_rows, 10_000)]
+    table.append(drafts, EQUALITY_DELETES)
+    return []
+
+
+def _upserts(table: History, scale: float) -> list[File]:
+    # The table's files are of its target size.
+    table.properties["write.target-file-size-bytes"] = str(_KEYED[0].size)
+    changed = []
+    for seed, source in enumerate(_keyed(table, scale)):
+        picked = random.Random(seed).sample(range(source.rows), source.rows // 100)
+        changed.append(pq.read_table(source.path).take(picked))
+    for commit in range(50):
+        rows = pa.concat_tables(some.slice(commit * some.num_rows // 50, some.num_rows // 50) for some in changed)
+        rows = rows.set_column(8, rows.field(8), pc.add(rows["duration_ms"], pa.scalar(1, pa.int32())))
+        table.upsert(_draft(table, rows), _draft(table, rows.select(["event_id"]), True))
     return []
 
 
@@ -142,14 +201,61 @@ def _goals(job: float, warm: float, pyarrow: float | None = None) -> dict[str, f
     return {"spark-job": job, "spark-warm": warm, **({"pyarrow": pyarrow} if pyarrow else {})}
 
 
+def _against_peers(name: str, title: str, pool: Pool, files: int, goal: float = 1) -> Case:
+    """A goal of 1 only makes them contenders."""
+    return Case(name, title, COMPACTION, _files(name, pool, files), dict.fromkeys(PEERS, goal), tenfold=goal > 1)
+
+
 _MILLION = Recipe("million", _million, by_day=True)
 
 CASES = {
     case.name: case
     for case in (
-        Case("small", "compact 2,000 files of 50 KB", COMPACTION, Recipe("small", _small), _goals(15, 5, 1.5)),
+        Case(
+            "small",
+            "compact 2,000 files of 50 KB",
+            COMPACTION,
+            Recipe("small", _small),
+            _goals(15, 5, 1.5) | dict.fromkeys(PEERS, 1.5),
+        ),
+        _against_peers(
+            "pyarrow", "compact 2,000 small files with PyArrow's defaults", Pool(700, 2_000, shape=CLICKS), 2_000, 1.5
+        ),
+        _against_peers("snappy", "compact the same with snappy", Pool(700, 2_000, shape=SNAPPY), 2_000, 1.5),
+        _against_peers("partitions", "compact 2,500 tiny files in 500 partitions", _DAILY, 2_500),
+        _against_peers("wide", "compact 300 files of 300 columns", Pool(300, 300, shape=WIDE), 300),
+        _against_peers("nested", "compact 1,000 files with structs and lists", Pool(1_500, 1_000, shape=NESTED), 1_000),
+        _against_peers("traces", "compact 200 files of long strings", Pool(2_000, 200, shape=TRACES), 200),
+        Case(
+            "forty",
+            "compact 40 files of 10 MB",
+            COMPACTION,
+            _files("forty", _MEDIUM, 40),
+            {"pyarrow": 8} | dict.fromkeys(PEERS, 1),
+        ),
         Case("medium", "compact 200 files of 10 MB", COMPACTION, Recipe("medium", _medium), _goals(10, 8, 8)),
-        Case("deletes", "compact 200 files of 1 MB, 5% deleted", COMPACTION, Recipe("deletes", _deletes), _goals(4, 2)),
+        Case(
+            "deletes",
+            "compact 200 files of 1 MB, 5% deleted",
+            COMPACTION,
+            Recipe("deletes", _deletes),
+            _goals(4, 2) | dict.fromkeys(PEERS, 1),
+        ),
+        Case(
+            "keys",
+            "compact 4 M rows, 40% deleted by key",
+            COMPACTION,
+            Recipe("keys", _keys, shape=CLICKS),
+            {"spark-job": 10} | dict.fromkeys(PEERS, 1),
+        ),
+        Case(
+            "upserts",
+            "apply 50 upserts to 1% of 4 M rows",
+            COMPACTION,
+            Recipe("upserts", _upserts, shape=CLICKS),
+            dict.fromkeys(PEERS, 5),
+            keeps_deletes=True,
+        ),
         Case("manifests", "rewrite 1,000 manifests", MANIFESTS, Recipe("manifests", _manifests, True), _goals(20, 5)),
         Case("snapshots", "expire 1,000 snapshots", EXPIRY, Recipe("snapshots", _snapshots, True), _goals(20, 5)),
         Case("orphans", "find orphans among 50,000 files", ORPHANS, Recipe("orphans", _orphans, True), _goals(15, 5)),

@@ -11,24 +11,34 @@ import duckdb
 import pyarrow.parquet as pq
 from pyiceberg.io import InputFile
 from pyiceberg.io.pyarrow import PyArrowFileIO
-from pyiceberg.manifest import ManifestContent, read_manifest_list
+from pyiceberg.manifest import DataFileContent, read_manifest_list
 
 from bench.cases import COMPACTION, MANIFESTS
-from bench.lineitem import SCHEMA
 from bench.places import CACHE, CORES
+from bench.shapes import Shape
 from bench.table import TRASH, Table, walk
 
-DIGEST = f"count(*), sum(hash({', '.join(SCHEMA.column_names)}))"
+
+def digest_of(shape: Shape) -> str:
+    return f"count(*), sum(hash({', '.join(field.name for field in shape.schema.fields)}))"
 
 
 class WrongResult(Exception):
     """A contender changed the rows, deleted the wrong files, or did not do the work."""
 
 
-class _Head(NamedTuple):
-    data: list[str]
-    deletes: list[str]
+class Head(NamedTuple):
+    """The current snapshot's files. No case deletes a key twice, so the keys apply only to the older data files."""
+
+    older: list[str]
+    newer: list[str]
+    positions: list[str]
+    keys: list[str]
     manifests: int
+
+    @property
+    def data(self) -> list[str]:
+        return self.older + self.newer
 
 
 class _Disk(PyArrowFileIO):
@@ -44,18 +54,29 @@ def expected_digest(table: Table) -> list[int]:
     """The digest of the rows before any work. The table must be fresh."""
     saved = CACHE / "digests" / f"{table.case.recipe.name}-x{table.scale:g}.json"
     if not saved.exists():
-        head = _head(table)
-        rows = "read_parquet($files, filename = true, file_row_number = true) r"
-        parameters: dict[str, Any] = {"files": head.data}
-        if head.deletes:
-            rows += """ anti join read_parquet($deletes) d
-                on parse_filename(r.filename) = parse_filename(d.file_path) and r.file_row_number = d.pos"""
-            parameters["deletes"] = head.deletes
-        digest = list(query(f"select {DIGEST} from {rows}", parameters)[0])
+        digest = _digest(table, head_of(table))
         _require(digest[0] == table.facts["rows"], f"the table has {digest[0]} rows, not {table.facts['rows']}")
         saved.parent.mkdir(exist_ok=True)
         saved.write_text(json.dumps(digest))
     return list(json.loads(saved.read_text()))
+
+
+def _digest(table: Table, head: Head) -> list[int]:
+    shape, options = table.case.recipe.shape, "filename = true, file_row_number = true, hive_partitioning = false"
+    parameters: dict[str, Any] = {
+        kind: files for kind, files in head._asdict().items() if kind != "manifests" and files
+    }
+    rows = f"from read_parquet($older, {options})"
+    if head.keys:
+        key = shape.schema.fields[0].name
+        rows += f" where {key} not in (select {key} from read_parquet($keys))"
+    if head.newer:
+        rows += f" union all from read_parquet($newer, {options})"
+    rows = f"({rows}) r"
+    if head.positions:
+        rows += """ anti join read_parquet($positions) d
+            on parse_filename(r.filename) = parse_filename(d.file_path) and r.file_row_number = d.pos"""
+    return list(query(f"select {digest_of(shape)} from {rows}", parameters)[0])
 
 
 def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
@@ -72,7 +93,7 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
             "trash_bytes": sum(os.path.getsize(table.folder / path) for path in after if path.startswith(TRASH)),
         }
 
-    head = _head(table)
+    head = head_of(table)
     if work == MANIFESTS:
         wanted = sorted(f"{table.folder}/{path}" for path in before if path.startswith("data/"))
         _require(sorted(head.data) == wanted, "the table's files changed")
@@ -80,8 +101,14 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
         return {"manifests": head.manifests}
 
     _require(len(head.data) < table.facts["files"], "the files were not merged")
+    if table.case.keeps_deletes:
+        rows = [sum(pq.read_metadata(path).num_rows for path in files) for files in (head.data, head.positions)]
+        _require(not head.keys and rows[0] - rows[1] == table.facts["rows"], "the deletes were not restated")
+        _require(not digest or _digest(table, head) == digest, "the rows changed")
+        written = [table.folder / path for path in after - before]
+        return {"files": len(written), "bytes": sum(map(os.path.getsize, written))}
     # Spark leaves delete files behind. They may stay if they name no live file.
-    for path in head.deletes:
+    for path in head.positions:
         named = {table.path(uri) for uri in pq.read_table(path)["file_path"].unique().to_pylist()}
         _require(named.isdisjoint(head.data), "deletes still apply")
     return check_files(table, head.data, digest)
@@ -99,31 +126,31 @@ def check_files(table: Table, files: list[str], digest: list[int] | None) -> dic
     rows = sum(pq.read_metadata(path).num_rows for path in files)
     _require(rows == table.facts["rows"], f"{rows} rows, not {table.facts['rows']}")
     if digest:
-        found = query(f"select {DIGEST} from read_parquet($files)", {"files": files})
-        _require(list(found[0]) == digest, "the rows changed")
+        _require(_digest(table, Head(files, [], [], [], 0)) == digest, "the rows changed")
     return figures
 
 
-def data_files(table: Table) -> list[str]:
-    return _head(table).data
-
-
-def _head(table: Table) -> _Head:
+def head_of(table: Table) -> Head:
     metadata = json.loads(Path(table.path(table.metadata_location())).read_text())
     snapshot = next(s for s in metadata["snapshots"] if s["snapshot-id"] == metadata["current-snapshot-id"])
     disk = _Disk(table)
     manifests = list(read_manifest_list(disk.new_input(snapshot["manifest-list"])))
-    head = _Head([], [], len(manifests))
-    for manifest in manifests:
-        files = head.data if manifest.content == ManifestContent.DATA else head.deletes
-        files += [table.path(entry.data_file.file_path) for entry in manifest.fetch_manifest_entry(disk)]
-    return head
+    head = Head([], [], [], [], len(manifests))
+    entries = [entry for manifest in manifests for entry in manifest.fetch_manifest_entry(disk)]
+    keyed = [e.sequence_number or 0 for e in entries if e.data_file.content == DataFileContent.EQUALITY_DELETES]
+    for entry in entries:
+        data = head.newer if keyed and min(keyed) <= (entry.sequence_number or 0) else head.older
+        (data, head.positions, head.keys)[entry.data_file.content].append(table.path(entry.data_file.file_path))
+    return head if head.older else head._replace(older=head.newer, newer=[], keys=[])
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    settings: dict[str, Any] = {"threads": CORES, "autoinstall_known_extensions": False}
+    return duckdb.connect(config=settings).execute("set enable_progress_bar = false")
 
 
 def query(sql: str, parameters: dict[str, Any]) -> list[Any]:
-    settings: dict[str, Any] = {"threads": CORES, "autoinstall_known_extensions": False}
-    with duckdb.connect(config=settings) as connection:
-        connection.execute("set enable_progress_bar = false")
+    with connect() as connection:
         return connection.execute(sql, parameters).fetchall()
 
 

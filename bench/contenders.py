@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -11,12 +12,12 @@ from contextlib import closing
 from functools import partial
 
 from bench import check, s3, scans, spark
-from bench.cases import COMPACTION, EXPIRY, ORPHANS, Case
+from bench.cases import COMPACTION, EXPIRY, ORPHANS, PEERS, Case
 from bench.places import BINARY, CORES, ROOT
 from bench.results import Result, Usage
 from bench.table import Table
 
-# A contender runs up to three times, while it has used less than this many seconds. Its fastest run counts.
+# A contender runs up to five times, while it has used less than this many seconds. Its median run counts.
 # Spark gets longer, since each run leaves it warmer.
 _REPEAT_WITHIN, _SPARK_REPEAT_WITHIN = 10, 20
 
@@ -34,8 +35,8 @@ def _icetender(table: Table, name: str, trash: bool = True) -> Iterator[Result]:
     table.options = {} if trash else {"trash": "0s"}
     digest = prepare(table)
     runs = _repeat(table, lambda: _run_icetender(table))
-    if digest:
-        scans.keep(table)
+    if digest and not table.case.keeps_deletes:
+        scans.keep(table, name, check.head_of(table).data)
     yield _result(table, name, runs, _checked(table, digest, trash))
 
 
@@ -64,8 +65,12 @@ def _spark(table: Table) -> Iterator[Result]:
     _settle(table)
     with closing(spark.Session(table)) as session:
         job = session.call()
-        output = check.check_table(table, digest) | (scans.compare(table) if digest else {})
+        output = check.check_table(table, digest)
+        if digest:
+            scans.keep(table, "spark-job", check.head_of(table).data)
         yield _result(table, "spark-job", [job], output)
+        if "spark-warm" not in table.case.goals:
+            return
         table.refresh()
         runs = _repeat(table, session.call, _SPARK_REPEAT_WITHIN)
         yield _result(table, "spark-warm", runs, output | check.check_table(table, None))
@@ -76,6 +81,28 @@ def _pyarrow(table: Table) -> Iterator[Result]:
     command = [sys.executable, f"{ROOT}/bench/rewrite_pyarrow.py", f"{table.folder}/data", str(target)]
     runs = _repeat(table, lambda: _timed(table, command)[0])
     yield _result(table, "pyarrow", runs, check.check_files(table, [str(p) for p in target.iterdir()], digest))
+
+
+def _peer(table: Table, name: str) -> Iterator[Result]:
+    digest, recipe, target = prepare(table), table.case.recipe, table.home / name
+    work = check.head_of(table)._asdict() | {"target": str(target), "codec": recipe.shape.codec}
+    work |= {"key": recipe.shape.schema.fields[0].name, "by": "l_shipdate" if recipe.by_day else None}
+    (table.home / "work.json").write_text(json.dumps(work))
+
+    def run() -> Usage:
+        shutil.rmtree(target, ignore_errors=True)
+        return _timed(table, [sys.executable, f"{ROOT}/bench/rewrite_peer.py", name, f"{table.home}/work.json"])[0]
+
+    runs, files = _repeat(table, run), [str(path) for path in target.rglob("*.parquet")]
+    if digest and not table.case.keeps_deletes:
+        scans.keep(table, name, files)
+    yield _result(table, name, runs, check.check_files(table, files, digest))
+    shutil.rmtree(target)
+
+
+def _scans(table: Table) -> Iterator[Result]:
+    if times := scans.compare(table):
+        yield _result(table, "scans", [Usage(0, 0, 0)], times)
 
 
 def _copy(table: Table) -> Iterator[Result]:
@@ -95,7 +122,9 @@ CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
     "no-trash": partial(_icetender, name="no-trash", trash=False),
     "copy": _copy,
     "pyarrow": _pyarrow,
+    **{name: partial(_peer, name=name) for name in PEERS},
     "spark": _spark,
+    "scans": _scans,
     "icetender-s3": partial(_icetender_s3, name="icetender-s3"),
     "s3-no-trash": partial(_icetender_s3, name="s3-no-trash", trash=False),
     "s3-versioned": partial(_icetender_s3, name="s3-versioned", versioned=True),
@@ -104,8 +133,10 @@ CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
 
 def competes(contender: str, case: Case) -> bool:
     return {
-        "copy": case.work == COMPACTION,
-        "pyarrow": "pyarrow" in case.goals,
+        "copy": case.work == COMPACTION and "spark-warm" in case.goals,
+        "scans": case.work == COMPACTION,
+        "spark": "spark-job" in case.goals,
+        **{name: name in case.goals for name in ("pyarrow", *PEERS)},
         **dict.fromkeys(("no-trash", "s3-no-trash", "s3-versioned"), case.work in (EXPIRY, ORPHANS)),
     }.get(contender, True)
 
@@ -121,7 +152,7 @@ def _run_icetender(table: Table) -> Usage:
 def _repeat(table: Table, run: Callable[[], Usage], within: float = _REPEAT_WITHIN) -> list[Usage]:
     """The table must be fresh. It is left as the last run left it."""
     runs: list[Usage] = []
-    while len(runs) < 3 and sum(usage.seconds for usage in runs) < within:
+    while len(runs) < 5 and sum(usage.seconds for usage in runs) < within:
         if runs:
             table.refresh()
         _settle(table)
@@ -133,7 +164,7 @@ def _settle(table: Table) -> None:
     """Finishes earlier writes, and puts the inputs in the page cache."""
     os.sync()
     folders = [table.folder / "metadata", *([table.folder / "data"] if table.case.work == COMPACTION else [])]
-    for path in {path.stat().st_ino: path for folder in folders for path in folder.iterdir()}.values():
+    for path in {path.stat().st_ino: path for folder in folders for path in folder.rglob("*.*")}.values():
         path.read_bytes()
 
 
@@ -148,6 +179,6 @@ def _timed(table: Table, command: list[str]) -> tuple[Usage, str]:
 
 
 def _result(table: Table, contender: str, runs: list[Usage], output: dict[str, float]) -> Result:
-    best, memory = min(runs), max(usage.memory for usage in runs)
-    sizes = table.facts["files"], table.facts["bytes"]
-    return Result(table.case.name, contender, table.scale, best.seconds, best.cpu, memory, len(runs), *sizes, output)
+    median, memory = sorted(runs)[(len(runs) - 1) // 2], max(usage.memory for usage in runs)
+    figures = median.seconds, median.cpu, memory, len(runs), table.facts["files"], table.facts["bytes"]
+    return Result(table.case.name, contender, table.scale, *figures, output, spread=(min(runs)[0], max(runs)[0]))

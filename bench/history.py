@@ -30,12 +30,12 @@ from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
 
-from bench.lineitem import SCHEMA
 from bench.places import LONG_AGO
+from bench.shapes import Shape
 from bench.sources import Source
 
 METADATA = "metadata/00001-00000000-0000-0000-0000-000000000001.metadata.json"
-DATA, POSITION_DELETES = 0, 1
+DATA, POSITION_DELETES, EQUALITY_DELETES = 0, 1, 2
 _EXISTING, _ADDED, _DELETED = 0, 1, 2
 _MANIFEST_ENTRIES, _BLOCK_ENTRIES = 10_000, 100
 _NAME_LENGTH = len(f"{uuid.UUID(int=0)}.parquet")
@@ -52,8 +52,9 @@ class File(NamedTuple):
 class History:
     """A table of format 2, written into `folder` for use at `location`."""
 
-    def __init__(self, folder: Path, location: str, by_day: bool) -> None:
-        self.folder, self.location = folder, location
+    def __init__(self, folder: Path, location: str, by_day: bool, shape: Shape) -> None:
+        self.folder, self.location, self.schema = folder, location, shape.schema
+        self.properties = {"write.parquet.compression-codec": shape.codec}
         fields = [PartitionField(11, 1000, IdentityTransform(), "l_shipdate")] if by_day else []
         self.spec = PartitionSpec(*fields)
         self.live: list[File] = []
@@ -74,11 +75,19 @@ class History:
         return File(path, source, len(self._snapshots) + 1)
 
     def append(self, sources: Sequence[Source], content: int = DATA) -> None:
+        self._add(sources, content)
+        self._commit("append" if content == DATA else "delete")
+
+    def upsert(self, rows: Source, keys: Source) -> None:
+        self._add([rows], DATA)
+        self._add([keys], EQUALITY_DELETES)
+        self._commit("overwrite")
+
+    def _add(self, sources: Sequence[Source], content: int) -> None:
         files = [self.link(source) for source in sources]
         (self.live if content == DATA else self.deletes).extend(files)
         self.tracked.update(file.path for file in files)
         self._add_manifests([(_ADDED, file) for file in files], content)
-        self._commit("append" if content == DATA else "delete")
 
     def drop_oldest(self, count: int) -> None:
         """Deletes whole files and merges the manifests, as a retention job does."""
@@ -99,15 +108,15 @@ class History:
             "location": self.location,
             "last-sequence-number": head["sequence-number"],
             "last-updated-ms": head["timestamp-ms"],
-            "last-column-id": SCHEMA.highest_field_id,
+            "last-column-id": self.schema.highest_field_id,
             "current-schema-id": 0,
-            "schemas": [json.loads(SCHEMA.model_dump_json())],
+            "schemas": [json.loads(self.schema.model_dump_json())],
             "default-spec-id": 0,
             "partition-specs": [json.loads(self.spec.model_dump_json())],
             "last-partition-id": self.spec.last_assigned_field_id,
             "default-sort-order-id": 0,
             "sort-orders": [{"order-id": 0, "fields": []}],
-            "properties": {"write.parquet.compression-codec": "zstd"},
+            "properties": self.properties,
             "current-snapshot-id": head["snapshot-id"],
             "refs": {"main": {"snapshot-id": head["snapshot-id"], "type": "branch"}},
             "snapshots": self._snapshots,
@@ -130,8 +139,8 @@ class History:
             "total-delete-files": len(self.deletes),
             "total-records": sum(file.source.rows for file in self.live),
             "total-files-size": sum(file.source.size for file in self.live + self.deletes),
-            "total-position-deletes": sum(file.source.rows for file in self.deletes),
-            "total-equality-deletes": 0,
+            "total-position-deletes": sum(file.source.rows for file in self.deletes if not _has_keys(file)),
+            "total-equality-deletes": sum(file.source.rows for file in self.deletes if _has_keys(file)),
         }
         self._snapshots.append(
             {
@@ -153,14 +162,16 @@ class History:
         sequence = len(self._snapshots) + 1
         path = f"metadata/{sequence:05}-m{len(self._manifests)}.avro"
         header = {
-            "schema": SCHEMA.model_dump_json(),
+            "schema": self.schema.model_dump_json(),
             "partition-spec": json.dumps(json.loads(self.spec.model_dump_json())["fields"]),
             "partition-spec-id": "0",
             "format-version": "2",
             "content": "data" if content == DATA else "deletes",
             "avro.codec": "deflate",
         }
-        schema = manifest_entry_schema_with_data_file(2, data_file_with_partition(self.spec.partition_type(SCHEMA), 2))
+        schema = manifest_entry_schema_with_data_file(
+            2, data_file_with_partition(self.spec.partition_type(self.schema), 2)
+        )
         self._encoded.clear()
         with AvroOutputFile[ManifestEntry](self._output(path), schema, "manifest_entry", metadata=header) as avro:
             for start in range(0, len(entries), _BLOCK_ENTRIES):
@@ -181,11 +192,11 @@ class History:
                 manifest_path=f"{self.location}/{path}",
                 manifest_length=(self.folder / path).stat().st_size,
                 partition_spec_id=0,
-                content=content,
+                content=min(content, 1),
                 sequence_number=sequence,
                 min_sequence_number=min((f.sequence for status, f in entries if status != _DELETED), default=sequence),
                 added_snapshot_id=_snapshot_id(sequence),
-                partitions=construct_partition_summaries(self.spec, SCHEMA, partitions),
+                partitions=construct_partition_summaries(self.spec, self.schema, partitions),
                 **counts,
             )
         )
@@ -215,6 +226,10 @@ class History:
 
     def _output(self, path: str) -> Any:
         return PyArrowFileIO().new_output(str(self.folder / path))
+
+
+def _has_keys(file: File) -> bool:
+    return "equality_ids" in file.source.metrics
 
 
 def _snapshot_id(sequence: int) -> int:

@@ -4,63 +4,87 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bench.cases import CASES, COMPACTION, TRASH_CONTENDERS
+from bench.cases import CASES, TRASH_CONTENDERS
 from bench.docs import markdown
 from bench.results import READS, WRITES, Result
 
 Results = dict[tuple[str, str, float], Result]
 
-_PEERS = {"spark-job": "whole Spark job", "spark-warm": "warm Spark", "pyarrow": "PyArrow"}
+_PEERS = {
+    "duckdb": "DuckDB",
+    "polars": "Polars",
+    "pyarrow": "PyArrow",
+    "spark-job": "whole Spark job",
+    "spark-warm": "warm Spark",
+}
 _NAMES = {"icetender": "icetender", **_PEERS, "copy": "plain copy"}
 
 
-def render(results: Results, scale: float) -> str:
+def sections(results: Results, scale: float) -> dict[str, str]:
+    """The page's generated parts, by name. One for which nothing was measured is left out."""
     at_scale = {(case, who): result for (case, who, size), result in results.items() if size == scale}
-    sections = {
-        "Speed": _speed(at_scale),
-        "Time, CPU and memory": _usage(at_scale),
-        "The compacted table": _output(at_scale),
-        "Through S3, with 20 ms added to each request": _s3(at_scale),
-        "What the trash adds": _trash(at_scale),
-        "Memory": _memory(results, scale),
+    parts = {
+        "results": {
+            "Speed": _speed(at_scale),
+            "Time, CPU and memory": _usage(at_scale),
+            "The compacted table": _output(at_scale),
+            "Through S3, with 20 ms added to each request": _s3(at_scale),
+            "What the trash adds": _trash(at_scale),
+            "At ten times the size": _tenfold(results, scale),
+        },
+        "million": {"A million files": _million(at_scale)},
     }
-    tables = {title: list(rows) for title, rows in sections.items()}
     note = [f"Measured on {machine}." for machine in sorted({result.machine for result in at_scale.values()})]
     note += [] if scale == 1 else [f"Every table is at {scale:g} times its stated size."]
-    return "\n\n".join(note + [f"### {title}\n\n{markdown(rows)}" for title, rows in tables.items() if len(rows) > 1])
+    rendered = {}
+    for name, part in parts.items():
+        tables = {title: list(rows) for title, rows in part.items()}
+        if texts := [f"### {title}\n\n{markdown(rows)}" for title, rows in tables.items() if len(rows) > 1]:
+            rendered[name] = "\n\n".join(note + texts if name == "results" else texts)
+    return rendered
 
 
 def _speed(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
     yield ["work", "icetender", *(f"faster than {name}" for name in _PEERS.values())]
     for case in CASES.values():
         if case.goals and (ours := results.get((case.name, "icetender"))):
-            cells = []
-            for peer in _PEERS:
-                theirs, goal = results.get((case.name, peer)), case.goals.get(peer)
-                ratio = theirs.seconds / ours.seconds if theirs else 0
-                cells.append(f"{ratio:.1f}×" if ratio and goal else "")
-            yield [case.title, _seconds(ours.seconds), *cells]
+            theirs = [results.get((case.name, peer)) for peer in _PEERS]
+            yield [
+                case.title,
+                _seconds(ours.seconds),
+                *(f"{r.seconds / ours.seconds:.1f}×" if r else "" for r in theirs),
+            ]
 
 
 def _usage(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
-    yield ["work", "contender", "time", "CPU", "peak memory", "outcome"]
+    yield ["work", "contender", "time", "fastest to slowest", "CPU", "peak memory", "outcome"]
     for case in CASES.values():
         found = [(name, results[case.name, who]) for who, name in _NAMES.items() if (case.name, who) in results]
         for i, (name, result) in enumerate(found if case.goals else []):
-            figures = [_seconds(result.seconds), _seconds(result.cpu), _mib(result.memory), _outcome(result)]
+            spread = " to ".join(map(_seconds, result.spread)) + f", of {result.runs}" if result.runs > 1 else ""
+            figures = [_seconds(result.seconds), spread, _seconds(result.cpu), _mib(result.memory), _outcome(result)]
             yield ["" if i else case.title, name, *figures]
 
 
 def _output(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
-    yield ["work", "figure", "icetender", "Spark", "icetender / Spark"]
-    figures = {"bytes": "size", "full_scan": "DuckDB, every column", "query_scan": "DuckDB, TPC-H query 6"}
+    """Each figure is icetender's over that of the best other contender."""
+    queries = {"full_scan": "every column", "query_scan": "few columns", "s3_scan": "every column, through S3"}
+    yield ["work", "size", *(f"DuckDB, {name}" for name in queries.values())]
     for case in CASES.values():
-        ours, theirs = results.get((case.name, "icetender")), results.get((case.name, "spark-job"))
-        if case.work == COMPACTION and ours and theirs:
-            for i, key in enumerate(key for key in figures if key in theirs.output):
-                show, our = (_mb, ours.output[key]) if key == "bytes" else (_seconds, theirs.output[f"kept_{key}"])
-                ratio = our / theirs.output[key]
-                yield ["" if i else case.title, figures[key], show(our), show(theirs.output[key]), f"{ratio:.2f}"]
+        scans = results.get((case.name, "scans"))
+        if not scans or (case.name, "icetender") not in results:
+            continue
+        others = [who for who in _PEERS if f"{who} full_scan" in scans.output]
+        figures = scans.output | {
+            f"{who} size": results[case.name, who].output["bytes"] for who in ["icetender", *others]
+        }
+        ratios = [
+            f"{figures[f'icetender {key}'] / min(figures[f'{who} {key}'] for who in others):.2f}"
+            if f"icetender {key}" in figures
+            else ""
+            for key in ("size", *queries)
+        ]
+        yield [case.title, *ratios]
 
 
 def _s3(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
@@ -87,13 +111,25 @@ def _trash(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
                 yield ["" if i else case.title, name, *usage, _mb(result.output["trash_bytes"])]
 
 
-def _memory(results: Results, scale: float) -> Iterator[list[str]]:
-    yield ["work", "size", "live files", "live data", "time", "peak memory"]
+def _tenfold(results: Results, scale: float) -> Iterator[list[str]]:
+    yield ["work", "live files", "live data", "time", "CPU", "times the CPU", "peak memory"]
     for case in CASES.values():
-        for times in (1, 10):
-            if "no-trash" not in case.alone and (result := results.get((case.name, "icetender", scale * times))):
-                sizes = [f"{times}×", f"{result.input_files:,}", _mb(result.input_bytes)]
-                yield [case.title, *sizes, _seconds(result.seconds), _mib(result.memory)]
+        once, result = (results.get((case.name, "icetender", scale * times)) for times in (1, 10))
+        if once and result:
+            usage = [
+                _seconds(result.seconds),
+                _seconds(result.cpu),
+                f"{result.cpu / once.cpu:.1f}",
+                _mib(result.memory),
+            ]
+            yield [case.title, f"{result.input_files:,}", _mb(result.input_bytes), *usage]
+
+
+def _million(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+    yield ["work", "live files", "time", "peak memory"]
+    for case in CASES.values():
+        if case.recipe.name == "million" and (result := results.get((case.name, "icetender"))):
+            yield [case.title, f"{result.input_files:,}", _seconds(result.seconds), _mib(result.memory)]
 
 
 def _outcome(result: Result) -> str:

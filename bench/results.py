@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bench.places import CORES
 
-_FORMAT = 1
+_FORMAT = 2
 
 READS, WRITES = ("Get", "Head"), ("Put", "Copy", "Create", "Upload", "Complete")
 
@@ -38,10 +38,12 @@ class Result:
     runs: int
     input_files: int
     input_bytes: int
-    # What the check found: files and bytes for compaction, with the scan times in Spark's; manifests; deleted.
+    # What the check found: files and bytes for compaction; manifests; deleted. The contender scans has its times here.
     output: dict[str, float] = field(default_factory=dict)
     # Requests by operation, when the table was on S3.
     requests: dict[str, int] = field(default_factory=dict)
+    # The times of the fastest run and the slowest. The other figures are the median run's.
+    spread: tuple[float, float] = (0, 0)
     machine: str = field(default_factory=_machine)
 
     def count(self, *operations: str) -> int:

@@ -19,6 +19,7 @@ from pyiceberg.schema import Schema
 
 from bench import lineitem
 from bench.places import CACHE, LONG_AGO
+from bench.shapes import LINEITEM, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Pool:
     rows: int
     files: int
     by_day: bool = False
+    shape: Shape = LINEITEM
 
     def __getitem__(self, index: int) -> Source:
         return _source(self, index % self.files)
@@ -59,15 +61,15 @@ def metrics(path: Path, schema: Schema, properties: dict[str, str]) -> dict[str,
 
 @functools.cache
 def _source(pool: Pool, index: int) -> Source:
-    path = CACHE / "rows" / str(pool.rows) / f"{index:05}.parquet"
+    path = CACHE / "rows" / f"{pool.shape.name}{pool.rows}" / f"{index:05}.parquet"
     day = lineitem.FIRST_DAY + 122 + index if pool.by_day else None
     finished = path.with_suffix(".metrics")
     if not finished.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        lineitem.write(lineitem.rows(index, pool.rows, day), draft)
+        pool.shape.write(pool.shape.rows(index, pool.rows, day), draft)
         os.utime(draft, (LONG_AGO, LONG_AGO))
         draft.replace(path)
-        draft.write_bytes(pickle.dumps(metrics(path, lineitem.SCHEMA, {})))
+        draft.write_bytes(pickle.dumps(metrics(path, pool.shape.schema, {})))
         draft.replace(finished)
     return Source(path, pickle.loads(finished.read_bytes()), day)

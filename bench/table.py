@@ -54,9 +54,10 @@ class Table:
 
     def _build(self) -> None:
         shutil.rmtree(self.home, ignore_errors=True)
-        history = History(self.original, self.location, self.case.recipe.by_day)
+        history = History(self.original, self.location, self.case.recipe.by_day, self.case.recipe.shape)
         orphans = self.case.recipe.fill(history, self.scale)
         history.finish()
+        shutil.rmtree(self.home / "drafts", ignore_errors=True)
         facts = {
             "files": len(history.live),
             "bytes": sum(file.source.size for file in history.live),

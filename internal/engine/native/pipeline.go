@@ -3,6 +3,8 @@ package native
 import (
 	"context"
 
+	"icetender/internal/engine"
+
 	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -21,7 +23,7 @@ type pipeline struct {
 	// Small ones are merged up to mergeSize.
 	cutSize, partSize, mergeSize int64
 	// mergeRoom is the most memory that a piece of small row groups takes.
-	mergeRoom int64
+	mergeRoom, inputBytes int64
 }
 
 // leastPiece keeps a tiny target size from making row groups that are all metadata.
@@ -37,6 +39,7 @@ func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
 	return &pipeline{
 		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(piecesAtOnce * merged),
 		cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, merged), mergeRoom: merged,
+		inputBytes: engine.Group{Inputs: j.group.Inputs}.Bytes(),
 	}
 }
 
@@ -151,8 +154,13 @@ func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error 
 	return l.start(ctx, p)
 }
 
+// isQuarter ends a row group early in a small file that takes long to decode, so that a reader's threads can share it.
+func (l *pipeline) isQuarter(p *piece) bool {
+	return p.decoded > l.mergeRoom && p.size >= l.inputBytes/4
+}
+
 func (l *pipeline) addSmall(ctx context.Context, s segment, size, decoded, weight int64) error {
-	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.decoded+decoded > decodedBytes || p.weight+weight > l.mergeRoom) {
+	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.decoded+decoded > decodedBytes || p.weight+weight > l.mergeRoom || l.isQuarter(p)) {
 		p.cramped = p.weight+weight > l.mergeRoom && p.size < l.mergeSize/2
 		if err := l.flush(ctx); err != nil {
 			return err
