@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -61,7 +61,7 @@ class Case:
     work: str
     recipe: Recipe
     # How many times faster than each contender icetender means to be.
-    goals: dict[str, float] = field(default_factory=dict)
+    goals: Mapping[str, float] = field(default_factory=dict)
     # A case without goals has only these contenders.
     alone: tuple[str, ...] = ("icetender",)
     # Deletes may stay in the table, as positions.

@@ -100,13 +100,15 @@ type handler func(*http.Request) (any, error)
 func (s *Server) routes() map[string]handler {
 	const namespaces, tables = "/v1/{prefix}/namespaces", "/v1/{prefix}/namespaces/{namespace}/tables"
 	return map[string]handler{
-		"GET " + namespaces:                  s.listNamespaces,
-		"POST " + namespaces:                 s.createNamespace,
-		"GET " + namespaces + "/{namespace}": s.loadNamespace,
-		"GET " + tables:                      s.listTables,
-		"POST " + tables:                     s.createTable,
-		"GET " + tables + "/{table}":         s.loadTable,
-		"POST " + tables + "/{table}":        s.commitTable,
+		"GET " + namespaces:                            s.listNamespaces,
+		"POST " + namespaces:                           s.createNamespace,
+		"GET " + namespaces + "/{namespace}":           s.loadNamespace,
+		"POST " + namespaces + "/{namespace}/register": s.registerTable,
+		"GET " + tables:                                s.listTables,
+		"POST " + tables:                               s.createTable,
+		"GET " + tables + "/{table}":                   s.loadTable,
+		"POST " + tables + "/{table}":                  s.commitTable,
+		"DELETE " + tables + "/{table}":                s.dropTable,
 	}
 }
 

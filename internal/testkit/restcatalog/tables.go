@@ -112,6 +112,21 @@ func (s *Server) createTable(r *http.Request) (any, error) {
 	return s.add(r, request.Name, stored{location, metadata})
 }
 
+func (s *Server) registerTable(r *http.Request) (any, error) {
+	var request struct {
+		Name     string
+		Location string `json:"metadata-location"`
+	}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		return nil, err
+	}
+	version, err := catalog.ReadVersion(r.Context(), s.files, request.Location)
+	if err != nil {
+		return nil, err
+	}
+	return s.add(r, request.Name, stored{request.Location, version.Metadata})
+}
+
 func (s *Server) write(r *http.Request, metadata table.Metadata, previous string) (string, error) {
 	text, err := json.Marshal(metadata)
 	if err != nil {
@@ -205,4 +220,10 @@ func (s *Server) commitTable(r *http.Request) (any, error) {
 		return nil, refuse(http.StatusGatewayTimeout, "CommitStateUnknownException", "the reply was lost")
 	}
 	return map[string]any{"metadata-location": next.location, "metadata": next.metadata}, nil
+}
+
+func (s *Server) dropTable(r *http.Request) (any, error) {
+	_, err := s.table(r)
+	delete(s.namespaces[r.PathValue("namespace")], r.PathValue("table"))
+	return nil, err
 }

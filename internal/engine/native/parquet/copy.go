@@ -91,7 +91,7 @@ func (e *Encoded) Pages(r *Reader, leaf Leaf, use func(*Page) error) error {
 	}
 	for r.Reset(inMemory(pages), &Chunk{Meta: meta}, leaf); ; {
 		_, err := r.Next(&page, 0)
-		if err == io.EOF { //nolint:errorlint // only a bare EOF ends the chunk; a wrapped one is a failed read
+		if err == io.EOF { //nolint:errorlint,staticcheck // only a bare EOF ends the chunk; a wrapped one is a failed read
 			return nil
 		} else if err == nil {
 			err = use(&page)

@@ -122,7 +122,8 @@ const mostDictionaryBytes = 64 << 20
 func (w *Writer) outgrown() bool {
 	size := len(w.dictionary.Data)
 	saves := w.repetitive || w.spared+w.plainBytes >= 2*size
-	return size > w.DictionaryBytes && !(w.Elastic && saves && size < mostDictionaryBytes)
+	stretches := w.Elastic && saves && size < mostDictionaryBytes
+	return size > w.DictionaryBytes && !stretches
 }
 
 func (w *Writer) add(page *Page, lo, hi int) {
