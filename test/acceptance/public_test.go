@@ -34,21 +34,21 @@ const (
 var public = []struct {
 	name, location, metadata string
 	rows                     int
-	// refused are those whose position deletes spell their data files' paths with another scheme.
-	refused bool
+	// stops is compaction's code for those whose position deletes spell their data files' paths with another scheme.
+	stops outcome.Code
 }{
-	{"appends", "data/persistent/is_null_is_not_null", "00001-*", 8, false},
-	{"equality-deletes", "data/persistent/equality_deletes/warehouse/mydb/mytable_partitioned", "v6", 3, false},
-	{"spec-evolution", "data/persistent/hive_partitioned_table", "v4", 6, false},
-	{"lineitem", "lineitem_iceberg", "v2", 51793, false},
-	{"small-files", "/test-warehouse/iceberg_test/iceberg_partitioned", "v2", 20, false},
-	{"flink-upserts", ice + "iceberg_v2_delete_equality_partitioned", "v5", 6, false},
-	{"schema-evolution", ice + "iceberg_v2_equality_delete_schema_evolution", "v6", 3, false},
-	{"name-mapping", ice + "iceberg_legacy_partition_schema_evolution", "v2", 2, false},
-	{"position-deletes", ice + "iceberg_v2_partitioned_position_deletes", "v3", 10, true},
-	{"mixed-deletes", ice + "iceberg_v2_delete_pos_and_multi_eq_ids", "v5", 4, true},
-	{"dangling-delete", ice + "iceberg_spark_compaction_with_dangling_delete", "v5", 4, false},
-	{"deletion-vectors", hdfs + "/test-warehouse/iceberg_v3_deletion_vectors", "v3", 3, false},
+	{"appends", "data/persistent/is_null_is_not_null", "00001-*", 8, ""},
+	{"equality-deletes", "data/persistent/equality_deletes/warehouse/mydb/mytable_partitioned", "v6", 3, ""},
+	{"spec-evolution", "data/persistent/hive_partitioned_table", "v4", 6, ""},
+	{"lineitem", "lineitem_iceberg", "v2", 51793, ""},
+	{"small-files", "/test-warehouse/iceberg_test/iceberg_partitioned", "v2", 20, ""},
+	{"flink-upserts", ice + "iceberg_v2_delete_equality_partitioned", "v5", 6, ""},
+	{"schema-evolution", ice + "iceberg_v2_equality_delete_schema_evolution", "v6", 3, ""},
+	{"name-mapping", ice + "iceberg_legacy_partition_schema_evolution", "v2", 2, ""},
+	{"position-deletes", ice + "iceberg_v2_partitioned_position_deletes", "v3", 10, outcome.CodeDeletePathMismatch},
+	{"mixed-deletes", ice + "iceberg_v2_delete_pos_and_multi_eq_ids", "v5", 4, outcome.CodeBadFiles},
+	{"dangling-delete", ice + "iceberg_spark_compaction_with_dangling_delete", "v5", 4, ""},
+	{"deletion-vectors", hdfs + "/test-warehouse/iceberg_v3_deletion_vectors", "v3", 3, ""},
 }
 
 type rowsRead struct {
@@ -75,8 +75,8 @@ func TestTablesThatOtherEnginesWrote(t *testing.T) {
 		}
 		r, end := maintainInPlace(t, files, start)
 		for _, step := range r.Steps {
-			refusal := table.refused && step.Type == "compaction"
-			if done := step.Outcome == outcome.Done || step.Outcome == outcome.NotNeeded; done == refusal || refusal && step.Code != "delete-path-mismatch" {
+			refusal := table.stops != "" && step.Type == "compaction"
+			if done := step.Outcome == outcome.Done || step.Outcome == outcome.NotNeeded; done == refusal || refusal && (step.Code != table.stops || !strings.Contains(step.Text, "Engines disagree")) {
 				t.Errorf("%s: %s is %s: %s", table.name, step.Type, step.Outcome, step.Text)
 			}
 		}

@@ -108,7 +108,6 @@ func (s *Server) routes() map[string]handler {
 		"POST " + tables:                               s.createTable,
 		"GET " + tables + "/{table}":                   s.loadTable,
 		"POST " + tables + "/{table}":                  s.commitTable,
-		"DELETE " + tables + "/{table}":                s.dropTable,
 	}
 }
 

@@ -221,9 +221,3 @@ func (s *Server) commitTable(r *http.Request) (any, error) {
 	}
 	return map[string]any{"metadata-location": next.location, "metadata": next.metadata}, nil
 }
-
-func (s *Server) dropTable(r *http.Request) (any, error) {
-	_, err := s.table(r)
-	delete(s.namespaces[r.PathValue("namespace")], r.PathValue("table"))
-	return nil, err
-}
