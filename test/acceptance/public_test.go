@@ -35,7 +35,7 @@ var public = []struct {
 	name, location, metadata string
 	rows                     int
 	// stops is compaction's code for those whose position deletes spell their data files' paths with another scheme.
-	stops outcome.Code
+	stops string
 }{
 	{"appends", "data/persistent/is_null_is_not_null", "00001-*", 8, ""},
 	{"equality-deletes", "data/persistent/equality_deletes/warehouse/mydb/mytable_partitioned", "v6", 3, ""},
