@@ -29,6 +29,7 @@ from pyiceberg.manifest import (
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
+from pyiceberg.types import IntegerType, ListType, NestedField, StructType
 
 from bench.places import LONG_AGO
 from bench.shapes import Shape
@@ -38,6 +39,8 @@ METADATA = "metadata/00001-00000000-0000-0000-0000-000000000001.metadata.json"
 DATA, POSITION_DELETES, EQUALITY_DELETES = 0, 1, 2
 _EXISTING, _ADDED, _DELETED = 0, 1, 2
 _MANIFEST_ENTRIES, _BLOCK_ENTRIES = 10_000, 100
+# PyIceberg declares these as longs, which Java cannot read.
+_EQUALITY_IDS = NestedField(135, "equality_ids", ListType(136, IntegerType()))
 _NAME_LENGTH = len(f"{uuid.UUID(int=0)}.parquet")
 
 
@@ -169,9 +172,9 @@ class History:
             "content": "data" if content == DATA else "deletes",
             "avro.codec": "deflate",
         }
-        schema = manifest_entry_schema_with_data_file(
-            2, data_file_with_partition(self.spec.partition_type(self.schema), 2)
-        )
+        fields = data_file_with_partition(self.spec.partition_type(self.schema), 2).fields
+        data_file = StructType(*(_EQUALITY_IDS if field.name == _EQUALITY_IDS.name else field for field in fields))
+        schema = manifest_entry_schema_with_data_file(2, data_file)
         self._encoded.clear()
         with AvroOutputFile[ManifestEntry](self._output(path), schema, "manifest_entry", metadata=header) as avro:
             for start in range(0, len(entries), _BLOCK_ENTRIES):

@@ -32,8 +32,9 @@ _SETTINGS = {
 def statement(table: Table) -> str:
     # One file group is written by one task, so a small table would leave all cores but one idle.
     group = min(int(table.facts["bytes"] / CORES * 1.03), 100 << 30)
+    options = f"'max-file-group-size-bytes', '{group}', 'min-input-files', '2'"
     procedure, arguments = {
-        COMPACTION: ("rewrite_data_files", f", options => map('max-file-group-size-bytes', '{group}')"),
+        COMPACTION: ("rewrite_data_files", f", options => map({options})"),
         MANIFESTS: ("rewrite_manifests", ""),
         EXPIRY: ("expire_snapshots", ""),
         ORPHANS: ("remove_orphan_files", ""),
