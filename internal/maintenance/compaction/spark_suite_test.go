@@ -170,7 +170,7 @@ func commitsPartialProgress(t *testing.T, l *sparkLab) {
 	path := l.sql(t, "SELECT file_path FROM db.damaged.files WHERE partition.kind = 'odd'")[0]
 	noError(t, os.Truncate(strings.TrimPrefix(path, "file:"), 20))
 	result, err := l.maintain(t, l.session, compaction.New(), "damaged", packTwo)
-	if err == nil || !strings.Contains(err.Error(), path) || len(result.Snapshots) != 1 {
+	if left := result.Left; err != nil || left == nil || left.Code != outcome.CodeBadFiles || !strings.Contains(left.Text, path) || len(result.Snapshots) != 1 {
 		t.Errorf("with one file cut short: %+v, %v", result, err)
 	}
 	l.want(t, "SELECT partition.kind, record_count FROM db.damaged.files", "even 10", "odd 5", "odd 5")
