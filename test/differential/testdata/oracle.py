@@ -81,9 +81,8 @@ class Oracle:
             history.set("write.delete.mode", "merge-on-read")
             history.sql(f"DELETE FROM {history.name} WHERE id % 3 = {history.random.randrange(3)}")
         elif kind == "compact":
-            history.sql(
-                f"CALL {history.catalog}.system.rewrite_data_files(table => 'db.t', options => map('rewrite-all', 'true'))"
-            )
+            arguments = "table => 'db.t', options => map('rewrite-all', 'true')"
+            history.sql(f"CALL {history.catalog}.system.rewrite_data_files({arguments})")
         else:
             history.rollback()
 
