@@ -76,16 +76,6 @@ def _appends(table: History, pool: Pool, files: float, commits: float) -> None:
         table.append([pool[i] for i in range(start, min(start + step, round(files)))])
 
 
-def _small(table: History, scale: float) -> list[File]:
-    _appends(table, _SMALL, 2_000 * scale, 20)
-    return []
-
-
-def _medium(table: History, scale: float) -> list[File]:
-    _appends(table, _MEDIUM, 200 * scale, 20)
-    return []
-
-
 def _deletes(table: History, scale: float) -> list[File]:
     _appends(table, _MEGABYTE, 200 * scale, 20)
     schema, drafts = schema_to_pyarrow(_POSITIONS), []
@@ -215,7 +205,7 @@ CASES = {
             "small",
             "compact 2,000 files of 50 KB",
             COMPACTION,
-            Recipe("small", _small),
+            _files("small", _SMALL, 2_000),
             _goals(15, 5, 1.5) | dict.fromkeys(PEERS, 1.5),
         ),
         _against_peers(
@@ -233,7 +223,7 @@ CASES = {
             _files("forty", _MEDIUM, 40),
             {"pyarrow": 8} | dict.fromkeys(PEERS, 1),
         ),
-        Case("medium", "compact 200 files of 10 MB", COMPACTION, Recipe("medium", _medium), _goals(10, 8, 8)),
+        Case("medium", "compact 200 files of 10 MB", COMPACTION, _files("medium", _MEDIUM, 200), _goals(10, 8, 8)),
         Case(
             "deletes",
             "compact 200 files of 1 MB, 5% deleted",

@@ -68,7 +68,8 @@ func (r Result) Paths() (paths []string) {
 	for _, file := range r.Files {
 		paths = append(paths, file.Path)
 	}
-	return paths
+	// Vectors share a file.
+	return slices.Compact(paths)
 }
 
 // FileFault is an error that one file is the cause of, so that a group could be rewritten without that file. Path is

@@ -3,11 +3,11 @@ package native
 import (
 	"context"
 
-	"icetender/internal/engine"
-
 	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+
+	"icetender/internal/engine"
 )
 
 // pipeline cuts a group's inputs into pieces, starts them, and hands them to the writer in order.
@@ -23,7 +23,9 @@ type pipeline struct {
 	// Small ones are merged up to mergeSize.
 	cutSize, partSize, mergeSize int64
 	// mergeRoom is the most memory that a piece of small row groups takes.
-	mergeRoom, inputBytes int64
+	mergeRoom int64
+	// inputBytes is the size of the group's files.
+	inputBytes int64
 }
 
 // leastPiece keeps a tiny target size from making row groups that are all metadata.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -78,7 +77,7 @@ func (w *DeleteWriter) Write(ctx context.Context, spec *manifest.Spec, deletions
 		err = w.readBack(ctx, deletions, files)
 	}
 	if err != nil {
-		storage.Discard(ctx, w.r.table.Files, slices.Compact(engine.Result{Files: files}.Paths()))
+		storage.Discard(ctx, w.r.table.Files, engine.Result{Files: files}.Paths())
 		return nil, err
 	}
 	return files, nil

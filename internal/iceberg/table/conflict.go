@@ -161,10 +161,10 @@ func (r *replacement) positionsOn(ctx context.Context, g Group, c change) (input
 		deletes := slices.DeleteFunc(slices.Clone(c.index.Positions(input)), func(e *Entry) bool {
 			return !c.only[IdentityOf(e)] || g.Restates && c.arrivals && !e.IsVector()
 		})
-		if err := r.reader.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !c.index.Shared(e) })); err != nil {
+		if deletes, err = r.reader.naming(ctx, c.index, deletes, input); err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(deletes, func(e *Entry) bool { return r.reader.mayName(e, input.Path) }) {
+		if len(deletes) > 0 {
 			inputs = append(inputs, input)
 		}
 	}

@@ -69,7 +69,7 @@ func (t *Table) deadWithout(ctx context.Context, gone func(*Entry) bool, restate
 		for _, p := range d.Positions(e) {
 			if frees(e, p) {
 				appliedToRemoved[p] = true
-			} else if mayApplyToKept[p] = true; p.FileSequence == manifest.Inherit || p.FileSequence >= e.FileSequence {
+			} else if mayApplyToKept[p] = true; MayApply(p, e) {
 				probablyApplies[p] = true
 			}
 		}

@@ -134,6 +134,11 @@ func (d *Deletes) Positions(data *Entry) []*Entry {
 	return found
 }
 
+// MayApply rules out a position delete that was committed before the data file was, and so cannot name it.
+func MayApply(deletes, data *Entry) bool {
+	return deletes.FileSequence == manifest.Inherit || deletes.FileSequence >= data.FileSequence
+}
+
 // Shared reports whether e is a position delete file that may name several data files, so that only its rows tell
 // which.
 func (d *Deletes) Shared(e *Entry) bool {

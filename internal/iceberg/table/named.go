@@ -61,10 +61,14 @@ func (r *pathReader) load(ctx context.Context, deletes []*Entry) error {
 func (t *Table) Naming(read ReadPaths) func(ctx context.Context, d *Deletes, data *Entry) ([]*Entry, error) {
 	r := &pathReader{files: t.Files, read: read}
 	return func(ctx context.Context, d *Deletes, data *Entry) ([]*Entry, error) {
-		deletes := slices.Clone(d.Positions(data))
-		err := r.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !d.Shared(e) }))
-		return slices.DeleteFunc(deletes, func(e *Entry) bool { return !r.mayName(e, data.Path) }), err
+		return r.naming(ctx, d, slices.Clone(d.Positions(data)), data)
 	}
+}
+
+// naming returns those of some position deletes that may name a data file, in their memory.
+func (r *pathReader) naming(ctx context.Context, d *Deletes, deletes []*Entry, data *Entry) ([]*Entry, error) {
+	err := r.load(ctx, slices.DeleteFunc(slices.Clone(deletes), func(e *Entry) bool { return !d.Shared(e) }))
+	return slices.DeleteFunc(deletes, func(e *Entry) bool { return !r.mayName(e, data.Path) }), err
 }
 
 // mayName is true unless the delete file has been read, and does not name the path.

@@ -65,12 +65,6 @@ func (v *survey) prepareDeletes() (listings map[uint64]uint8, err error) {
 	return map[uint64]uint8{}, err
 }
 
-// mayApply rules out a position delete that was committed before the data file was, and so cannot name it.
-// Counting those would have a rewrite's own output rewritten again.
-func mayApply(deletes, data *table.Entry) bool {
-	return deletes.FileSequence == manifest.Inherit || deletes.FileSequence >= data.FileSequence
-}
-
 // noteDeletes counts a file's deletes, and adds it to its partition's.
 func (v *survey) noteDeletes(p *partition, f *file, s settings, writes map[int64]time.Time) {
 	own, global := v.deletes.Equality(f.Entry)
@@ -82,7 +76,8 @@ func (v *survey) noteDeletes(p *partition, f *file, s settings, writes map[int64
 	var positions int
 	var most float64
 	for _, d := range v.deletes.Positions(f.Entry) {
-		if mayApply(d, f.Entry) {
+		// To count a delete that is older than the file would have a rewrite's own output rewritten again.
+		if table.MayApply(d, f.Entry) {
 			positions, most = positions+1, most+float64(d.Records)
 			if p.saw(writes[d.SnapshotID]); !v.deletes.Shared(d) {
 				// Two files may name the same rows.
@@ -154,7 +149,7 @@ func (v *survey) estimateDeletes(p *partition) {
 			switch keys := d.Content == manifest.EqualityDeletes; {
 			case keys && v.writer != nil && native.Readable(f.Entry) != nil:
 				f.deletedRows = float64(f.Records)
-			case keys || v.deletes.Shared(d) && mayApply(d, f.Entry):
+			case keys || v.deletes.Shared(d) && table.MayApply(d, f.Entry):
 				f.deletedRows += float64(d.Records) * float64(f.Records) / float64(max(1, p.deletes.rows))
 			case !v.deletes.Shared(d):
 				f.deletedRows += float64(d.Records)

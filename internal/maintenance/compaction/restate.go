@@ -168,7 +168,7 @@ func (t *tally) restate(ctx context.Context, p *plan) (groups []table.Group, err
 	}
 	if err := tasks.Wait(); err != nil {
 		for _, g := range groups {
-			storage.Discard(ctx, p.table.Files, slices.Compact(engine.Result{Files: g.Outputs}.Paths()))
+			storage.Discard(ctx, p.table.Files, engine.Result{Files: g.Outputs}.Paths())
 		}
 		return nil, err
 	}

@@ -38,15 +38,6 @@ func (s *Set) Reset(width int) {
 	s.shift = uint(64 - bits.TrailingZeros(firstSlots))
 }
 
-// Size is the memory in use, in bytes.
-func (s *Set) Size() int { return len(s.Data) + 4*len(s.ends) + 16*len(s.slots) }
-
-// Find is the value's number, or -1.
-func (s *Set) Find(value []byte) int32 {
-	_, at := s.probe(value)
-	return s.slots[at].number - 1
-}
-
 // Insert adds the value if it is new, and returns its number.
 func (s *Set) Insert(value []byte) int32 {
 	key, at := s.probe(value)
