@@ -68,6 +68,17 @@ class Case:
     keeps_deletes: bool = False
     # It is also measured at ten times the size.
     tenfold: bool = True
+    # The columns that the rows are to be ordered by, and how.
+    order: tuple[str, ...] = ()
+    strategy: str = "sort"
+    # The target size of files, unless it is Iceberg's default.
+    target: int | None = None
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Those of icetender's policy."""
+        ordered = {"strategy": self.strategy, "sort-order": ", ".join(self.order)} if self.order else {}
+        return ordered | ({"target-file-size-bytes": str(self.target)} if self.target else {})
 
 
 def _appends(table: History, pool: Pool, files: float, commits: float) -> None:
@@ -245,6 +256,14 @@ CASES = {
             Recipe("upserts", _upserts, shape=CLICKS),
             dict.fromkeys(PEERS, 5),
             keeps_deletes=True,
+        ),
+        Case(
+            "sort",
+            "sort 6 M rows in 100 files by two columns",
+            COMPACTION,
+            _files("sort", Pool(60_000, 100), 100),
+            {"spark-job": 10} | dict.fromkeys(PEERS, 1),
+            order=("l_shipdate", "l_partkey"),
         ),
         Case("manifests", "rewrite 1,000 manifests", MANIFESTS, Recipe("manifests", _manifests, True), _goals(20, 5)),
         Case("snapshots", "expire 1,000 snapshots", EXPIRY, Recipe("snapshots", _snapshots, True), _goals(20, 5)),

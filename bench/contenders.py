@@ -87,6 +87,7 @@ def _peer(table: Table, name: str) -> Iterator[Result]:
     digest, recipe, target = prepare(table), table.case.recipe, table.home / name
     work = check.head_of(table)._asdict() | {"target": str(target), "codec": recipe.shape.codec}
     work |= {"key": recipe.shape.schema.fields[0].name, "by": "l_shipdate" if recipe.by_day else None}
+    work |= {"order": table.case.order}
     (table.home / "work.json").write_text(json.dumps(work))
 
     def run() -> Usage:

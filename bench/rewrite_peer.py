@@ -1,6 +1,6 @@
 """The DuckDB and Polars contenders: rewrite_peer.py ENGINE WORK, where WORK is a JSON file.
 
-They are told the files, read no manifest and commit nothing. Neither has to keep the order of the rows.
+They are told the files, read no manifest and commit nothing. Neither has to keep the order of the rows, unless it sorts them.
 """
 
 from __future__ import annotations
@@ -28,10 +28,12 @@ def with_duckdb(work: dict[str, Any]) -> None:
         rows += f" union all from {read('newer')}"
     split = f"partition_by ({work['by']}), write_partition_columns true" if work["by"] else "per_thread_output true"
     settings: dict[str, Any] = {"preserve_insertion_order": False, "autoinstall_known_extensions": False}
+    target = work["target"]
+    if work["order"]:
+        Path(target).mkdir()
+        rows, target, split = f"{rows} order by {', '.join(work['order'])}", f"{target}/all.parquet", "overwrite false"
     with duckdb.connect(config=settings) as connection:
-        connection.execute(
-            f"copy ({rows}) to {work['target']!r} (format parquet, compression {work['codec']}, {split})"
-        )
+        connection.execute(f"copy ({rows}) to {target!r} (format parquet, compression {work['codec']}, {split})")
 
 
 def with_polars(work: dict[str, Any]) -> None:
@@ -51,8 +53,10 @@ def with_polars(work: dict[str, Any]) -> None:
         rows = numbered.join(read("positions"), on=["file_path", "pos"], how="anti").drop("file_path", "pos")
     if work["newer"]:
         rows = pl.concat([rows, read("newer")])
+    if work["order"]:
+        rows = rows.sort(work["order"])
     target = pl.PartitionBy(work["target"], key=work["by"]) if work["by"] else f"{work['target']}/all.parquet"
-    rows.sink_parquet(target, compression=work["codec"], maintain_order=False, mkdir=True)
+    rows.sink_parquet(target, compression=work["codec"], maintain_order=bool(work["order"]), mkdir=True)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from bench import check, s3
 from bench.places import CACHE
 from bench.table import BUCKET, Table
 
-# A query gets up to twenty turns, while it has used less than this many seconds.
-_WITHIN = 4
+# A query gets up to twenty turns, and at least three, while it has used less than this many seconds.
+_WITHIN = 10
 
 # Larger outputs are not read through the slow S3.
 _MOST_ON_S3 = 500e6
@@ -47,7 +47,7 @@ def compare(table: Table) -> dict[str, float]:
 
     def measure(name: str, prefix: str, run: Callable[[list[str]], object]) -> None:
         turns, began = 0, time.perf_counter()
-        while turns < 20 and time.perf_counter() - began < _WITHIN:
+        while turns < 3 or turns < 20 and time.perf_counter() - began < _WITHIN:
             turns += 1
             for side, files in sides.items():
                 started = time.perf_counter()

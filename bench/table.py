@@ -85,7 +85,7 @@ class Table:
         if endpoint:
             catalog |= {"s3.endpoint": endpoint, "s3.region": "us-east-1"}
         policy = {"name": self.case.name, "type": self.case.work, "attach": [CATALOG], "engine": "native"}
-        policies = [{**policy, "options": self.options}]
+        policies = [{**policy, "options": self.case.options | self.options}]
         self.config.write_text(json.dumps({"catalogs": {CATALOG: catalog}, "policies": policies}, indent=2))
 
     def metadata_location(self) -> str:

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"icetender/internal/iceberg/manifest"
@@ -22,15 +23,15 @@ type Executor interface {
 
 // Capabilities are what an executor can do with any table.
 type Capabilities struct {
-	Operations []Operation
+	// SortBytes is the most input that a group can have if it is to be sorted.
+	SortBytes int64
+	// SharedCurves is set if groups can share a curve, as Sorting describes.
+	SharedCurves bool
 	// Parallel is how many groups it takes at once.
 	Parallel int
 	// KeepGoing is set if the other groups should still be written and committed after one has failed.
 	KeepGoing bool
 }
-
-// Can reports whether the executor has the operation.
-func (c Capabilities) Can(operation Operation) bool { return slices.Contains(c.Operations, operation) }
 
 // Writer writes the groups of one plan. It is safe for concurrent use.
 type Writer interface {
@@ -39,6 +40,8 @@ type Writer interface {
 	// Write writes and checks a group's outputs, and calls done as it finishes inputs. If it fails, it removes
 	// whatever it wrote.
 	Write(ctx context.Context, group Group, done func(files, bytes int64)) (Result, error)
+	// Close frees what the results' Origins are kept in.
+	Close()
 }
 
 // Result is a group's outputs.
@@ -52,6 +55,9 @@ type Result struct {
 	// Moves say where the rows went, if the executor knows, and Deleted which rows of each input it left out.
 	Moves   []Move
 	Deleted []DeletedRows
+	// Origins takes the place of Moves after a sort. For each row of the Files in turn, it yields that row's number among
+	// all the rows of the inputs.
+	Origins iter.Seq2[int64, error] `json:"-"`
 	// Inflated, unless 0, is how many bytes the data would have grown to. There are then no outputs.
 	Inflated int64
 }

@@ -4,9 +4,6 @@ package engine
 
 import (
 	"slices"
-	"strings"
-
-	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/iceberg/manifest"
 )
@@ -14,11 +11,12 @@ import (
 // Operation is what a plan does with each of its groups.
 type Operation string
 
-// The operations. The first three are spelled as compaction's strategies are.
+// The operations. The first four are spelled as compaction's strategies are.
 const (
 	BinPack          Operation = "binpack"
 	Sort             Operation = "sort"
 	ZOrder           Operation = "zorder"
+	Hilbert          Operation = "hilbert"
 	RewriteManifests Operation = "rewrite-manifests"
 )
 
@@ -31,7 +29,8 @@ type Plan struct {
 	Sizes     Sizes
 	// Reencode forbids copying column chunks as they are stored.
 	Reencode bool
-	// Order is set for Sort and ZOrder.
+	// Order is that of a sort or a curve. In bin-packing it is the table's, if it has one, and each group's inputs are
+	// then in the order in which their rows are to stay.
 	Order  Order
 	Groups []Group
 }
@@ -46,6 +45,8 @@ type Group struct {
 	Global []*manifest.Entry
 	// Deleted, if the planner has found them already, has each input's deleted rows.
 	Deleted []DeletedRows
+	// Sorting is nil if the rows keep their order.
+	Sorting *Sorting
 	// Manifests are the inputs of RewriteManifests. They all list data files, or all list delete files.
 	Manifests []manifest.Manifest
 }
@@ -74,33 +75,6 @@ func (s Sizes) Files(bytes int64) int64 {
 		return n - 1
 	}
 	return n
-}
-
-// Order is how a sort or a z-order arranges rows.
-type Order struct {
-	Fields []SortField
-	// Columns are the full names of the fields' source columns.
-	Columns []string
-	// Folder is where the outputs go, below the table's data folder.
-	Folder string
-	// SortOrderID is set if every output will be sorted by the table's sort order of that id.
-	SortOrderID *int
-}
-
-// SortField is one field of a sort order, as table metadata spells it.
-type SortField struct {
-	SourceID  int                 `json:"source-id"`
-	Transform string              `json:"transform"`
-	Direction table.SortDirection `json:"direction"`
-	NullOrder table.NullOrder     `json:"null-order"`
-}
-
-// Ordered describes a sort's result, as in "sorted by day, id".
-func (p Plan) Ordered() string {
-	if p.Operation == ZOrder {
-		return "z-ordered by " + strings.Join(p.Order.Columns, ", ")
-	}
-	return "sorted by " + strings.Join(p.Order.Columns, ", ")
 }
 
 // Totals counts the data files of all the groups, and their bytes.

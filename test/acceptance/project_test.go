@@ -52,6 +52,14 @@ func newProject(t *testing.T, properties map[string]string, expireAfter, sweepAf
 	return p
 }
 
+// compactWith replaces the compaction policy's options.
+func (p project) compactWith(t *testing.T, options string) {
+	path := filepath.Join(p.dir, "icetender.yaml")
+	text, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(path, bytes.Replace(text, []byte("min-input-files: 2"), []byte(options), 1), 0o600))
+}
+
 // run is `icetender run`. It returns the runs and the exit code.
 func (p project) run(t *testing.T, args ...string) ([]run.Report, int) {
 	t.Helper()

@@ -18,7 +18,7 @@ import (
 )
 
 // Three processes share a table: PyIceberg appends, this one upserts with equality deletes as Flink does,
-// and icetender runs again and again.
+// and icetender runs again and again. It bin-packs at first, and then sorts.
 func TestSoakLiveWriters(t *testing.T) {
 	t.Parallel()
 	rounds := 4
@@ -32,7 +32,10 @@ func TestSoakLiveWriters(t *testing.T) {
 	defer stopUpserting()
 
 	p, done := newProject(t, properties, "5s", "30s"), map[string]int{}
-	for range rounds {
+	for round := range rounds {
+		if round == rounds/2 {
+			p.compactWith(t, `strategy: sort, sort-order: "id DESC"`)
+		}
 		had := appended()
 		testbed.Eventually(t, "five more appends", func() bool { return appended() >= had+5 || t.Failed() })
 		runs, _ := p.run(t)

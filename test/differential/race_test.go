@@ -25,6 +25,7 @@ func (t *trial) races(format int) {
 		}
 	}
 	restate, merge := ours(restating), ours(arguments{"min-input-files": 2})
+	sort := ours(arguments{"strategy": "sort", "sort-order": "n DESC, id"})
 	for _, race := range []struct {
 		name          string
 		winner, loser func()
@@ -39,6 +40,7 @@ func (t *trial) races(format int) {
 		{"a rewrite, then restating", merge, restate, ""},
 		{"restating, then a rewrite", restate, merge, ""},
 		{"a rollback, then restating", spark("rollback"), restate, ""},
+		{"a delete by position, then a sort", spark("delete"), sort, "rewrote"},
 	} {
 		t.Log(race.name)
 		spark("upsert")()

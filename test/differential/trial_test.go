@@ -43,7 +43,8 @@ type trial struct {
 	folder string
 	held   map[string]bool
 	// runs are the ids of icetender's, oldest first.
-	runs []string
+	runs     []string
+	rewrites int
 }
 
 func newTrial(t *testing.T, binary string, spark oracle, seed int) *trial {
@@ -56,7 +57,7 @@ func newTrial(t *testing.T, binary string, spark oracle, seed int) *trial {
 		}
 		must(t, os.RemoveAll(folder))
 	})
-	return &trial{t, binary, spark, seed, rand.New(rand.NewPCG(uint64(seed), 0)), folder, map[string]bool{}, nil}
+	return &trial{t, binary, spark, seed, rand.New(rand.NewPCG(uint64(seed), 0)), folder, map[string]bool{}, nil, 0}
 }
 
 func (t *trial) run() {
@@ -103,6 +104,13 @@ func (t *trial) rewrite(before reading) {
 	case 2:
 		options["where"], mustWork = []string{"id < 8", "kind = 'a'", "n IS NULL OR id >= 35"}[t.random.IntN(3)], false
 	}
+	// These do not draw from the seed's sequence, so that each seed keeps its history.
+	switch t.rewrites++; (t.seed + t.rewrites) % 4 {
+	case 0:
+		options, t.held[nativeWork("a sort")] = with(options, arguments{"strategy": "sort", "sort-order": "kind DESC, bucket(3, n), id"}), true
+	case 1:
+		options, t.held[nativeWork("a curve in the current spec")] = with(options, arguments{"strategy": "hilbert", "sort-order": "id, n", "rewrite-old-specs": true}), true
+	}
 	order := []policy{{Type: compaction, Options: options}, {Type: manifestRewrite, Options: arguments{"min-manifests": 2}}}
 	if t.random.IntN(2) == 0 {
 		slices.Reverse(order)
@@ -112,6 +120,12 @@ func (t *trial) rewrite(before reading) {
 			t.Errorf("a partition has %d small files, but compaction says: %s", before.FullestPartition, step.Reason)
 		}
 	}
+}
+
+func with(options, more arguments) arguments {
+	options = maps.Clone(options)
+	maps.Copy(options, more)
+	return options
 }
 
 // clean runs Spark's expiry and orphan cleanup, undoes them, and runs ours.

@@ -53,7 +53,7 @@ func (m merge) Recommend(_ context.Context, in maintenance.Input[table]) (rec ma
 	}
 	rec.Bytes = rec.Files * fileBytes
 	rec.Check = func(e engine.Executor) error {
-		if in.Options.Bool("sort") && !e.Capabilities().Can(engine.Sort) {
+		if in.Options.Bool("sort") && e.Capabilities().SortBytes == 0 {
 			return outcome.Unsupported("sort", "the strategy is sort")
 		}
 		return nil
@@ -219,7 +219,7 @@ type executor struct {
 
 func (e executor) Capabilities() engine.Capabilities {
 	if e.engine == policy.Spark {
-		return engine.Capabilities{Operations: []engine.Operation{engine.BinPack, engine.Sort}}
+		return engine.Capabilities{SortBytes: 1 << 40}
 	}
-	return engine.Capabilities{Operations: []engine.Operation{engine.BinPack}}
+	return engine.Capabilities{}
 }

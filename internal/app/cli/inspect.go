@@ -117,6 +117,14 @@ func (p *printer) printInspection(inspection runner.Inspection) {
 		p.table("  ", rows...)
 		p.blank()
 	}
+	if len(s.Pruning) > 0 {
+		rows := [][]string{{"SORT COLUMN", "READ BY A FILTER FOR ONE VALUE"}}
+		for _, pruning := range s.Pruning {
+			rows = append(rows, []string{pruning.Column, units.Percent(pruning.Share) + " of the table"})
+		}
+		p.table("  ", rows...)
+		p.blank()
+	}
 	p.printTrash(inspection.Trash)
 	rows := [][]string{{"TYPE", "POLICY", "VERDICT", "WHY"}}
 	for _, advice := range inspection.Advice {

@@ -86,6 +86,22 @@ func (p *printer) printBeforeAndAfter(runs []run.Run) {
 		p.table("", rows...)
 		p.blank()
 	}
+	rows = [][]string{{"TABLE", "SORT COLUMN", "READ BY A FILTER FOR ONE VALUE"}}
+	for _, r := range runs {
+		for _, step := range r.Steps {
+			for _, change := range step.Pruning {
+				rows = append(rows, []string{r.Table.String(), change.Column, shares(change)})
+			}
+		}
+	}
+	if len(rows) > 1 {
+		p.table("", rows...)
+		p.blank()
+	}
+}
+
+func shares(c sample.PruningChange) string {
+	return units.Percent(c.Before) + " → " + units.Percent(c.After)
 }
 
 // changes formats the change in data files, delete files, manifests, snapshots and size, in that order.

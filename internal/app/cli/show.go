@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -127,6 +128,9 @@ func (p *printer) printStep(step run.Step) {
 		for i, text := range changes(step.Before, step.After) {
 			facts = append(facts, []string{"data files", "delete files", "manifests", "snapshots", "size"}[i], text)
 		}
+	}
+	for _, change := range step.Pruning {
+		facts = append(facts, "pruning", fmt.Sprintf("a filter for one value of %s reads %s of the table", change.Column, shares(change)))
 	}
 	for _, line := range step.Plan {
 		facts = append(facts, "plan", line)

@@ -16,7 +16,7 @@ import (
 // formats are the templates' functions. Ages count back from now, which is the store's time.
 func formats(now time.Time) template.FuncMap {
 	return template.FuncMap{
-		"count": units.Number[int64], "counted": units.Count[int64], "plural": units.Plural[int64],
+		"count": units.Number[int64], "counted": units.Count[int64], "plural": units.Plural[int64], "percent": units.Percent,
 		"short": short, "size": size, "stamp": stamp, "money": money, "changes": changes, "label": label, "amount": amount,
 		"ago": func(t time.Time) string { return humanize.RelTime(t, now, "ago", "from now") },
 		"took": func(r runView) string {

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -35,6 +36,11 @@ func (w *DeleteWriter) Carry(ctx context.Context, g Group, r engine.Result, now 
 			rows.move(m, moved[m.Output].Rows)
 		}
 	}
+	if r.Origins != nil {
+		if err := followRows(g, r, late, moved); err != nil {
+			return nil, false, err
+		}
+	}
 	moved = slices.DeleteFunc(moved, func(d Deletion) bool { return d.Rows.IsEmpty() })
 	for _, d := range moved {
 		if int64(d.Rows.Maximum()) < d.Data.Records {
@@ -44,8 +50,37 @@ func (w *DeleteWriter) Carry(ctx context.Context, g Group, r engine.Result, now 
 	if placed != due {
 		return nil, false, g.CheckFailed("%d rows were deleted during the rewrite, but %d of them were found in the new files", due, placed)
 	}
-	files, err = w.Write(ctx, g.Spec, moved)
+	files, err = w.Write(ctx, cmp.Or(g.Into, g.Spec), moved)
 	return files, err == nil, err
+}
+
+// followRows finds the late rows among the outputs of a sort.
+func followRows(g Group, r engine.Result, late map[int]lateRows, moved []Deletion) error {
+	wanted, first := make([]uint64, g.Rows()/64+1), int64(0)
+	for i, input := range g.Inputs {
+		if rows, has := late[i]; has {
+			for position := range roaring.Values(rows.late) {
+				if number := first + int64(position); int64(position) < input.Records {
+					wanted[number/64] |= 1 << (number % 64)
+				}
+			}
+		}
+		first += input.Records
+	}
+	var position int64
+	for number, err := range r.Origins {
+		if err != nil {
+			return err
+		}
+		if position == moved[0].Data.Records {
+			moved, position = moved[1:], 0
+		}
+		if wanted[number/64]>>(number%64)&1 == 1 {
+			moved[0].Rows.Add(uint32(position))
+		}
+		position++
+	}
+	return nil
 }
 
 // lateRows are the rows of an input that the rewrite left out, and those that have been deleted since.

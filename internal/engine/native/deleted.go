@@ -67,7 +67,7 @@ func FindDeleted(ctx context.Context, table Table, groups []Group, stop func() b
 		}
 	}
 	within := func(ctx context.Context, g Group, work func() error) error {
-		release, err := resources.reserve(ctx, 1<<20+resources.deletesFootprint(g)+min(engine.Group{Inputs: g.Inputs}.Bytes(), 2*windowBytes))
+		release, err := resources.reserve(ctx, 1<<20+resources.deletesFootprint(g)+min(g.bytes(), 2*windowBytes))
 		if err != nil {
 			return err
 		}

@@ -7,8 +7,6 @@ import (
 	"icetender/internal/engine"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/policy"
-	"icetender/internal/model/units"
-	"icetender/internal/outcome"
 )
 
 // Executor is the engine.Executor that works in this process.
@@ -24,8 +22,8 @@ func ResourcesOf(executor engine.Executor) *Resources {
 }
 
 // Capabilities implements engine.Executor. Of the groups in flight, those that do not fit in memory wait in Reserve.
-func (Executor) Capabilities() engine.Capabilities {
-	return engine.Capabilities{Operations: []engine.Operation{engine.BinPack, engine.RewriteManifests}, Parallel: 32}
+func (e Executor) Capabilities() engine.Capabilities {
+	return engine.Capabilities{Parallel: 32, SortBytes: e.Resources.orDefault().sortBytes(), SharedCurves: true}
 }
 
 // Check implements engine.Executor.
@@ -49,20 +47,19 @@ func (e Executor) Check(base *table.Table, plan engine.Plan) error {
 
 // Start implements engine.Executor.
 func (e Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (engine.Writer, error) {
-	switch plan.Operation {
-	case engine.RewriteManifests:
+	if plan.Operation == engine.RewriteManifests {
 		return manifestWriter{base, plan.Sizes.Target}, nil
-	case engine.BinPack:
-		described, err := Describe(base)
-		if err != nil {
-			return nil, err
-		}
-		described.Resources = e.Resources
-		rewriter, err := New(described, plan.Sizes, plan.Reencode)
-		return dataWriter{base, rewriter}, err
 	}
-	files, bytes := plan.Totals()
-	return nil, outcome.Unsupported(outcome.CodeNeedsSort, "%s in %s must be %s", units.FormatSize(bytes), units.Count(files, "file"), plan.Ordered())
+	described, err := Describe(base)
+	if err != nil {
+		return nil, err
+	}
+	described.Resources = e.Resources
+	rewriter, err := New(described, plan)
+	if err == nil {
+		_, err = rewriter.layout.keyFields(plan.Order.Fields)
+	}
+	return dataWriter{base, rewriter}, err
 }
 
 // Describe gathers what a rewrite needs to know of a table.
@@ -84,7 +81,11 @@ func Describe(t *table.Table) (Table, error) {
 // Bind looks up a planned group's partition spec in its table.
 func Bind(t *table.Table, g engine.Group) (Group, error) {
 	spec, err := t.Spec(g.SpecID)
-	return Group{Spec: spec, Partition: g.Partition, Inputs: g.Inputs, Deletes: g.Deletes, Global: g.Global, Deleted: g.Deleted}, err
+	bound := Group{Spec: spec, Partition: g.Partition, Inputs: g.Inputs, Deletes: g.Deletes, Global: g.Global, Deleted: g.Deleted, Sorting: g.Sorting}
+	if err == nil && g.Sorting != nil && g.Sorting.IntoSpec != nil {
+		bound.Into, err = t.Spec(*g.Sorting.IntoSpec)
+	}
+	return bound, err
 }
 
 type dataWriter struct {
@@ -93,8 +94,10 @@ type dataWriter struct {
 }
 
 func (w dataWriter) Reserve(ctx context.Context, g engine.Group) (func(), error) {
-	return w.rewriter.Reserve(ctx, Group{Inputs: g.Inputs, Deletes: g.Deletes, Global: g.Global})
+	return w.rewriter.Reserve(ctx, Group{Inputs: g.Inputs, Deletes: g.Deletes, Global: g.Global, Sorting: g.Sorting})
 }
+
+func (w dataWriter) Close() { w.rewriter.Close() }
 
 func (w dataWriter) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (engine.Result, error) {
 	bound, err := Bind(w.base, g)
@@ -108,6 +111,8 @@ type manifestWriter struct {
 	base   *table.Table
 	target int64
 }
+
+func (manifestWriter) Close() {}
 
 // Reserve need not wait, because MergeManifests bounds its own memory.
 func (manifestWriter) Reserve(context.Context, engine.Group) (func(), error) { return func() {}, nil }

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"slices"
 	"testing"
 
 	"icetender/internal/engine/native/parquet"
@@ -40,5 +41,19 @@ func SabotageMatches(t *testing.T, more bool) {
 		}
 		hits := sound(keys, rows)
 		return hits[min(1, len(hits)):]
+	}
+}
+
+// SabotageSort has the rows of one kind of column taken in the wrong order, for the length of the test.
+func SabotageSort(t *testing.T, width int) {
+	sound := takeRows
+	t.Cleanup(func() { takeRows = sound })
+	takeRows = func(v *parquet.Vector, rows []int32) *parquet.Page {
+		if page := sound(v, rows); page.Values.Width != width {
+			return page
+		}
+		rows = slices.Clone(rows)
+		rows[0], rows[1] = rows[1], rows[0]
+		return sound(v, rows)
 	}
 }

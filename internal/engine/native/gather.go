@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 
-	"golang.org/x/sync/errgroup"
-
 	"icetender/internal/engine/native/parquet"
 )
 
@@ -33,7 +31,11 @@ func (g *gatherer) pass(ctx context.Context, p *piece) ([]rowGroup, error) {
 	case p.live == 0:
 		return nil, nil
 	case p.alone || p.live >= enoughRows || !p.cramped && (len(g.held) == 0 || p.rowGroup.size() >= g.limit/2):
-		return []rowGroup{p.rowGroup}, nil
+		if !g.keepsOrder() {
+			return []rowGroup{p.rowGroup}, nil
+		}
+		held, err := g.pass(ctx, nil)
+		return append(held, p.rowGroup), err
 	default:
 		g.held, g.rows, g.decoded = append(g.held, p.rowGroup), g.rows+p.live, g.decoded+p.decoded
 		for _, chunk := range p.chunks {
@@ -65,17 +67,11 @@ func (g *gatherer) merge(ctx context.Context) (merged rowGroup, err error) {
 		merged.live += part.live
 	}
 	merged.chunks = make([]*parquet.Encoded, len(g.layout.leaves))
-	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.SetLimit(columnsAtOnce)
-	for i := range merged.chunks {
-		tasks.Go(func() (err error) {
-			t := g.table.Resources.newTask(ctx)
-			defer t.end()
-			merged.chunks[i], err = g.withEncoder(t, i, func(e *encoder) (*parquet.Encoded, error) { return g.mergeColumn(e, i, merged.live) })
-			return err
-		})
-	}
-	return merged, tasks.Wait()
+	err = g.eachColumn(ctx, indexes(len(merged.chunks)), func(t *task, i int) (err error) {
+		merged.chunks[i], err = g.withEncoder(t, i, func(e *encoder) (*parquet.Encoded, error) { return g.mergeColumn(e, i, merged.live) })
+		return err
+	})
+	return merged, err
 }
 
 func (g *gatherer) mergeColumn(e *encoder, i int, rows int64) (*parquet.Encoded, error) {

@@ -108,16 +108,16 @@ func byPriority(fields []iceberg.NestedField) (ids []int) {
 	return append(ids, deeper...)
 }
 
-// dataFile is an output's manifest entry. It claims no sort order: sorted inputs, one after another, are not sorted.
-func (j *job) dataFile(path string, size int64, m *metrics) manifest.File {
+// dataFile is an output's manifest entry.
+func (s *sink) dataFile(path string, size int64, m *metrics) manifest.File {
 	sizes, values, nulls, nans := map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}
 	lower, upper := map[int][]byte{}, map[int][]byte{}
-	for i, f := range j.layout.leaves {
-		mode, stats := j.writing.modes[i], m.stats[i]
+	for i, f := range s.layout.leaves {
+		mode, stats := s.writing.modes[i], m.stats[i]
 		if mode == modeNone {
 			continue
 		}
-		if sizes[f.ID], values[f.ID] = m.sizes[i], stats.Entries; j.writing.uncounted[i] {
+		if sizes[f.ID], values[f.ID] = m.sizes[i], stats.Entries; s.writing.uncounted[i] {
 			continue
 		}
 		if nulls[f.ID] = stats.Nulls; f.leaf.Floating() {
@@ -134,7 +134,7 @@ func (j *job) dataFile(path string, size int64, m *metrics) manifest.File {
 		}
 	}
 	return manifest.File{
-		Path: path, Format: parquetFormat, SpecID: j.group.Spec.ID, Partition: j.group.Partition, Records: m.rows, Size: size, SplitOffsets: m.offsets,
+		Path: path, Format: parquetFormat, SpecID: s.spec.ID, Partition: s.tuple, SortOrderID: s.orderID, Records: m.rows, Size: size, SplitOffsets: m.offsets,
 		Metrics: manifest.Stats{ColumnSizes: sizes, ValueCounts: values, NullCounts: nulls, NaNCounts: nans, Lower: lower, Upper: upper}.Pack(),
 	}
 }

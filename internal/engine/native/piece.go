@@ -53,7 +53,8 @@ const columnsAtOnce = 8
 // markDeleted is a variable so that a test can show that a wrong mask is caught.
 var markDeleted = (*job).mark
 
-func (j *job) encode(ctx context.Context, p *piece) error {
+// dropDeleted masks a piece's deleted rows, and counts its rows.
+func (j *job) dropDeleted(p *piece) {
 	for i := range p.segments {
 		s := &p.segments[i]
 		markDeleted(j, s)
@@ -67,25 +68,36 @@ func (j *job) encode(ctx context.Context, p *piece) error {
 		}
 	}
 	p.live = p.read - p.dropped.rows
-	p.chunks = make([]*parquet.Encoded, len(j.layout.leaves))
+}
+
+// eachColumn gives each of some columns a task of its own.
+func (j *job) eachColumn(ctx context.Context, columns []int, work func(t *task, column int) error) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(columnsAtOnce)
-	for _, i := range p.largestFirst() {
-		tasks.Go(func() (err error) {
+	for _, i := range columns {
+		tasks.Go(func() error {
 			t := j.table.Resources.newTask(ctx)
 			defer t.end()
-			if j.copyable(p, i) {
-				p.chunks[i], err = j.copyColumn(t, p, i)
-			} else {
-				p.chunks[i], err = j.encodeColumn(t, p, i)
-			}
-			if err == nil && j.storedAlike(p, i) {
-				p.comparable.Add(p.chunks[i].Meta.StoredSize)
-			}
-			return err
+			return work(t, i)
 		})
 	}
-	err := tasks.Wait()
+	return tasks.Wait()
+}
+
+func (j *job) encode(ctx context.Context, p *piece) error {
+	j.dropDeleted(p)
+	p.chunks = make([]*parquet.Encoded, len(j.layout.leaves))
+	err := j.eachColumn(ctx, p.largestFirst(), func(t *task, i int) (err error) {
+		if j.copyable(p, i) {
+			p.chunks[i], err = j.copyColumn(t, p, i)
+		} else {
+			p.chunks[i], err = j.encodeColumn(t, p, i)
+		}
+		if err == nil && j.storedAlike(p, i) {
+			p.comparable.Add(p.chunks[i].Meta.StoredSize)
+		}
+		return err
+	})
 	for _, s := range p.segments {
 		s.release()
 	}
@@ -154,6 +166,7 @@ func (j *job) copyColumn(t *task, p *piece, i int) (*parquet.Encoded, error) {
 type encoder struct {
 	scanner scanner
 	writer  parquet.Writer
+	digest  parquet.Digest
 }
 
 var idleEncoders = sync.Pool{New: func() any { return new(encoder) }}
@@ -168,6 +181,7 @@ func (j *job) withEncoder(t *task, column int, use func(*encoder) (*parquet.Enco
 	settings.Recompress, e.scanner.reader.Grow = j.reencode, t.grow
 	e.writer.Reset(settings)
 	chunk, err := use(e)
+	e.digest.Reset(parquet.Leaf{}, nil)
 	if e.scanner.forget(); t.held == 0 && !e.writer.Large() {
 		idleEncoders.Put(e)
 	}
@@ -178,39 +192,54 @@ func (j *job) encodeColumn(t *task, p *piece, i int) (*parquet.Encoded, error) {
 	return j.withEncoder(t, i, func(e *encoder) (*parquet.Encoded, error) { return j.transcode(t.ctx, e, p, i) })
 }
 
-func (j *job) transcode(ctx context.Context, e *encoder, p *piece, i int) (*parquet.Encoded, error) {
-	leaf := j.layout.leaves[i]
-	var nulls int64
-	for _, s := range p.segments {
-		e.scanner.reset(s, &s.columns[i])
-		for {
-			page, err := e.scanner.next()
+// scanColumn yields the pages of one column of some segments, and counts their nulls.
+func (j *job) scanColumn(ctx context.Context, scan *scanner, segments []segment, i int, yield func(*segment, *parquet.Page) error) error {
+	for n := range segments {
+		s := &segments[n]
+		for scan.reset(*s, &s.columns[i]); ; {
+			page, err := scan.next()
 			if err != nil {
-				return nil, err
+				return err
 			}
 			if page == nil {
 				break
 			}
-			nulls += int64(len(page.Def) - bytes.Count(page.Def, []byte{leaf.leaf.MaxDef}))
-			before := e.writer.Size()
-			if err := e.writer.Write(page); err != nil {
-				return nil, err
-			}
-			if grown := e.writer.Size() - before; grown > 0 && p.encoded.Add(grown) > encodedBytes {
-				return nil, outcome.Unsupported(outcome.CodeTooLargeForMemory, "a new row group with rows from %s would be larger than %s, which is the most that the native engine holds in memory", s.path(), units.FormatSize(encodedBytes))
-			}
-			if err := ctx.Err(); err != nil {
-				return nil, err
+			if err := cmp.Or(yield(s, page), ctx.Err()); err != nil {
+				return err
 			}
 		}
 		if s.listed[i] {
-			j.nullsRead[i].Add(e.scanner.nulls)
+			j.nullsRead[i].Add(scan.nulls)
 		}
 	}
-	chunk, rows, err := e.writer.Finish()
-	if err == nil && (rows != p.live || chunk.Stats.Nulls != nulls) {
+	return nil
+}
+
+func (j *job) transcode(ctx context.Context, e *encoder, p *piece, i int) (*parquet.Encoded, error) {
+	var nulls int64
+	err := j.scanColumn(ctx, &e.scanner, p.segments, i, func(s *segment, page *parquet.Page) error {
+		nulls += int64(len(page.Def) - bytes.Count(page.Def, []byte{e.writer.MaxDef}))
+		before := e.writer.Size()
+		if err := e.writer.Write(page); err != nil {
+			return err
+		}
+		if grown := e.writer.Size() - before; grown > 0 && p.encoded.Add(grown) > encodedBytes {
+			return outcome.Unsupported(outcome.CodeTooLargeForMemory, "a new row group with rows from %s would be larger than %s, which is the most that the native engine holds in memory", s.path(), units.FormatSize(encodedBytes))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return j.finishChunk(e, i, p.live, nulls)
+}
+
+// finishChunk ends a column's chunk, which must have been given so many rows and nulls.
+func (j *job) finishChunk(e *encoder, i int, rows, nulls int64) (*parquet.Encoded, error) {
+	chunk, written, err := e.writer.Finish()
+	if err == nil && (written != rows || chunk.Stats.Nulls != nulls) {
 		return nil, j.group.CheckFailed("column %s was read with %s and %s, but written with %s and %s",
-			leaf.fullName, units.Count(p.live, "row"), units.Count(nulls, "null"), units.Number(rows), units.Number(chunk.Stats.Nulls))
+			j.layout.leaves[i].fullName, units.Count(rows, "row"), units.Count(nulls, "null"), units.Number(written), units.Number(chunk.Stats.Nulls))
 	}
 	return chunk, err
 }

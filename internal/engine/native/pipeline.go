@@ -6,8 +6,6 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-
-	"icetender/internal/engine"
 )
 
 // pipeline cuts a group's inputs into pieces, starts them, and hands them to the writer in order.
@@ -19,29 +17,37 @@ type pipeline struct {
 	room *semaphore.Weighted
 	// filling is the piece into which small row groups are being merged.
 	filling *piece
+	rowGroupSizes
+	// inputBytes is the size of the group's files.
+	inputBytes int64
+}
+
+type rowGroupSizes struct {
 	// A row group over cutSize is cut into parts of partSize, each of which reads past the pages before it.
 	// Small ones are merged up to mergeSize.
 	cutSize, partSize, mergeSize int64
 	// mergeRoom is the most memory that a piece of small row groups takes.
 	mergeRoom int64
-	// inputBytes is the size of the group's files.
-	inputBytes int64
 }
 
 // leastPiece keeps a tiny target size from making row groups that are all metadata.
 const leastPiece = 8 << 10
 
-func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
+func (j *job) rowGroupSizes() rowGroupSizes {
 	cut := max(leastPiece, min(j.writing.rowGroupBytes, rowGroupBytes, j.sizes.Target))
 	// If no row group is larger than the gap between the least and the greatest file size, a file can always end
 	// between the two.
 	band := j.sizes.Max - j.sizes.Min
 	part := max(leastPiece, min(cut, j.sizes.Target/4, band/2))
 	merged := mergeSizeFor(len(j.layout.leaves))
+	return rowGroupSizes{cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, merged), mergeRoom: merged}
+}
+
+func newPipeline(j *job, tasks *errgroup.Group) *pipeline {
+	sizes := j.rowGroupSizes()
 	return &pipeline{
-		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(piecesAtOnce * merged),
-		cutSize: max(leastPiece, min(cut*5/4, band)), partSize: part, mergeSize: min(part, merged), mergeRoom: merged,
-		inputBytes: engine.Group{Inputs: j.group.Inputs}.Bytes(),
+		job: j, tasks: tasks, pieces: make(chan *piece, maxRequests), room: semaphore.NewWeighted(piecesAtOnce * sizes.mergeRoom),
+		rowGroupSizes: sizes, inputBytes: j.group.bytes(),
 	}
 }
 
@@ -63,9 +69,8 @@ func (l *pipeline) feed(ctx context.Context) error {
 	return nil
 }
 
-func (l *pipeline) addFile(ctx context.Context, file *source) error {
-	defer file.release()
-	j := l.job
+// admit binds a data file, and notes the null counts that its manifest entry lists.
+func (j *job) admit(file *source) error {
 	if err := j.bindAll(file); err != nil {
 		return err
 	}
@@ -80,6 +85,14 @@ func (l *pipeline) addFile(ctx context.Context, file *source) error {
 			file.listed[i] = true
 			j.nullsListed[i] += n
 		}
+	}
+	return nil
+}
+
+func (l *pipeline) addFile(ctx context.Context, file *source) error {
+	defer file.release()
+	if err := l.job.admit(file); err != nil {
+		return err
 	}
 	for _, s := range file.segments() {
 		if err := l.addRowGroup(ctx, s); err != nil {
@@ -147,6 +160,11 @@ func decodedSize(s segment) (size int64) {
 }
 
 func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error {
+	if l.job.keepsOrder() {
+		if err := l.flush(ctx); err != nil {
+			return err
+		}
+	}
 	// However large this piece is, it must leave room for the one that is being filled, or neither could go on.
 	p := &piece{room: min(weight, (piecesAtOnce-1)*l.mergeRoom), alone: true}
 	if err := l.room.Acquire(ctx, p.room); err != nil {
@@ -155,6 +173,9 @@ func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error 
 	p.add(s)
 	return l.start(ctx, p)
 }
+
+// keepsOrder reports whether rows must stay in the order of the inputs. Otherwise a large row group overtakes small ones.
+func (j *job) keepsOrder() bool { return len(j.order.Fields) > 0 }
 
 // isQuarter ends a row group early in a small file that takes long to decode, so that a reader's threads can share it.
 func (l *pipeline) isQuarter(p *piece) bool {

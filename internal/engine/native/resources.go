@@ -3,6 +3,8 @@ package native
 import (
 	"cmp"
 	"context"
+	"math"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -40,14 +42,18 @@ const (
 	// pageBytes is shared by the tasks that decode more than parquet.UsualBytes at a time.
 	pageBytes   = 192 << 20
 	maxRequests = 64
+	// A sort has at most mostSortBytes of input. The numbers of all sorted rows may take originBytes before they are spilled.
+	mostSortBytes = 16 << 30
+	originBytes   = 8 << 20
 )
 
 var requests = semaphore.NewWeighted(maxRequests)
 
 // Resources are the memory, the cores and the scratch space that some rewrites share.
 type Resources struct {
-	memoryBytes   int64
-	memory, pages *semaphore.Weighted
+	memoryBytes int64
+	// memory is reserved by whole groups. pages and rows are taken as they are needed, by large pages and by sorts.
+	memory, pages, rows *semaphore.Weighted
 	// There are more tasks than cores, since some wait for ranged reads.
 	taskCount int
 	tasks     *semaphore.Weighted
@@ -58,6 +64,7 @@ type Resources struct {
 func NewResources(memoryBytes int64, cores int, scratch *spill.Space) *Resources {
 	return &Resources{
 		memoryBytes: memoryBytes, memory: semaphore.NewWeighted(memoryBytes), pages: semaphore.NewWeighted(pageBytes),
+		rows:      semaphore.NewWeighted(memoryBytes * 3 / 4),
 		taskCount: cores + 2, tasks: semaphore.NewWeighted(int64(cores + 2)), scratch: scratch,
 	}
 }
@@ -69,6 +76,47 @@ func (r *Resources) orDefault() *Resources { return cmp.Or(r, ofProcess) }
 // keyBytes is the most that a table of delete keys takes, and rowBytes the most that a rowStore keeps in memory.
 func (r *Resources) keyBytes() int64 { return r.memoryBytes / 4 }
 func (r *Resources) rowBytes() int64 { return r.memoryBytes / 8 }
+
+// rowsBytes is shared by the batches and the slabs of all sorts, which are at most batchBytes and about slabBytes each.
+func (r *Resources) rowsBytes() int64  { return r.memoryBytes * 3 / 4 }
+func (r *Resources) batchBytes() int64 { return r.rowsBytes() / 3 }
+func (r *Resources) slabBytes() int64  { return r.rowsBytes() / 5 }
+
+// usualBatch is the size of batches in a sort of so many decoded bytes. Small batches stay in the processor's cache, and
+// large ones leave fewer chains to merge.
+func (r *Resources) usualBatch(total int64) int64 {
+	return min(max(int64(math.Sqrt(float64(total)*float64(r.batchBytes())/512)), r.batchBytes()/4), r.batchBytes())
+}
+
+// sortsAtOnce is how many batches or slabs of one sort are worked on. More would only crowd the processor's cache.
+func (r *Resources) sortsAtOnce() int { return max(2, r.taskCount/2) }
+
+// blockBytes is the size, before packing, of the blocks of a chain that has some share of a sort's rows.
+func (r *Resources) blockBytes(share float64) int64 {
+	return min(max(int64(share*float64(r.rowsBytes())/12), r.rowsBytes()>>12), 2<<20)
+}
+
+// mergeMemory is the most that a merge holds of its chains.
+func (r *Resources) mergeMemory() int64 { return r.rowsBytes() }
+
+// heldBytes is how much of a sort's blocks stays in memory.
+func (r *Resources) heldBytes(group Group) int64 {
+	return min(6*group.bytes(), r.memoryBytes/6)
+}
+
+// sortBytes is the most input of one sort. Its blocks take somewhat more scratch space than that, once they are compressed.
+func (r *Resources) sortBytes() int64 {
+	return min(max(r.scratch.Room()*3/5, r.memoryBytes/24), mostSortBytes)
+}
+
+// reserveRows waits until a sort may have so many bytes, or all of rowsBytes. It is safe to call release twice.
+func (r *Resources) reserveRows(ctx context.Context, bytes int64) (release func(), err error) {
+	bytes = min(bytes, r.rowsBytes())
+	if err := r.rows.Acquire(ctx, bytes); err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() { r.rows.Release(bytes) }), nil
+}
 
 // reserve waits until there is so much memory, or all of it.
 func (r *Resources) reserve(ctx context.Context, bytes int64) (release func(), err error) {
@@ -87,7 +135,16 @@ func (r *Resources) footprint(group Group, columns int) int64 {
 	}
 	merged := mergeSizeFor(columns)
 	inFlight := max(merged*9/2, min(largest, rowGroupBytes)*5/4+merged)
-	return 1<<20 + min(2*total, windowBytes+inFlight+uploadBytes) + r.deletesFootprint(group)
+	bytes := 1<<20 + min(2*total, windowBytes+inFlight+uploadBytes) + r.deletesFootprint(group)
+	if group.Sorting != nil {
+		bytes += r.heldBytes(group) + sortFootprint(group, columns)
+	}
+	return bytes
+}
+
+// sortFootprint estimates what a group's rows take once they are decoded.
+func sortFootprint(group Group, columns int) int64 {
+	return 4*group.bytes() + group.Rows()*(sortItemBytes+int64(columns)*parquet.SlotBytes)
 }
 
 func mergeSizeFor(columns int) int64 {

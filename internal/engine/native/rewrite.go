@@ -2,7 +2,8 @@
 //
 // A rewrite has three stages. The source opens files, binds their columns and masks their deleted rows. The transform
 // cuts them into pieces, each of which becomes a row group, and every column of a piece is a task of its own: it is copied
-// as stored where that is right, and otherwise decoded and encoded again. The sink rolls the row groups into files.
+// as stored where that is right, and otherwise decoded and encoded again. A sort is a transform of another kind, which
+// the type sorter describes. The sink rolls the row groups into files.
 //
 // The package also says by position which rows a table's deletes remove, and writes that as delete files.
 package native
@@ -14,6 +15,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -22,6 +24,7 @@ import (
 
 	"icetender/internal/engine"
 	"icetender/internal/engine/native/parquet"
+	"icetender/internal/engine/spill"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/model/units"
@@ -53,10 +56,14 @@ type Group struct {
 	Spec            *manifest.Spec
 	Partition       manifest.Partition
 	Inputs, Deletes []*manifest.Entry
-	// Global and Deleted are as in engine.Group.
+	// Global, Deleted and Sorting are as in engine.Group. Into is the spec that Sorting names, if it names one.
 	Global  []*manifest.Entry
 	Deleted []engine.DeletedRows
+	Sorting *engine.Sorting
+	Into    *manifest.Spec
 }
+
+func (g Group) bytes() int64 { return engine.Group{Inputs: g.Inputs}.Bytes() }
 
 // Rows is how many rows the group's data files hold, before deletes are applied.
 func (g Group) Rows() (rows int64) {
@@ -80,10 +87,14 @@ type Rewriter struct {
 	mapping  iceberg.NameMapping
 	numbers  numericDefaults
 	writing  writing
+	// operation and order are the plan's. origins has the results' Origins.
+	operation engine.Operation
+	order     engine.Order
+	origins   *spill.File
 }
 
-// New reads no file. It returns outcome.Unsupported for a table that only Spark can rewrite.
-func New(table Table, sizes engine.Sizes, reencode bool) (*Rewriter, error) {
+// New reads no file, and ignores the plan's groups. It returns outcome.Unsupported for a table that only Spark can rewrite.
+func New(table Table, plan engine.Plan) (*Rewriter, error) {
 	fields := table.Schema.Fields()
 	if table.Lineage {
 		fields = append(fields, iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())
@@ -92,10 +103,19 @@ func New(table Table, sizes engine.Sizes, reencode bool) (*Rewriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.sizes, r.reencode = sizes, reencode
+	r.sizes, r.reencode, r.operation, r.order = plan.Sizes, plan.Reencode, plan.Operation, plan.Order
+	r.origins = r.table.Resources.scratch.NewFile()
+	r.origins.Hold = originBytes
+	// A policy's own order is of no use without bounds.
+	for i := 0; i < len(plan.Order.Fields) && plan.Order.Folder != ""; i++ {
+		table.SortedBy = append(slices.Clip(table.SortedBy), plan.Order.Fields[i].SourceID)
+	}
 	r.writing, err = newWriting(table, r.layout)
 	return r, err
 }
+
+// Close frees what the results' Origins are kept in.
+func (r *Rewriter) Close() { r.origins.Close() }
 
 // newReader is the half of a Rewriter that reads the given columns.
 func newReader(table Table, fields []iceberg.NestedField) (r *Rewriter, err error) {
@@ -170,15 +190,20 @@ func (r *Rewriter) Reserve(ctx context.Context, group Group) (release func(), er
 // Rewrite writes a group's outputs, and calls done as inputs are finished. The caller has reserved its
 // memory. After an error it has removed what it wrote.
 //
-// If merging row groups inflates the data, it starts again and keeps them apart, so that they can be copied.
+// If bin-packing inflates the data, it starts again: without sorting, and then with the row groups kept apart, so that they
+// can be copied.
 func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, bytes int64)) (result engine.Result, err error) {
-	for _, apart := range []bool{false, true} {
+	for apart := false; ; {
 		j, err := r.newJob(group)
 		if err != nil {
 			return result, err
 		}
-		j.apart = apart
-		if err = j.run(ctx, done); err == nil {
+		if j.apart = apart; group.Sorting != nil {
+			err = j.sort(ctx, done)
+		} else {
+			err = j.run(ctx, done)
+		}
+		if err == nil {
 			err = j.check()
 		}
 		if err == nil && !j.inflated() {
@@ -187,14 +212,17 @@ func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, by
 		if storage.Discard(ctx, r.table.Files, j.created); err != nil {
 			return engine.Result{}, err
 		}
-		result.Inflated, group.Deleted, done = j.comparable, j.result.Deleted, func(_, _ int64) {}
+		if apart {
+			return engine.Result{Inflated: j.comparable}, nil
+		}
+		apart, group.Sorting, group.Deleted, done = group.Sorting == nil, nil, j.result.Deleted, func(_, _ int64) {}
 	}
-	return result, nil
 }
 
-// inflated leaves aside what the table asks for: a weaker codec, new columns, row ids and bloom filters.
+// inflated leaves aside what the table asks for: a weaker codec, new columns, row ids and bloom filters. Nor is it
+// true of a sort or a new spec that the policy asks for.
 func (j *job) inflated() bool {
-	return !j.reencode && j.comparable > engine.Group{Inputs: j.group.Inputs}.Bytes()*5/4+64<<10
+	return !j.reencode && j.order.Folder == "" && j.group.Into == nil && j.comparable > j.group.bytes()*5/4+64<<10
 }
 
 func (j *job) run(ctx context.Context, done func(files, bytes int64)) error {

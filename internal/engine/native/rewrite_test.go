@@ -128,7 +128,7 @@ func (c testCase) rewrite(t *testing.T, files storage.FS, folder string) (engine
 	if c.KeyBytes > 0 {
 		table.Resources = NewResources(int64(c.KeyBytes), 2, &spill.Space{Folder: t.TempDir()})
 	}
-	r, err := New(table, c.sizes(), c.Reencode)
+	r, err := New(table, engine.Plan{Sizes: c.sizes(), Reencode: c.Reencode})
 	if err != nil {
 		return engine.Result{}, err
 	}
@@ -156,6 +156,7 @@ func TestOtherEnginesReadTheSameRows(t *testing.T) {
 			} else if left := must(filepath.Glob(filepath.Join(folder, "data", "*"))); len(left) > 0 {
 				t.Errorf("the failed rewrite left %v", left)
 			}
+			c.checkSort(t, folder)
 		})
 	}
 	t.Run("damaged files", func(t *testing.T) { testDamage(t, filepath.Join(root, "pages that are not compressed")) })

@@ -107,3 +107,14 @@ func TestASabotagedMatchOfKeysStopsTheCommit(t *testing.T) {
 		})
 	}
 }
+
+func TestASortThatMovesValuesBetweenRowsStopsTheCommit(t *testing.T) {
+	for column, width := range map[string]int{"id": 8, "kind": 0} {
+		t.Run(column, func(t *testing.T) {
+			table := fiveFiles(t, 2)
+			table.Append(tabletest.Rows("y", 0)...)
+			native.SabotageSort(t, width)
+			commitsNothing(t, table, policy.Options{"strategy": "sort", "sort-order": "id"}, "the values of column "+column+" are not in the rows")
+		})
+	}
+}

@@ -22,7 +22,7 @@ func Screen(ctx context.Context, base *table.Table, plan engine.Plan, g engine.G
 		return nil, err
 	}
 	described.Files = unwritten{described.Files}
-	r, err := New(described, plan.Sizes, true)
+	r, err := New(described, engine.Plan{Sizes: plan.Sizes, Reencode: true})
 	if err != nil {
 		return nil, err
 	}

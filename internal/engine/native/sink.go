@@ -43,9 +43,21 @@ func (g *rowGroup) size() (bytes int64) {
 	return bytes
 }
 
+// destination is what a sink's next file is to be.
+type destination struct {
+	spec     *manifest.Spec
+	tuple    manifest.Partition
+	place    place
+	nextName func() string
+	footer   map[string]string
+	// orderID is the sort order that it claims. Sorted inputs, one after another, are not sorted.
+	orderID *int
+}
+
 // sink appends a job's pieces to files as they finish, and starts a new file whenever one is full.
 type sink struct {
 	*job
+	destination
 	out *output
 	// inputs has the place of each in the group.
 	inputs map[*manifest.Entry]int
@@ -55,21 +67,27 @@ type sink struct {
 
 func newSink(j *job) *sink {
 	s := &sink{job: j, inputs: map[*manifest.Entry]int{}}
+	s.destination = destination{
+		spec: j.group.Spec, tuple: j.group.Partition, place: j.writing.place, footer: j.writing.footer,
+		nextName: func() string { return "icetender-" + uuid.NewString() + ".parquet" },
+	}
 	for i, input := range j.group.Inputs {
 		s.inputs[input], s.unread = i, s.unread+input.Size
 	}
 	return s
 }
 
+func (s *sink) abort() {
+	if s.out != nil {
+		s.out.stream.Abort()
+	}
+}
+
 func (s *sink) drain(ctx context.Context, l *pipeline, done func(files, bytes int64)) error {
-	defer func() {
-		if s.out != nil {
-			s.out.stream.Abort()
-		}
-	}()
+	defer s.abort()
 	small := gatherer{job: s.job, limit: l.mergeSize}
 	for {
-		p, err := l.next(ctx)
+		p, err := nextDone(ctx, l.pieces, func(p *piece) <-chan struct{} { return p.done })
 		if err != nil {
 			return err
 		}
@@ -83,7 +101,7 @@ func (s *sink) drain(ctx context.Context, l *pipeline, done func(files, bytes in
 		if err != nil {
 			return err
 		} else if p == nil {
-			return s.finish(s.out)
+			return s.finish()
 		}
 		s.result.RowsRead += p.read
 		s.dropped = s.dropped.plus(p.dropped)
@@ -104,8 +122,8 @@ func (s *sink) add(ctx context.Context, g *rowGroup) (err error) {
 	size := g.size()
 	s.produced += size
 	rest := int64(float64(s.unread) * float64(s.produced) / float64(max(1, s.consumed)))
-	if s.out == nil || roll(s.sizes, s.out.parquet.Size(), size, rest) {
-		if err := s.finish(s.out); err != nil {
+	if s.out == nil || roll(s.sizes, s.out.parquet.Size(), size, rest) && (!s.divides(g) || s.out.parquet.Size()+size > s.sizes.Max) {
+		if err := s.finish(); err != nil {
 			return err
 		}
 		if s.out, err = s.create(ctx); err != nil {
@@ -123,40 +141,48 @@ func (s *sink) add(ctx context.Context, g *rowGroup) (err error) {
 	return nil
 }
 
-// next waits for the oldest piece to be encoded. It returns nil after the last.
-func (l *pipeline) next(ctx context.Context) (p *piece, err error) {
+// divides reports whether a file that ended before this row group would share a small input of an ordered table with the next.
+// Both could then have all of that input's range.
+func (s *sink) divides(g *rowGroup) bool {
+	return s.keepsOrder() && len(g.origins) > 0 && g.origins[0].from > 0 && g.origins[0].input.Size < s.sizes.Min
+}
+
+// nextDone waits for the oldest work in a queue to be done. It returns nil after the last.
+func nextDone[T any](ctx context.Context, queue <-chan *T, done func(*T) <-chan struct{}) (work *T, err error) {
 	select {
-	case p = <-l.pieces:
+	case work = <-queue:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if p == nil {
+	if work == nil {
 		return nil, nil
 	}
 	select {
-	case <-p.done:
-		return p, nil
+	case <-done(work):
+		return work, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (j *job) create(ctx context.Context) (*output, error) {
-	path := j.writing.place.path(j.group.Spec.Path(j.group.Partition), "icetender-"+uuid.NewString()+".parquet")
-	stream, err := j.table.Files.Create(ctx, path)
+func (s *sink) create(ctx context.Context) (*output, error) {
+	path := s.place.path(s.spec.Path(s.tuple), s.nextName())
+	stream, err := s.table.Files.Create(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("creating %s: %w", path, err)
 	}
-	j.created = append(j.created, path)
+	s.created = append(s.created, path)
 	out := &output{path: path, stream: stream, buffer: bufio.NewWriterSize(stream, 64<<10)}
-	out.parquet = parquet.NewOutput(out.buffer, j.layout.elements, j.layout.paths, createdBy(), j.writing.footer)
+	out.parquet = parquet.NewOutput(out.buffer, s.layout.elements, s.layout.paths, createdBy(), s.footer)
 	return out, nil
 }
 
 // createdBy has the form without which parquet-java ignores a file's statistics.
 func createdBy() string { return "icetender version " + version.String() + " (build go)" }
 
-func (j *job) finish(out *output) error {
+// finish ends the open file, if there is one.
+func (s *sink) finish() error {
+	out := s.out
 	if out == nil {
 		return nil
 	}
@@ -170,7 +196,7 @@ func (j *job) finish(out *output) error {
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", out.path, err)
 	}
-	j.result.Files = append(j.result.Files, j.dataFile(out.path, size, &out.metrics))
+	s.result.Files, s.out = append(s.result.Files, s.dataFile(out.path, size, &out.metrics)), nil
 	return nil
 }
 

@@ -24,16 +24,16 @@ func NewExecutor(driver draft.Driver) Executor { return Executor{driver} }
 
 // Capabilities implements engine.Executor. A Spark job is costly to repeat, so one group's failure does not stop the rest.
 func (Executor) Capabilities() engine.Capabilities {
-	return engine.Capabilities{
-		Parallel: 32, KeepGoing: true,
-		Operations: []engine.Operation{engine.BinPack, engine.Sort, engine.ZOrder, engine.RewriteManifests},
-	}
+	return engine.Capabilities{Parallel: 32, KeepGoing: true, SortBytes: run.MaxSortBytes}
 }
 
 // Check implements engine.Executor.
 func (Executor) Check(base *table.Table, plan engine.Plan) error {
 	if plan.Operation == engine.RewriteManifests && base.Metadata.Version() >= 3 {
 		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "Spark cannot rewrite the manifests of a table in format version 3 or later, because Iceberg 1.10 drops the files' first row ids")
+	}
+	if why := cannotArrange(base.Metadata.CurrentSchema(), plan); why != "" {
+		return outcome.Unsupported(outcome.CodeBadSortOrder, "Spark cannot %s", why)
 	}
 	// The native reader checks what Spark writes, so a table that it refuses outright is refused here too.
 	if err := (native.Executor{}).Check(base, plan); !outcome.IsUnsupported(err) {

@@ -36,6 +36,8 @@ func (w *writer) Reserve(ctx context.Context, g engine.Group) (func(), error) {
 	return func() { w.disk.Release(bytes) }, w.disk.Acquire(ctx, bytes)
 }
 
+func (*writer) Close() {}
+
 func (w *writer) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (result engine.Result, err error) {
 	d := draft.Draft{Driver: w.driver, Access: w.access, Table: w.base, SpecID: g.SpecID}
 	g.Deletes, g.Global = slices.Concat(g.Deletes, g.Global), nil
@@ -68,7 +70,7 @@ func (w *writer) rewriteData(ctx context.Context, d draft.Draft, g native.Group)
 		err = checkData(ctx, w.base, g, expected, written, left)
 	}
 	for i := range written {
-		written[i].SortOrderID = w.plan.Order.SortOrderID
+		written[i].SortOrderID = claimedOrder(w.base.Metadata.CurrentSchema(), w.plan.Order)
 	}
 	return engine.Result{Files: written, RowsRead: g.Rows(), RowsDeleted: expected.Deleted}, err
 }
@@ -85,6 +87,10 @@ func (w *writer) dataProcedure(d *draft.Draft, spec *manifest.Spec) draft.Proced
 	}}
 	switch {
 	case w.plan.Operation == engine.BinPack:
+		// Spark's bin-packing would mix the files' ranges.
+		if d.Order = order.Fields; len(d.Order) > 0 {
+			procedure.Strategy = string(engine.Sort)
+		}
 		return procedure
 	case w.plan.Operation == engine.Sort:
 		d.Order = order.Fields

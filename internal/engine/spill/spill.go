@@ -2,6 +2,7 @@
 package spill
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/klauspost/compress/zstd"
 
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
@@ -23,16 +26,42 @@ type Space struct {
 	used  atomic.Int64
 }
 
+// unknownRoom is assumed where the system does not say how much of a disk is free.
+const unknownRoom = 8 << 30
+
+// Room is about how much more the files can take.
+func (s *Space) Room() int64 {
+	room, known := free(cmp.Or(s.Folder, os.TempDir()))
+	if !known {
+		room = unknownRoom
+	}
+	if s.Limit > 0 {
+		return min(room, s.Limit-s.used.Load())
+	}
+	return room
+}
+
 // Extent is where some bytes are in a File.
 type Extent struct {
 	offset int64
-	length int
-	sum    uint32
+	// stored is less than length if they are compressed.
+	length, stored int
+	sum            uint32
+	// held is set if they are in memory.
+	held []byte
 }
+
+// Len is how many bytes they are.
+func (e Extent) Len() int { return e.length }
 
 // File is a temporary file that is made on first use. It has no name, so that a crash leaves nothing behind. It is safe
 // for concurrent use.
 type File struct {
+	// Hold is how many more bytes stay in memory, and Compress says whether the others are compressed. Neither may be set
+	// during an Append.
+	Hold     int64
+	Compress bool
+
 	space *Space
 	mu    sync.Mutex
 	file  *os.File
@@ -44,7 +73,16 @@ func (s *Space) NewFile() *File { return &File{space: s} }
 
 // Append stores the bytes.
 func (f *File) Append(data []byte) (at Extent, err error) {
-	at = Extent{length: len(data), sum: crc32.ChecksumIEEE(data)}
+	if at.length = len(data); f.holds(len(data)) {
+		at.held = bytes.Clone(data)
+		return at, nil
+	}
+	if f.Compress {
+		if small := coders().encoder.EncodeAll(data, nil); len(small) < len(data) {
+			data = small
+		}
+	}
+	at.stored, at.sum = len(data), crc32.ChecksumIEEE(data)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.file == nil {
@@ -61,17 +99,55 @@ func (f *File) Append(data []byte) (at Extent, err error) {
 	return at, f.space.explain(err)
 }
 
+func (f *File) holds(bytes int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if bytes == 0 || int64(bytes) > f.Hold {
+		return false
+	}
+	f.Hold -= int64(bytes)
+	return true
+}
+
+type zstdCoders struct {
+	encoder *zstd.Encoder
+	decoder *zstd.Decoder
+}
+
+var coders = sync.OnceValue(func() (c zstdCoders) {
+	// These fail only on options that are not valid.
+	c.encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(4),
+		zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
+	c.decoder, _ = zstd.NewReader(nil)
+	return c
+})
+
 // Read returns what was appended, in the memory of into if it fits.
 func (f *File) Read(at Extent, into []byte) ([]byte, error) {
 	if cap(into) < at.length {
 		into = make([]byte, at.length)
 	}
-	into = into[:at.length]
-	_, err := f.file.ReadAt(into, at.offset)
-	if err == nil && crc32.ChecksumIEEE(into) != at.sum {
+	if at.held != nil {
+		return append(into[:0], at.held...), nil
+	}
+	stored := into[:at.stored]
+	if at.stored < at.length {
+		stored = make([]byte, at.stored)
+	}
+	_, err := f.file.ReadAt(stored, at.offset)
+	if err == nil && crc32.ChecksumIEEE(stored) != at.sum {
 		err = errors.New("it gave back other bytes than were written")
 	}
-	return into, f.space.explain(err)
+	if err == nil && at.stored < at.length {
+		stored, err = coders().decoder.DecodeAll(stored, into[:0])
+	}
+	return stored, f.space.explain(err)
+}
+
+// ReadAt reads any part of a file that neither holds nor compresses, without a checksum.
+func (f *File) ReadAt(into []byte, offset int64) (int, error) {
+	n, err := f.file.ReadAt(into, offset)
+	return n, f.space.explain(err)
 }
 
 // Close frees the file's space.

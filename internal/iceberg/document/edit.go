@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,9 +13,10 @@ import (
 
 // Edit is all that a commit of icetender's can do to a table's metadata.
 type Edit struct {
-	// Snapshot, unless nil, is added and becomes the head of main, which keeps its retention settings.
+	// Snapshot, unless nil, is added and becomes the head of Branch, or else of main. That keeps its retention settings.
 	Snapshot *table.Snapshot
-	// Head, unless nil, is a snapshot that the table has, and that becomes the head of main.
+	Branch   string
+	// Head, unless nil, is a snapshot that the table has, and that becomes the head of that branch.
 	Head            *int64
 	Statistics      []Carry
 	SetStatistics   []Statistics
@@ -37,7 +39,12 @@ func (e Edit) ChangesHistory() bool {
 	return len(e.Restore.Snapshots)+len(e.Restore.Log)+len(e.Amend)+len(e.Defaults) > 0
 }
 
-// head is the id to which the edit moves main, or nil.
+func (e Edit) branch() string { return cmp.Or(e.Branch, mainBranch) }
+
+// movesMain reports whether the table's current snapshot changes.
+func (e Edit) movesMain() bool { return e.head() != nil && e.branch() == mainBranch }
+
+// head is the id to which the edit moves its branch, or nil.
 func (e Edit) head() *int64 {
 	if e.Snapshot != nil {
 		return &e.Snapshot.SnapshotID
@@ -77,9 +84,10 @@ func (d *Document) Apply(e Edit, from Origin, now time.Time) (*Document, error) 
 	w.respell(e.Defaults)
 	if s := e.Snapshot; s != nil {
 		w.addSnapshot(s)
+		w.move(e.branch(), s.SnapshotID, s.TimestampMs)
 		updated = max(updated, s.TimestampMs)
 	} else if e.Head != nil {
-		w.moveMain(*e.Head, updated)
+		w.move(e.branch(), *e.Head, updated)
 	}
 	w.setStatistics(e.SetStatistics)
 	for _, carry := range e.Statistics {
@@ -142,7 +150,6 @@ func (w *editor) logOrigin(from Origin, updated int64) {
 
 func (w *editor) addSnapshot(s *table.Snapshot) {
 	w.append(keySnapshots, w.snapshot(s))
-	w.moveMain(s.SnapshotID, s.TimestampMs)
 	if w.integer("format-version") > 1 {
 		if last := w.integer(keySequence); s.SequenceNumber <= last {
 			w.fail(fmt.Errorf("sequence number %d is not above the table's last, %d", s.SequenceNumber, last))
@@ -154,10 +161,12 @@ func (w *editor) addSnapshot(s *table.Snapshot) {
 	}
 }
 
-func (w *editor) moveMain(id, atMs int64) {
-	w.append(keySnapshotLog, encode(table.SnapshotLogEntry{SnapshotID: id, TimestampMs: atMs}))
-	w.set(keyCurrent, encode(id))
-	w.setRef(mainBranch, w.mainAt(id).encode())
+func (w *editor) move(branch string, id, atMs int64) {
+	if branch == mainBranch {
+		w.append(keySnapshotLog, encode(table.SnapshotLogEntry{SnapshotID: id, TimestampMs: atMs}))
+		w.set(keyCurrent, encode(id))
+	}
+	w.setRef(branch, w.branchAt(branch, id).encode())
 }
 
 func (w *editor) setRef(name string, ref json.RawMessage) {
@@ -172,10 +181,10 @@ func (w *editor) snapshot(s *table.Snapshot) json.RawMessage {
 	return fields.encode()
 }
 
-// mainAt returns the ref main with a new head, and with its other settings unchanged.
-func (w *editor) mainAt(id int64) object {
-	main := w.object(w.object(w.members.get(keyRefs)).get(mainBranch))
-	return main.with(keySnapshotID, encode(id)).with("type", encode(table.BranchRef))
+// branchAt returns a branch's ref with a new head, and with its other settings unchanged.
+func (w *editor) branchAt(branch string, id int64) object {
+	ref := w.object(w.object(w.members.get(keyRefs)).get(branch))
+	return ref.with(keySnapshotID, encode(id)).with("type", encode(table.BranchRef))
 }
 
 func (w *editor) removeSnapshots(ids map[int64]bool) {

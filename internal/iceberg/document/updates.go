@@ -45,7 +45,7 @@ func (d *Document) Updates(e Edit, singly bool) (updates []json.RawMessage, err 
 		add("add-snapshot", member{"snapshot", encode(e.Snapshot)})
 	}
 	if head := e.head(); head != nil {
-		setRef(mainBranch, w.mainAt(*head))
+		setRef(e.branch(), w.branchAt(e.branch(), *head))
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Restore.Refs)) {
 		setRef(name, w.object(e.Restore.Refs[name]))

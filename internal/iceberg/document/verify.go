@@ -41,7 +41,7 @@ func (e Edit) allows(key string, was, is object) error {
 			return nil
 		}
 	case keyCurrent:
-		if head := e.head(); head != nil && bytes.Equal(next, encode(*head)) {
+		if e.movesMain() && bytes.Equal(next, encode(*e.head())) {
 			return nil
 		}
 	case keyRefs:
@@ -52,7 +52,7 @@ func (e Edit) allows(key string, was, is object) error {
 		return e.allowsStatistics(StatisticsKind(key), old, next)
 	case keySnapshotLog:
 		gains := 0
-		if e.head() != nil {
+		if e.movesMain() {
 			gains = 1
 		}
 		entries, _ := parseList(old)
@@ -147,7 +147,7 @@ func (e Edit) allowsRefs(old, next json.RawMessage) error {
 			before = nil
 		case before == nil && e.Restore.Refs[ref.key] != nil:
 			before = e.Restore.Refs[ref.key]
-		case ref.key == mainBranch && e.head() != nil && integer(after, keySnapshotID) == *e.head():
+		case ref.key == e.branch() && e.head() != nil && integer(after, keySnapshotID) == *e.head():
 			before, after = settingsOf(before), settingsOf(after)
 		}
 		if !bytes.Equal(before, after) {

@@ -164,8 +164,8 @@ func (t *Table) MoveMain(to int64) Change {
 		from = &t.head.SnapshotID
 	}
 	return Change{
-		Requirements: []table.Requirement{table.AssertRefSnapshotID(table.MainBranch, from)},
-		Edit:         document.Edit{Head: &to},
+		Requirements: []table.Requirement{table.AssertRefSnapshotID(t.branch, from)},
+		Edit:         document.Edit{Head: &to, Branch: t.branch},
 		// A writer may have committed on top by now, and that commit must not be dropped by a second try.
 		Landed: func(next *Table) bool {
 			return visits(next) > visits(t) || next.Version().SnapshotID == to

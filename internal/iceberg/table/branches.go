@@ -9,6 +9,31 @@ import (
 	"icetender/internal/outcome"
 )
 
+// OnBranch is the same version, for reading and committing to another branch. If the table has no such branch, it is
+// as if it had no snapshot.
+func (t *Table) OnBranch(name string) *Table {
+	if name == t.branch {
+		return t
+	}
+	on := t.catalog.table(t.Loaded)
+	if on.branch = name; name == table.MainBranch {
+		return on
+	}
+	on.head = nil
+	for other, ref := range t.Metadata.Refs() {
+		if other == name && ref.SnapshotRefType == table.BranchRef {
+			on.head = t.Metadata.SnapshotByID(ref.SnapshotID)
+		}
+	}
+	return on
+}
+
+// Branch is the name of the branch.
+func (t *Table) Branch() string { return t.branch }
+
+// Head is the branch's snapshot, or nil.
+func (t *Table) Head() *table.Snapshot { return t.head }
+
 // publishTime is how long after its last write a branch is waited for.
 const publishTime = 24 * time.Hour
 
@@ -16,7 +41,7 @@ const publishTime = 24 * time.Hour
 // only by a fast-forward, and so can a staged snapshot that is not an append. Any commit to main would rule that out.
 // The time is zero if nothing waits.
 func (t *Table) Unpublished(now time.Time) (why outcome.Reason, until time.Time) {
-	if t.head == nil {
+	if t.head == nil || t.branch != table.MainBranch {
 		return why, until
 	}
 	waits := func(s *table.Snapshot, what string) {
@@ -28,7 +53,7 @@ func (t *Table) Unpublished(now time.Time) (why outcome.Reason, until time.Time)
 	}
 	for name, ref := range t.Metadata.Refs() {
 		if ref.SnapshotRefType == table.BranchRef {
-			waits(t.Metadata.SnapshotByID(ref.SnapshotID), "branch "+name)
+			waits(t.lastWrite(t.Metadata.SnapshotByID(ref.SnapshotID)), "branch "+name)
 		}
 	}
 	if t.Properties()["write.wap.enabled"] != "" {
@@ -39,6 +64,16 @@ func (t *Table) Unpublished(now time.Time) (why outcome.Reason, until time.Time)
 		}
 	}
 	return why, until
+}
+
+// lastWrite passes over icetender's compactions of a branch, which give it nothing to publish.
+func (t *Table) lastWrite(s *table.Snapshot) (last *table.Snapshot) {
+	for last = range t.Ancestry(s) {
+		if orZero(last.Summary).Properties[SummaryBranch] == "" {
+			break
+		}
+	}
+	return last
 }
 
 func (t *Table) checkPublished(now time.Time) error {

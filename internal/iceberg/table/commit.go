@@ -34,6 +34,10 @@ const (
 	SummaryAttempt = "icetender.attempt"
 	SummaryCure    = "icetender.cure"
 	SummaryDropped = "icetender.dropped-records"
+	// SummaryBranch names the branch that a snapshot was committed to, unless that is main.
+	SummaryBranch = "icetender.branch"
+	// SummaryMoved counts the data files whose rows went into another partition spec.
+	SummaryMoved = "icetender.moved-data-files"
 	// SummaryChecked has the sequence number up to which a compaction has found no LostDeletes.
 	SummaryChecked = "icetender.deletes-checked"
 )
@@ -82,7 +86,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 			if change.Edit.Snapshot != nil && options.Summary[SummaryCure] == "" {
 				storage.Discard(ctx, current.Files, current.unloggedBy(loaded))
 			}
-			return t.catalog.table(loaded), nil
+			return t.catalog.table(loaded).OnBranch(t.branch), nil
 		}
 		raced := errors.Is(failure, catalog.ErrConflict)
 		if raced {

@@ -91,8 +91,12 @@ func (r *replacement) keepUp(ctx context.Context, current *Table, g Group, arriv
 	if input := left.equalityOn(g.Inputs, math.MaxInt64); input != nil {
 		return revived + input.Path, nil, nil
 	}
-	// A later equality delete will apply to the outputs just as it does to the inputs.
-	if input := arrived.equalityOn(g.Inputs, r.sequence(g)); input != nil && !g.Restates {
+	// A later equality delete will apply to the outputs just as it does to the inputs, unless they are in other partitions.
+	most := r.sequence(g)
+	if g.Moves {
+		most = math.MaxInt64
+	}
+	if input := arrived.equalityOn(g.Inputs, most); input != nil && !g.Restates {
 		return deleted + input.Path, nil, nil
 	}
 	lessened, err := r.positionsOn(ctx, g, left)
@@ -243,6 +247,9 @@ func (r *replacement) stillValid(ctx context.Context, current *Table) (bool, err
 	for i, g := range r.groups {
 		if !r.open(i, s.conflicts) {
 			continue
+		}
+		if g.Moves && slices.ContainsFunc(index.all, func(e *Entry) bool { return e.Content == manifest.EqualityDeletes }) {
+			return false, nil
 		}
 		if touched, err := r.positionsOn(ctx, g, arrived); len(touched) > 0 || err != nil {
 			return false, err

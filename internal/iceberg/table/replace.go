@@ -18,6 +18,8 @@ type Group struct {
 	// every row that any delete of that version removes from the inputs, so the inputs need no other.
 	Restates bool
 	Keeps    []*Entry
+	// Moves is set if the outputs are in other partitions than the inputs, so that other equality deletes apply to them.
+	Moves bool
 	// Carry, unless nil, writes deletes for the outputs in place of position deletes that have come for the inputs. It
 	// is given all that the changed inputs now have, and reports false if it cannot.
 	Carry func(ctx context.Context, current *Table, now map[*Entry][]*Entry) (deletes []manifest.File, carried bool, err error)
@@ -170,6 +172,11 @@ func (r *replacement) stage(ctx context.Context, s *staging, found map[Identity]
 			}
 		}
 		sequence := r.sequence(g)
+		if g.Moves {
+			// None that their new partitions have by now must come to apply to the rows.
+			sequence = max(sequence, t.Metadata.LastSequenceNumber())
+			rev.summary[SummaryMoved] += int64(len(g.Inputs))
+		}
 		for _, f := range slices.Concat(g.Outputs, s.carried[i]) {
 			e := &Entry{File: f, Sequence: sequence}
 			if added = append(added, e); f.Content == manifest.Data {

@@ -52,6 +52,7 @@ func (t *Table) measure(ctx context.Context, sizes sample.FileSizes) (sample.Sam
 	}
 	s.Manifests = int64(len(list))
 	partitions := map[scope]*sample.Partition{}
+	pruning := t.newPruning(sizes.Columns())
 	err = t.ScanManifests(ctx, list, func(e *Entry) error {
 		p := partitions[scopeOf(&e.File)]
 		if p == nil {
@@ -66,6 +67,7 @@ func (t *Table) measure(ctx context.Context, sizes sample.FileSizes) (sample.Sam
 			s.DeleteRecords += e.Records
 			return nil
 		}
+		pruning.add(e)
 		p.DataFiles++
 		p.Bytes += e.Size
 		if e.Size < sizes.SmallBelow() {
@@ -80,6 +82,7 @@ func (t *Table) measure(ctx context.Context, sizes sample.FileSizes) (sample.Sam
 		return s, err
 	}
 	t.summarize(&s, partitions)
+	s.Pruning = pruning.shares()
 	return s, nil
 }
 

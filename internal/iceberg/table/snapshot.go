@@ -100,6 +100,9 @@ func (t *Table) addSnapshot(ctx context.Context, id int64, summary *table.Summar
 		// A slow clock must not put the table's history out of order.
 		TimestampMs: max(time.Now().UnixMilli(), m.LastUpdatedMillis(), t.head.TimestampMs),
 	}
+	if t.branch != table.MainBranch {
+		summary.Properties[SummaryBranch] = t.branch
+	}
 	header := manifest.ListHeader{Version: m.Version(), SnapshotID: id, ParentID: &parent, FirstRowID: m.NextRowID()}
 	if m.Version() > 1 {
 		s.SequenceNumber = m.LastSequenceNumber() + 1
@@ -114,7 +117,7 @@ func (t *Table) addSnapshot(ctx context.Context, id int64, summary *table.Summar
 	}
 	return Change{
 		Requirements: t.branchesAtHead(),
-		Edit:         document.Edit{Snapshot: s, Statistics: t.InheritedStatistics(s)},
+		Edit:         document.Edit{Snapshot: s, Branch: t.branch, Statistics: t.InheritedStatistics(s)},
 		Landed:       func(next *Table) bool { return next.Metadata.SnapshotByID(id) != nil },
 	}, nil
 }

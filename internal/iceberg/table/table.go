@@ -59,7 +59,7 @@ func (c *Catalog) Load(ctx context.Context, t name.Table) (*Table, error) {
 }
 
 func (c *Catalog) table(loaded catalog.Loaded) *Table {
-	t := &Table{Loaded: loaded, catalog: c, head: loaded.Metadata.CurrentSnapshot()}
+	t := &Table{Loaded: loaded, catalog: c, branch: table.MainBranch, head: loaded.Metadata.CurrentSnapshot()}
 	t.specs = sync.OnceValue(t.typeSpecs)
 	return t
 }
@@ -68,8 +68,10 @@ func (c *Catalog) table(loaded catalog.Loaded) *Table {
 type Table struct {
 	catalog.Loaded
 	catalog *Catalog
-	// head is main's snapshot, or nil.
-	head *table.Snapshot
+	// branch is the one that is read and committed to, and head is its snapshot, or nil. The comments of this package
+	// call it main, which it is unless OnBranch made the table.
+	branch string
+	head   *table.Snapshot
 
 	specs     func() map[int]*manifest.Spec
 	manifests lazy[[]Manifest]
@@ -158,7 +160,7 @@ func (t *Table) Reload(ctx context.Context) (*Table, error) {
 	if loaded.Location == t.Location && loaded.Location != "" {
 		return t, nil
 	}
-	return t.catalog.table(loaded), nil
+	return t.catalog.table(loaded).OnBranch(t.branch), nil
 }
 
 // ReadVersion is the table as some metadata file has it, which need not be one of its own.
@@ -175,7 +177,7 @@ func (t *Table) ReadVersion(ctx context.Context, location string) (*Table, error
 func (t *Table) Through(files storage.FS) *Table {
 	loaded := t.Loaded
 	loaded.Files = files
-	return NewCatalog(t.catalog.source).table(loaded)
+	return NewCatalog(t.catalog.source).table(loaded).OnBranch(t.branch)
 }
 
 // At is the same version, as it would be if main's head were another of its snapshots. It is only for reading.
@@ -195,7 +197,7 @@ func (t *Table) Preview(edit document.Edit) (*Table, error) {
 		return nil, err
 	}
 	loaded.Location = t.Location
-	return t.catalog.table(loaded), nil
+	return t.catalog.table(loaded).OnBranch(t.branch), nil
 }
 
 // Spec is one of the table's partition specs, with its types.

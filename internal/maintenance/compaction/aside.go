@@ -113,7 +113,7 @@ func (t *tally) write(ctx context.Context, p *plan, writer engine.Writer, rewrit
 		if len(g.files) == before {
 			return nil, fault
 		}
-		if len(g.files) == 0 || p.order == nil && p.settings.gain(g.files) <= 0 {
+		if len(g.files) == 0 || !p.settings.sorts() && !g.moves() && p.settings.gain(g.files) <= 0 {
 			return nil, nil
 		}
 		inputs = p.inputs(g)

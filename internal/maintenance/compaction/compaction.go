@@ -1,4 +1,4 @@
-// Package compaction rewrites a table's small, oversized and heavily deleted data files.
+// Package compaction rewrites a table's small, oversized and heavily deleted data files, or keeps them in sorted runs.
 //
 // A survey reads the manifests into partitions, a pure planner picks groups of files from those, an executor
 // writes each group, and the groups are committed in batches as they finish. The deletes of the files that stay are
@@ -8,10 +8,11 @@ package compaction
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine"
 	"icetender/internal/engine/native"
@@ -47,10 +48,9 @@ type plan struct {
 	found *found
 	// now is when it was made.
 	now time.Time
-	// order is nil for bin-packing.
-	order *order
-	// limit, unless 0, is the most bytes to rewrite, and deferred is how many bytes did not fit in it.
-	limit, deferred int64
+	// limit, unless 0, is the most bytes to rewrite, and spent is what earlier rounds have. deferred and waiting are as in choice.
+	limit, spent, deferred int64
+	waiting                []*partition
 	// sliced is set when the limit is the worker's and not the policy's. The step then ends as partial, so that another
 	// run takes the rest at once.
 	sliced bool
@@ -61,11 +61,14 @@ type plan struct {
 
 // Recommend implements maintenance.Type.
 func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
-	s, err := settingsOf(in.Options.Options)
+	branch := branchOf(in.Options.Options)
+	if in.Table = in.Table.OnBranch(branch); in.Table.Head() == nil && branch != icetable.MainBranch {
+		return recommendation{Reason: outcome.Because(outcome.CodeNoBranch, "the table has no branch named %q", branch), ValidUntil: maintenance.Forever}, nil
+	}
+	s, err := settingsOf(in, in.Table.Metadata)
 	if err != nil {
 		return recommendation{}, err
 	}
-	s.tiered, s.alone, s.skipUnreadable = in.Trigger == run.OnCommit, in.Alone, in.SkipUnreadable
 	r, err := recommendRevival(ctx, in, s)
 	if err == nil && r.Action == nil {
 		r, err = recommend(ctx, in, s)
@@ -92,9 +95,6 @@ func recommend(ctx context.Context, in input, s settings) (recommendation, error
 	if in.MaxBytes > 0 && (p.limit == 0 || in.MaxBytes < p.limit) {
 		p.limit, p.sliced = in.MaxBytes, true
 	}
-	if s.strategy != strategyBinpack {
-		return recommendSort(in, p)
-	}
 	r, err := p.recommend(ctx, in)
 	if err != nil {
 		return recommendation{}, err
@@ -103,16 +103,19 @@ func recommend(ctx context.Context, in input, s settings) (recommendation, error
 }
 
 func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) {
-	c := choose(p.partitions, p.settings, in.Now, p.limit)
-	r := recommendation{Revisit: c.revisit}
+	c := choose(p.partitions, p.settings, in.Now, p.limit, 0)
+	r := recommendation{Revisit: c.revisit, Wake: c.wake}
 	if len(c.groups) == 0 && c.deferred > 0 && p.sliced {
 		// No group fits in the worker's limit, so obeying that limit would never make progress.
-		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes)
+		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes, 0)
 		p.limit, p.sliced = p.settings.maxBytes, false
 	}
 	if p.take(c); len(p.groups) > 0 {
 		r.Action, r.Check, r.Reason = p, p.check, p.reason(c)
-		r.Files, r.Bytes = c.totals()
+		if r.Files, r.Bytes = c.totals(); p.settings.sorts() {
+			// Later rounds go on with the merges that this one begins.
+			r.Bytes = min(r.Bytes+c.deferred, cmp.Or(p.limit, mostSize))
+		}
 		return r, p.checkSpecs()
 	}
 	if len(p.due) > 0 {
@@ -128,20 +131,18 @@ func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) 
 			len(dead), units.Count(len(p.deletes.All()), "delete file"), units.Plural(len(dead), "applies", "apply"))
 		return r, nil
 	}
-	r.Reason, r.ValidUntil = p.whyNot(c), cmp.Or(c.revisit, maintenance.Forever)
+	r.Reason, r.ValidUntil = p.whyNot(c), cmp.Or(c.revisit, c.wake, maintenance.Forever)
 	return r, nil
 }
 
 func (p *plan) take(c choice) {
-	p.groups, p.deferred, p.due = c.groups, c.deferred, p.withGlobal(c.due)
+	p.groups, p.deferred, p.waiting, p.due = c.groups, c.deferred, c.waiting, p.withGlobal(c.due)
 }
 
 // rewrite is the plan as an executor takes it.
 func (p *plan) rewrite() engine.Plan {
-	rewrite := engine.Plan{Base: p.table.Location, Operation: engine.BinPack, Sizes: p.settings.sizes, Reencode: p.settings.reencode}
-	if p.order != nil {
-		rewrite.Operation, rewrite.Order = engine.Operation(p.order.strategy), p.order.planned()
-	}
+	s := p.settings
+	rewrite := engine.Plan{Base: p.table.Location, Operation: engine.Operation(s.order.strategy), Sizes: s.sizes, Reencode: s.reencode, Order: s.order.planned()}
 	for _, g := range p.groups {
 		rewrite.Groups = append(rewrite.Groups, p.inputs(g))
 	}
@@ -152,118 +153,23 @@ func (p *plan) check(executor engine.Executor) error { return executor.Check(p.t
 
 // checkSpecs refuses groups whose outputs no manifest could list.
 func (p *plan) checkSpecs() error {
-	written := slices.Clone(p.due)
-	for _, g := range p.groups {
-		written = append(written, g.partition)
+	written := map[int]bool{}
+	for _, partition := range p.due {
+		written[partition.spec.ID] = true
 	}
-	for _, partition := range written {
-		if err := partition.spec.Writable(); err != nil {
+	for _, g := range p.groups {
+		if written[g.partition.spec.ID] = true; g.moves() {
+			written[*g.sorting.IntoSpec] = true
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(written)) {
+		spec, err := p.table.Spec(id)
+		if err != nil {
+			return err
+		}
+		if err := spec.Writable(); err != nil {
 			return outcome.Refuse(outcome.CodeUnwritableSpec, "icetender cannot write manifests for the new files: %v", err)
 		}
 	}
 	return nil
-}
-
-// reason says "picked" because the plan may leave out files that meet the same conditions, such as the small files
-// of a partition that has too few of them.
-func (p *plan) reason(c choice) outcome.Reason {
-	s := p.settings
-	var small, heavy, oversized int
-	for _, g := range p.groups {
-		for _, f := range g.files {
-			switch {
-			case s.deleteHeavy(f):
-				heavy++
-			case s.oversized(f):
-				oversized++
-			default:
-				small++
-			}
-		}
-	}
-	var code string
-	var parts []string
-	add := func(n int, as, verb, condition string) {
-		if n > 0 {
-			code = cmp.Or(code, as)
-			parts = append(parts, fmt.Sprintf("picked %d of %s to %s (%s%s)",
-				n, units.Count(p.dataFiles, "data file"), verb, units.Plural(n, "", "each "), condition))
-		}
-	}
-	add(small, outcome.CodeSmallFiles, "merge", "under "+units.FormatSize(s.sizes.Min))
-	add(heavy, outcome.CodeDeletedRows, "rewrite", "with too many deletes")
-	add(oversized, outcome.CodeOversizedFiles, "split", "over "+units.FormatSize(s.sizes.Max))
-	if n := p.aside.count(); n > 0 {
-		parts = append(parts, fmt.Sprintf("%s that only Spark can read %s left out", units.Count(n, "file"), units.Plural(n, "is", "are")))
-	}
-	if c.hot > 0 {
-		parts = append(parts, p.hotText(c))
-	}
-	if c.deferred > 0 {
-		parts = append(parts, p.deferredText())
-	}
-	return outcome.Reason{Code: code, Text: strings.Join(parts, "; ")}
-}
-
-func (p *plan) hotText(c choice) string {
-	return fmt.Sprintf("%s must wait, because %s written to in the last %s; %s ready at %s",
-		units.Count(c.hot, "partition"), units.Plural(c.hot, "it was", "they were"), units.FormatDuration(p.settings.quiet),
-		units.Plural(c.hot, "it is", "the first is"), c.revisit.UTC().Format(time.RFC3339))
-}
-
-func (p *plan) deferredText() string {
-	return fmt.Sprintf("another %s is left for a later run, because this run may rewrite only %s", units.FormatSize(p.deferred), units.FormatSize(p.limit))
-}
-
-// whyNot explains a plan that has no groups.
-func (p *plan) whyNot(c choice) outcome.Reason {
-	switch {
-	case c.hot > 0:
-		return outcome.Because(outcome.CodeHotPartitions, "%s", p.hotText(c))
-	case c.deferred > 0:
-		return outcome.Because(outcome.CodeOverLimit, "%s is worth rewriting, but no useful part of it fits in %s, which is %s; raise that option",
-			units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
-	case p.matching == 0 && p.dataFiles > 0:
-		return outcome.Because(outcome.CodeNoMatch, "the where filter matches 0 of %s", units.Count(p.dataFiles, "data file"))
-	}
-	return outcome.Because(outcome.CodeCompact, "nothing to merge: %s%s", p.whyNoMerge(), p.whyKeysStay())
-}
-
-func (p *plan) whyNoMerge() string {
-	if p.dataFiles < 2 {
-		return "the table has " + units.Count(p.dataFiles, "data file")
-	}
-	s := p.settings
-	most, candidates := 0, false
-	for _, partition := range p.partitions {
-		n := 0
-		for _, f := range partition.files {
-			if s.small(f) {
-				n++
-			}
-		}
-		most, candidates = max(most, n), candidates || len(s.pick(partition.files)) > 0
-	}
-	switch enough := max(2, s.minInputs); {
-	case p.small == 0:
-		return p.smallText()
-	case most < enough:
-		return fmt.Sprintf("%s, but a merge starts at %d in one partition, and none has more than %d", p.smallText(), enough, most)
-	case s.tiered && !candidates:
-		return fmt.Sprintf("%s, but no partition has %d of similar size; only a cron or manual run merges files of very different sizes", p.smallText(), enough)
-	}
-	return p.smallText() + ", but merging them would not leave fewer files"
-}
-
-// smallText counts the small files that could be merged, and says which others it leaves out.
-func (p *plan) smallText() string {
-	verb := units.Plural(p.small, "is", "are")
-	if p.settings.where != nil {
-		verb = units.Plural(p.small, "matches", "match") + " the where filter and " + verb
-	}
-	text := fmt.Sprintf("%d of %s %s under %s", p.small, units.Count(p.dataFiles, "data file"), verb, units.FormatSize(p.settings.sizes.Min))
-	if p.smallSorted > 0 {
-		text += fmt.Sprintf(" (not counting %s, which bin-packing leaves alone)", units.Count(p.smallSorted, "sorted file"))
-	}
-	return text
 }

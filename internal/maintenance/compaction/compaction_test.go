@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine/native"
@@ -222,23 +221,6 @@ func TestDataInAnotherBucketIsReadAndWrittenThere(t *testing.T) {
 	compact(t, tb, eager)
 	if files := tb.Live(table.DataManifests); len(files) != 1 || !strings.HasPrefix(files[0].Path, "s3://other/data/icetender-") {
 		t.Errorf("the first of %d files is %s", len(files), files[0].Path)
-	}
-}
-
-func TestOutputsClaimNoSortOrder(t *testing.T) {
-	tb := newTable(t, tabletest.Options{})
-	order := must(icetable.NewSortOrder(1, []icetable.SortField{{
-		SourceIDs: []int{1}, Transform: iceberg.IdentityTransform{}, Direction: icetable.SortASC, NullOrder: icetable.NullsFirst,
-	}}))
-	tb.Update(icetable.NewAddSortOrderUpdate(&order), icetable.NewSetDefaultSortOrderUpdate(-1))
-	for _, ids := range [][]int{{1, 3}, {2, 4}} {
-		f := tb.Write(rows("a", ids...)...)[0]
-		f.SortOrderID = new(1)
-		tb.Commit(f)
-	}
-	compact(t, tb, eager)
-	if files := tb.Live(table.DataManifests); len(files) != 1 || files[0].SortOrderID != nil {
-		t.Errorf("the first of %d files has the sort order %v", len(files), files[0].SortOrderID)
 	}
 }
 

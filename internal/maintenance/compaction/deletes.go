@@ -181,7 +181,7 @@ func (p *plan) withRestating(r recommendation) recommendation {
 	}
 	var own, global, positions, files int
 	for _, partition := range p.due {
-		g := p.inputs(group{partition, partition.deletes.files})
+		g := p.inputs(group{partition: partition, files: partition.deletes.files})
 		for _, d := range g.Deletes {
 			if d.Content == manifest.EqualityDeletes {
 				own++

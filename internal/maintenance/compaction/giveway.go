@@ -19,7 +19,7 @@ import (
 func mergesUnderWay(t *table.Table, s settings, now time.Time) (why outcome.Reason, until time.Time) {
 	var latest time.Time
 	first, bounded := now, false
-	for snapshot := range t.Ancestry(t.Metadata.CurrentSnapshot()) {
+	for snapshot := range t.Ancestry(t.Head()) {
 		at := time.UnixMilli(snapshot.TimestampMs).UTC()
 		// A series begins after a pause, a compaction or the table's creation.
 		if bounded = first.Sub(at) >= s.mergeQuiet || compacted(snapshot); bounded {

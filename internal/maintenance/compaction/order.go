@@ -11,6 +11,8 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine"
+	"icetender/internal/engine/native"
+	"icetender/internal/iceberg/keyrange"
 	"icetender/internal/model/units"
 	"icetender/internal/outcome"
 )
@@ -79,58 +81,81 @@ func transformOf(name, width string) (iceberg.Transform, error) {
 	return nil, fmt.Errorf("%s(…) is not one of years(c), months(c), days(c), hours(c), bucket(16, c) and truncate(4, c)", name)
 }
 
-// order is how a sort or a z-order arranges one table's rows.
+// order is how one table's rows are arranged. It has no fields if the table is bin-packed and has no sort order.
 type order struct {
 	strategy string
 	fields   []engine.SortField
-	// columns has the source of each field, under its full name.
-	columns []iceberg.NestedField
-	// id is the id of the table's sort order, if every output is sorted by exactly that order. Otherwise it is nil.
+	// keys and columns have the source of each field, the latter by its full name.
+	keys    []keyrange.Field
+	columns []string
+	// id is the id of the table's sort order, if this is exactly that order. Otherwise it is nil.
 	id *int
 }
 
-// orderOf binds the policy's sort-order, or else the table's, to the table's columns.
-func orderOf(s settings, m table.Metadata) (o order, err error) {
-	o.strategy = s.strategy
+const descending = table.SortDESC
+
+// curved is false for a curve of one column, which is a plain sort.
+func (o *order) curved() bool {
+	return (o.strategy == strategyZOrder || o.strategy == strategyHilbert) && len(o.fields) > 1
+}
+
+func (o *order) floating(field int) bool { return o.keys[field].Floating() }
+
+// orderOf binds the policy's sort-order, or else the table's, to the table's columns. Bin-packing goes by as much of the table's
+// order as can be used.
+func orderOf(s settings, m table.Metadata) (o *order, err error) {
+	o = &order{strategy: s.strategy}
 	own, schema := tableOrder(m), m.CurrentSchema()
 	if o.fields = own; s.sortOrder != "" {
 		if s.strategy == strategySort && zOrderForm.MatchString(s.sortOrder) {
 			o.strategy = strategyZOrder
 		}
 		if o.fields, err = bindOrder(s.sortOrder, schema); err != nil {
-			return o, err
+			return nil, err
 		}
 	}
-	if len(o.fields) == 0 {
-		return o, outcome.Refuse(outcome.CodeNoSortOrder, "the table has 0 sort columns, so there is nothing to sort by; give the table a sort order, or set the policy's %s", keySortOrder)
+	for i := 0; i < len(o.fields) && err == nil; i++ {
+		err = o.bind(o.fields[i], schema)
 	}
-	exact := o.strategy == strategySort && slices.Equal(o.fields, own)
-	for _, f := range o.fields {
-		column, found := schema.FindFieldByID(f.SourceID)
-		if !found {
-			return o, outcome.Refuse(outcome.CodeBadSortOrder, "the table's sort order uses the column with id %d, which has been dropped; change that sort order, or set the policy's %s", f.SourceID, keySortOrder)
-		}
-		if o.strategy == strategyZOrder && !isTopLevel(schema, column.ID) {
-			return o, outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, which is inside another column; leave it out, or use strategy: sort", column.Name)
-		}
-		column.Name, _ = schema.FindColumnName(f.SourceID)
-		if o.strategy == strategyZOrder {
-			if err := checkZOrder(f, column); err != nil {
-				return o, err
-			}
-		}
-		o.columns = append(o.columns, column)
-		// Spark treats -0.0 and 0.0 as equal and Iceberg does not, so floats may not come out in Iceberg's order.
-		exact = exact && !slices.Contains([]string{"float", "double"}, column.Type.Type())
-	}
-	if exact {
+	switch o.fields = o.fields[:len(o.keys)]; {
+	case s.sorts() && err != nil:
+		return nil, err
+	case s.sorts() && len(o.fields) == 0:
+		return nil, outcome.Refuse(outcome.CodeNoSortOrder, "the table has 0 sort columns, so there is nothing to sort by; give the table a sort order, or set the policy's %s", keySortOrder)
+	case o.curved() && len(o.fields) > native.MostCurveColumns:
+		return nil, outcome.Refuse(outcome.CodeBadSortOrder, "%s takes at most %d columns, and clusters well by no more than about four", o.strategy, native.MostCurveColumns)
+	case len(own) > 0 && (o.strategy == strategySort || !s.sorts()) && slices.Equal(o.fields, own):
 		o.id = new(m.SortOrder().OrderID())
 	}
 	return o, nil
 }
 
-func isTopLevel(schema *iceberg.Schema, id int) bool {
-	return slices.ContainsFunc(schema.Fields(), func(f iceberg.NestedField) bool { return f.ID == id })
+func (o *order) bind(f engine.SortField, schema *iceberg.Schema) error {
+	column, found := schema.FindFieldByID(f.SourceID)
+	if !found {
+		return outcome.Refuse(outcome.CodeBadSortOrder, "the table's sort order uses the column with id %d, which has been dropped; change that sort order, or set the policy's %s", f.SourceID, keySortOrder)
+	}
+	name, _ := schema.FindColumnName(f.SourceID)
+	transform, err := iceberg.ParseTransform(f.Transform)
+	if _, unknown := transform.(iceberg.UnknownTransform); err != nil || unknown {
+		return outcome.Refuse(outcome.CodeBadSortOrder, "the table's sort order uses the transform %s, which icetender does not know; set the policy's %s", f.Transform, keySortOrder)
+	}
+	if _, plain := column.Type.(iceberg.PrimitiveType); !plain || !transform.CanTransform(column.Type) {
+		return outcome.Refuse(outcome.CodeBadSortOrder, "rows cannot be sorted by %s(%s), because the column is of type %s", transform, name, column.Type)
+	}
+	if !hasSingle(schema.Fields(), f.SourceID) {
+		return outcome.Refuse(outcome.CodeBadSortOrder, "rows cannot be sorted by %s, which is inside a list or a map", name)
+	}
+	o.keys, o.columns = append(o.keys, keyrange.Field{ID: f.SourceID, Type: column.Type, Transform: transform}), append(o.columns, name)
+	return nil
+}
+
+// hasSingle reports whether a column is among some fields, or in their structs.
+func hasSingle(fields []iceberg.NestedField, id int) bool {
+	return slices.ContainsFunc(fields, func(f iceberg.NestedField) bool {
+		inner, isStruct := f.Type.(*iceberg.StructType)
+		return f.ID == id || isStruct && hasSingle(inner.FieldList, id)
+	})
 }
 
 func tableOrder(m table.Metadata) (fields []engine.SortField) {
@@ -150,9 +175,6 @@ func bindOrder(text string, schema *iceberg.Schema) (fields []engine.SortField, 
 		if err != nil {
 			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "%s names %s, which is not among the table's %s", keySortOrder, t.column, units.Count(schema.NumFields(), "column"))
 		}
-		if _, plain := column.Type.(iceberg.PrimitiveType); !plain || !t.transform.CanTransform(column.Type) {
-			return nil, outcome.Refuse(outcome.CodeBadSortOrder, "rows cannot be sorted by %s(%s), because the column is of type %s", t.transform, t.column, column.Type)
-		}
 		f := engine.SortField{SourceID: column.ID, Transform: t.transform.String(), Direction: table.SortASC, NullOrder: table.NullsLast}
 		if t.descending {
 			f.Direction = table.SortDESC
@@ -165,37 +187,28 @@ func bindOrder(text string, schema *iceberg.Schema) (fields []engine.SortField, 
 	return fields, nil
 }
 
-// zOrderTypes are those that Iceberg 1.10 can interleave. It accepts a date too, but takes every date for null.
-var zOrderTypes = []string{"boolean", "int", "long", "float", "double", "string", "uuid", "binary", "timestamptz"}
-
-func checkZOrder(f engine.SortField, column iceberg.NestedField) error {
-	var why string
-	switch {
-	case f.Transform != iceberg.IdentityTransform{}.String():
-		why = "under the transform " + f.Transform
-	case !slices.Contains(zOrderTypes, column.Type.Type()):
-		why = "which is of type " + column.Type.String()
-	case strings.ContainsAny(column.Name, ".`"):
-		why = "whose name contains a dot or a backtick"
-	default:
-		return nil
-	}
-	return outcome.Refuse(outcome.CodeBadSortOrder, "Spark cannot z-order by %s, %s; leave it out, or use strategy: sort", column.Name, why)
-}
-
 // planned is the order as an executor takes it.
-func (o order) planned() engine.Order {
-	planned := engine.Order{Fields: o.fields, Folder: o.folder(), SortOrderID: o.id}
-	for _, column := range o.columns {
-		planned.Columns = append(planned.Columns, column.Name)
+func (o *order) planned() engine.Order {
+	planned := engine.Order{Fields: o.fields, Columns: o.columns, SortOrderID: o.id}
+	if o.strategy != strategyBinpack {
+		planned.Folder = o.folder()
 	}
 	return planned
+}
+
+// sortColumns are those that a policy's sort-order names.
+func sortColumns(text string) (columns []string) {
+	terms, _ := parseOrder(text)
+	for _, t := range terms {
+		columns = append(columns, t.column)
+	}
+	return columns
 }
 
 // folder names the folder for this order's outputs. A file's path is how later runs know that it is sorted: unlike a
 // snapshot's summary it outlives expiry, and unlike a sort order's id it can stand for a z-order. The name is therefore
 // a stored format, and must not change.
-func (o order) folder() string {
+func (o *order) folder() string {
 	text := o.strategy
 	for _, f := range o.fields {
 		text += fmt.Sprintf(",%d %s %s %s", f.SourceID, f.Transform, f.Direction, f.NullOrder)
@@ -206,7 +219,7 @@ func (o order) folder() string {
 
 var sortedFolder = regexp.MustCompile(`/sorted-v1-[0-9a-f]{12}/`)
 
-// isSorted reports whether a file is the output of any sort or z-order.
+// isSorted reports whether a file is the output of any sort or curve.
 func isSorted(path string) bool {
 	return strings.Contains(path, "/sorted-v1-") && sortedFolder.MatchString(path)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/keyrange"
 	"icetender/internal/iceberg/manifest"
 )
 
@@ -17,6 +19,10 @@ type file struct {
 	deletedRows float64
 	// sorted marks a sort's output, which is not merged or split.
 	sorted bool
+	// ranges are those of the order's first fields. It is nil if there is no order, or a curve.
+	ranges []keyrange.Range
+	// name has a Run if the file is in the policy's order already.
+	name engine.SortedFile
 }
 
 // partition is the files of one partition of one spec that `where` lets through.
@@ -24,6 +30,8 @@ type partition struct {
 	spec  *manifest.Spec
 	tuple manifest.Partition
 	files []file
+	// standing has the ranges of the large files that bin-packing has no other use for.
+	standing [][]keyrange.Range
 	// deletes is the state of all of its files' deletes, whether or not `where` lets them through.
 	deletes partitionDeletes
 	// written is when someone last changed its rows. It is zero if that snapshot has expired.
@@ -34,7 +42,11 @@ type partition struct {
 type group struct {
 	partition *partition
 	files     []file
+	// sorting is nil if the rows keep their order.
+	sorting *engine.Sorting
 }
+
+func (g group) moves() bool { return g.sorting != nil && g.sorting.IntoSpec != nil }
 
 func sizeOf(files []file) (bytes int64) {
 	for _, f := range files {
@@ -91,17 +103,16 @@ func (s settings) pick(files []file) []file {
 
 // growth is the least factor by which a commit-triggered merge makes a file grow. The number of times that a byte is
 // rewritten is therefore logarithmic in the target size.
-const growth = 3
+func (s settings) growth() float64 { return min(3, 0.75*float64(max(2, s.minInputs))) }
 
 // tier returns as many of the smallest files as can be merged without one of them making up most of the result.
 func (s settings) tier(small []file) []file {
 	slices.SortStableFunc(small, bySize)
-	factor := min(growth, 0.75*float64(max(2, s.minInputs)))
 	var total int64
 	var best int
 	for i, f := range small {
 		total += f.Size
-		if i+1 >= s.minInputs && float64(total) >= factor*float64(f.Size) || total >= s.sizes.Target {
+		if i+1 >= s.minInputs && float64(total) >= s.growth()*float64(f.Size) || total >= s.sizes.Target {
 			best = i + 1
 		}
 	}
@@ -117,9 +128,10 @@ const (
 	groupFiles   = 20_000
 )
 
-// pack splits files into even groups. Files that were written together stay together, which keeps bounds tight.
-func (s settings) pack(p *partition, files []file) (groups []group) {
-	slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(a.Sequence, b.Sequence) })
+// pack splits files into even groups. Neighbours in the table's order stay together, or else files that were written
+// together, which keeps bounds tight.
+func (s settings) pack(p *partition, files []file, lead int) (groups []group) {
+	files = s.order.arranged(files, lead)
 	// Small targets would make many groups, each of which reads the partition's delete files.
 	ideal := max(groupTargets*s.sizes.Target, 64<<20)
 	for left := sizeOf(files); len(files) > 0; {
@@ -129,7 +141,7 @@ func (s settings) pack(p *partition, files []file) (groups []group) {
 			n, size = n+1, size+files[n].Size
 		}
 		if n = max(n, 1); s.gain(files[:n]) > 0 {
-			groups = append(groups, group{p, files[:n:n]})
+			groups = append(groups, group{partition: p, files: files[:n:n]})
 		}
 		files, left = files[n:], left-size
 	}
@@ -145,8 +157,14 @@ type choice struct {
 	// is when that period ends for the first of them.
 	hot     int
 	revisit time.Time
-	// deferred bytes were worth rewriting, and did not fit the limit.
+	// wake, unless zero, is when sorted runs will have been left alone for long enough to be merged.
+	wake time.Time
+	// limit, unless 0, is the most bytes that a run may rewrite, and room is what is left of it.
+	limit, room int64
+	// deferred bytes were worth rewriting, and did not fit the limit or must wait for a later round.
 	deferred int64
+	// waiting are the partitions of a sort that have such bytes.
+	waiting []*partition
 }
 
 func (c choice) totals() (files, bytes int64) {
@@ -156,51 +174,66 @@ func (c choice) totals() (files, bytes int64) {
 	return files, bytes
 }
 
-// isHot reports whether a partition was written to within partition-quiet-period, and notes it if so.
-func (c *choice) isHot(p *partition, s settings, now time.Time) bool {
-	cool := p.written.Add(s.quiet)
-	if s.quiet == 0 || !cool.After(now) {
+// isReady reports whether a partition has work that need not wait for partition-quiet-period. It notes the partition as hot,
+// or its deletes as due.
+func (c *choice) isReady(p *partition, rewrites bool, s settings, now time.Time) bool {
+	if !rewrites && !p.deletes.due {
 		return false
 	}
-	if c.hot++; c.hot == 1 || cool.Before(c.revisit) {
-		c.revisit = cool
+	if cool := p.written.Add(s.quiet); s.quiet > 0 && cool.After(now) {
+		if c.hot++; c.hot == 1 || cool.Before(c.revisit) {
+			c.revisit = cool
+		}
+		return false
+	}
+	if p.deletes.due {
+		c.due = append(c.due, p)
 	}
 	return true
 }
 
-// choose plans bin-packing, as a pure function of its arguments. A limit of 0 means no limit.
-func choose(partitions []*partition, s settings, now time.Time, limit int64) choice {
-	var c choice
+// choose plans a round, as a pure function of its arguments. A limit of 0 means no limit, and spent is what earlier rounds
+// have rewritten.
+func choose(partitions []*partition, s settings, now time.Time, limit, spent int64) choice {
+	c := choice{limit: limit, room: limit - spent}
+	if partitions = c.chooseMoves(partitions, s, now); s.sorts() {
+		c.chooseSorts(partitions, s, now)
+	} else {
+		c.choosePacks(partitions, s, now)
+	}
+	return c
+}
+
+func (c *choice) choosePacks(partitions []*partition, s settings, now time.Time) {
 	type candidate struct {
 		groups []group
 		worth  float64
+		lead   int
 	}
 	var candidates []candidate
 	for _, p := range partitions {
-		picked := s.pick(p.files)
-		groups := s.pack(p, picked)
-		if len(groups) == 0 && !p.deletes.due || c.isHot(p, s, now) {
-			continue
+		var picked []file
+		next := candidate{lead: s.order.leadIn(p)}
+		for _, files := range s.neighbourhoods(p, next.lead) {
+			files = s.pick(files)
+			picked, next.groups = append(picked, files...), append(next.groups, s.pack(p, files, next.lead)...)
 		}
-		if p.deletes.due {
-			c.due = append(c.due, p)
+		if next.worth = float64(s.gain(picked)) / float64(max(1, sizeOf(picked))); c.isReady(p, len(next.groups) > 0, s, now) {
+			candidates = append(candidates, next)
 		}
-		candidates = append(candidates, candidate{groups, float64(s.gain(picked)) / float64(max(1, sizeOf(picked)))})
 	}
 	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.worth, a.worth) })
-	room := limit
 	for _, candidate := range candidates {
 		for _, g := range candidate.groups {
-			if size := sizeOf(g.files); limit > 0 && size > room {
-				g.files = s.trim(g.files, room)
+			if size := sizeOf(g.files); c.limit > 0 && size > c.room {
+				g.files = s.trim(g.files, c.room)
 				c.deferred += size - sizeOf(g.files)
 			}
 			if len(g.files) > 0 {
-				c.groups, room = append(c.groups, g), room-sizeOf(g.files)
+				c.admit([]group{s.keepOrder(g, candidate.lead)})
 			}
 		}
 	}
-	return c
 }
 
 // trim keeps the smallest files that fit in room, if those still gain something.

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"icetender/internal/engine"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/model/policy"
 )
@@ -22,7 +23,8 @@ func must[T any](v T, err error) T {
 }
 
 func settingsFor(options policy.Options) settings {
-	return must(settingsOf(must(Type{}.Spec().Resolve(options, nil)).Options))
+	in := input{Options: must(Type{}.Spec().Resolve(options, nil)), Executor: engine.Capabilities{SortBytes: 16 << 30, SharedCurves: true}}
+	return must(settingsOf(in, orderedTable()))
 }
 
 // sized is a partition with a file of each size, in MiB.
@@ -79,7 +81,7 @@ func TestWhichFilesArePicked(t *testing.T) {
 			maps.Copy(options, c.options)
 			s := settingsFor(options)
 			s.tiered = c.tiered
-			if got := choose([]*partition{c.partition}, s, time.Time{}, 0).String(); got != c.want {
+			if got := choose([]*partition{c.partition}, s, time.Time{}, 0, 0).String(); got != c.want {
 				t.Errorf("picked %s, want %s", got, c.want)
 			}
 		})
@@ -88,7 +90,7 @@ func TestWhichFilesArePicked(t *testing.T) {
 
 func TestTheByteCapTakesTheBestPartitionsFirst(t *testing.T) {
 	partitions := []*partition{sized(9, 9, 9, 9, 9), sized(1, 1, 1, 1, 1), sized(3, 3, 3, 3, 3)}
-	c := choose(partitions, settingsFor(nil), time.Time{}, 40*mib)
+	c := choose(partitions, settingsFor(nil), time.Time{}, 40*mib, 0)
 	if want := "[[1 1 1 1 1] [3 3 3 3 3] [9 9]]"; c.String() != want || c.deferred != 27*mib {
 		t.Errorf("picked %s and deferred %d MiB, want %s and 27", c, c.deferred/mib, want)
 	}
@@ -98,7 +100,9 @@ func TestTheByteCapTakesTheBestPartitionsFirst(t *testing.T) {
 func apply(c choice, s settings) (bytes int64) {
 	for _, g := range c.groups {
 		size := sizeOf(g.files)
-		g.partition.files = slices.DeleteFunc(slices.Clone(g.partition.files), func(f file) bool { return slices.Contains(g.files, f) })
+		g.partition.files = slices.DeleteFunc(slices.Clone(g.partition.files), func(f file) bool {
+			return slices.ContainsFunc(g.files, func(in file) bool { return in.Entry == f.Entry })
+		})
 		for range s.sizes.Files(size) {
 			g.partition.files = append(g.partition.files, fileOf(size/s.sizes.Files(size)))
 		}
@@ -117,9 +121,9 @@ func TestPlanningSettlesWithinOneRunsPasses(t *testing.T) {
 			p.files = append(p.files, fileOf(1+random.Int64N(largest)))
 		}
 		for range maxRounds {
-			apply(choose([]*partition{p}, s, time.Time{}, 0), s)
+			apply(choose([]*partition{p}, s, time.Time{}, 0, 0), s)
 		}
-		if c := choose([]*partition{p}, s, time.Time{}, 0); len(c.groups) > 0 {
+		if c := choose([]*partition{p}, s, time.Time{}, 0, 0); len(c.groups) > 0 {
 			t.Fatalf("seed %d: a second run would rewrite %s", seed, c)
 		}
 	}
@@ -135,7 +139,7 @@ func TestTieringHoldsForAppendsOfUnevenSize(t *testing.T) {
 			size := 10_000 + random.Int64N(10_000<<(seed%7))
 			p.files, ingested = append(p.files, fileOf(size)), ingested+size
 			for round := 0; i%5 == 0 && round < maxRounds; round++ {
-				rewritten += apply(choose([]*partition{p}, s, time.Time{}, 0), s)
+				rewritten += apply(choose([]*partition{p}, s, time.Time{}, 0, 0), s)
 			}
 		}
 		if rewritten >= 5*ingested || len(p.files) > 25 {

@@ -26,7 +26,7 @@ func TestAReasonIsTrueOfTheWholeTable(t *testing.T) {
 			"nothing to merge: 1 of 6 data files matches the where filter and is under 384 MiB, but a merge starts at 5 in one partition, and none has more than 1"},
 		{"no match", map[string]int{"a": 1}, policy.Options{keyWhere: "kind = 'b'"}, "no-match", "the where filter matches 0 of 1 data file"},
 		{"a sort within a filter", map[string]int{"a": 1, "b": 1}, policy.Options{keyStrategy: "sort", keySortOrder: "id", keyWhere: "kind = 'a'"}, "unsorted",
-			"picked 1 of 1 partition matching the where filter to be sorted by id, because 1 file is not yet in that order or has too many deletes"},
+			"picked 1 of 2 data files to be sorted by id"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			tb := newTable(t, byKind)
@@ -58,7 +58,7 @@ func TestAReasonNamesWhatKeptTheFilesFromBeingMerged(t *testing.T) {
 		for _, f := range files.files {
 			p.keep(kept, f, s)
 		}
-		if got := p.whyNot(choose(p.partitions, s, now, 0)).Text; got != want {
+		if got := p.whyNot(choose(p.partitions, s, now, 0, 0)).Text; got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}

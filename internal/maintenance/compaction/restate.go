@@ -42,7 +42,7 @@ func (t *tally) findDeleted(ctx context.Context, p *plan) error {
 	described, err := native.Describe(p.table)
 	groups := make([]native.Group, len(p.due))
 	for i := 0; i < len(groups) && err == nil; i++ {
-		groups[i], err = native.Bind(p.table, p.inputs(group{p.due[i], p.due[i].deletes.files}))
+		groups[i], err = native.Bind(p.table, p.inputs(group{partition: p.due[i], files: p.due[i].deletes.files}))
 	}
 	if err != nil {
 		return err
@@ -91,9 +91,6 @@ func (p *plan) rewrites(e *table.Entry) bool {
 // chooseAgain keeps the old groups if the executor, which was chosen for those, cannot write the new ones. The next run
 // then finds the true counts in the manifests.
 func (p *plan) chooseAgain(executor engine.Executor) error {
-	if p.order != nil {
-		return nil
-	}
 	for _, partition := range p.due {
 		partition.files = slices.DeleteFunc(partition.files, func(f file) bool { return p.aside.has(f.Path) })
 		for i := range partition.files {
@@ -103,7 +100,7 @@ func (p *plan) chooseAgain(executor engine.Executor) error {
 		}
 	}
 	groups, deferred := p.groups, p.deferred
-	c := choose(p.partitions, p.settings, p.now, p.limit)
+	c := choose(p.partitions, p.settings, p.now, p.limit, p.spent)
 	p.groups, p.deferred = c.groups, c.deferred
 	if len(p.groups) == 0 {
 		return nil

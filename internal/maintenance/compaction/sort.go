@@ -2,121 +2,119 @@ package compaction
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"icetender/internal/maintenance"
-	"icetender/internal/model/run"
-	"icetender/internal/model/units"
-	"icetender/internal/outcome"
+	"github.com/google/uuid"
+
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/keyrange"
 )
 
-// recommendSort plans a sort or a z-order of the partitions that have new data since they were last sorted.
-func recommendSort(in input, p *plan) (recommendation, error) {
-	o, err := orderOf(p.settings, p.table.Metadata)
-	if err != nil {
-		return recommendation{}, err
-	}
-	// Sorts run on Spark, so the native engine's limit does not apply to them.
-	p.limit, p.sliced = p.settings.maxBytes, false
-	s := sorter{p.settings, "/" + o.folder() + "/"}
-	c := s.choose(p.partitions, in.Now)
-	p.order = &o
-	by := p.rewrite().Ordered()
-	p.take(c)
+// sorts reports whether the policy orders rows. Bin-packing only keeps the order that a table has.
+func (s settings) sorts() bool { return s.strategy != strategyBinpack }
 
-	r := recommendation{Revisit: c.revisit}
-	considered := units.Count(len(p.partitions), "partition")
-	if p.settings.where != nil {
-		considered += " matching the where filter"
+// budget is the most bytes for one group that is sorted. A run that has little room left leaves the work to the next,
+// which can do it with fewer rewrites.
+func (s settings) budget(room, limit int64) int64 {
+	if limit == 0 {
+		return s.sortBytes
 	}
-	if len(c.groups) == 0 {
-		r.Reason = outcome.Because(outcome.CodeSorted, "nothing to sort: the data in %s is already %s", considered, by)
-		if c.hot > 0 || c.deferred > 0 || len(p.partitions) == 0 && p.dataFiles > 0 {
-			r.Reason = p.whyNot(c)
-		}
-		r.ValidUntil = cmp.Or(c.revisit, maintenance.Forever)
-		return p.withRestating(r), nil
-	}
-	if err := p.checkSpecs(); err != nil {
-		return recommendation{}, err
-	}
-	due, partitions := 0, map[*partition]bool{}
-	for _, g := range c.groups {
-		due, partitions[g.partition] = due+len(s.due(g.files)), true
-	}
-	parts := []string{fmt.Sprintf("picked %d of %s to be %s, because %s %s too many deletes",
-		len(partitions), considered, by, units.Count(due, "file"), units.Plural(due, "is not yet in that order or has", "are not yet in that order or have"))}
-	if c.hot > 0 {
-		parts = append(parts, p.hotText(c))
-	}
-	if c.deferred > 0 {
-		parts = append(parts, p.deferredText())
-	}
-	r.Action, r.Reason, r.Check = p, outcome.Reason{Code: outcome.CodeUnsorted, Text: strings.Join(parts, "; ")}, p.check
-	r.Files, r.Bytes = c.totals()
-	return p.withRestating(r), nil
+	return min(s.sortBytes, max(room, limit/2))
 }
 
-// sorter is the pure planner of sorts.
-type sorter struct {
-	settings
-	// folder is part of the path of every file that is already in the wanted order.
-	folder string
-}
-
-// due are the files that call for a sort, whatever their sizes.
-func (s sorter) due(files []file) []file {
-	return slices.DeleteFunc(slices.Clone(files), func(f file) bool { return strings.Contains(f.Path, s.folder) && !s.deleteHeavy(f) })
-}
-
-// choose takes whole partitions, since new files overlap the old. Those with the largest share of new data go first.
-func (s sorter) choose(partitions []*partition, now time.Time) (c choice) {
-	var ready []*partition
+// chooseSorts plans sorting, as a pure function of its arguments. The partitions with the largest share of new data go first.
+func (c *choice) chooseSorts(partitions []*partition, s settings, now time.Time) {
 	share := map[*partition]float64{}
 	for _, p := range partitions {
-		due := s.due(p.files)
-		if len(due) == 0 && !p.deletes.due || c.isHot(p, s.settings, now) {
-			continue
+		fresh := slices.DeleteFunc(slices.Clone(p.files), func(f file) bool { return f.name.Run != "" })
+		share[p] = float64(sizeOf(fresh)) / float64(max(1, sizeOf(p.files)))
+	}
+	for _, p := range slices.SortedStableFunc(slices.Values(partitions), func(a, b *partition) int { return cmp.Compare(share[b], share[a]) }) {
+		m := s.planSort(p, now, s.budget(c.room, c.limit))
+		if !m.wake.IsZero() && (c.wake.IsZero() || m.wake.Before(c.wake)) {
+			c.wake = m.wake
 		}
-		if p.deletes.due {
-			c.due = append(c.due, p)
-		}
-		if len(due) > 0 {
-			ready, share[p] = append(ready, p), float64(sizeOf(due))/float64(max(1, sizeOf(p.files)))
+		if c.isReady(p, len(m.groups) > 0 || m.later > 0, s, now) {
+			c.admit(m.groups)
+			c.postpone(p, m.later)
 		}
 	}
-	slices.SortStableFunc(ready, func(a, b *partition) int { return cmp.Compare(share[b], share[a]) })
-	room := cmp.Or(s.maxBytes, mostSize)
-	most := min(room, run.MaxSortBytes)
-	for _, p := range ready {
-		for _, files := range s.split(p.files, most) {
-			if size := sizeOf(files); size > room {
-				c.deferred += size
-			} else {
-				c.groups, room = append(c.groups, group{p, files}), room-size
+}
+
+// chooseMoves plans to rewrite the files of old partition specs into the current one, and returns the other partitions.
+func (c *choice) chooseMoves(partitions []*partition, s settings, now time.Time) (others []*partition) {
+	for _, p := range partitions {
+		if !s.moves(p) {
+			others = append(others, p)
+		} else if c.isReady(p, len(p.files) > 0, s, now) {
+			for _, files := range s.chunks(p.files, s.order.leadIn(p), s.budget(c.room, c.limit)) {
+				c.admit([]group{{p, files, &engine.Sorting{Run: uuid.NewString(), Written: newestIn(files), IntoSpec: s.intoSpec}}})
 			}
 		}
 	}
-	return c
+	return others
 }
 
-// split divides a partition that is too large to sort at once. It then takes only the files that are due, because
-// otherwise every run would sort the same files again.
-func (s sorter) split(files []file, most int64) (groups [][]file) {
-	if sizeOf(files) <= most {
-		return [][]file{files}
+func (s settings) moves(p *partition) bool { return s.intoSpec != nil && p.spec.ID != *s.intoSpec }
+
+// admit takes those of the groups that fit in the run's limit.
+func (c *choice) admit(groups []group) {
+	for _, g := range groups {
+		if size := sizeOf(g.files); c.limit > 0 && size > c.room {
+			c.postpone(g.partition, size)
+		} else {
+			c.groups, c.room = append(c.groups, g), c.room-size
+		}
 	}
-	files = s.due(files)
-	slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	for len(files) > 0 {
+}
+
+func (c *choice) postpone(p *partition, bytes int64) {
+	if c.deferred += bytes; bytes > 0 {
+		c.waiting = append(c.waiting, p)
+	}
+}
+
+// chunks divides files into groups of at most some bytes, or of one file. Each has neighbours in the order's leading field.
+func (s settings) chunks(files []file, lead int, most int64) (chunks [][]file) {
+	for files = s.order.arranged(files, lead); len(files) > 0; {
 		n, size := 1, files[0].Size
-		for n < len(files) && size+files[n].Size <= most {
+		for n < min(len(files), mostPlanned) && size+files[n].Size <= most {
 			n, size = n+1, size+files[n].Size
 		}
-		groups, files = append(groups, files[:n:n]), files[n:]
+		chunks, files = append(chunks, files[:n:n]), files[n:]
 	}
-	return groups
+	return chunks
 }
+
+// describe gives a file its ranges and, in a sort, what is known of its run.
+func (v *survey) describe(f *file, s settings) {
+	o := s.order
+	if len(o.keys) > 0 && !o.curved() {
+		stats := f.Metrics.Decode()
+		f.ranges = make([]keyrange.Range, min(len(o.keys), mostLeads))
+		for i := range f.ranges {
+			f.ranges[i] = o.keys[i].In(stats, f.Records)
+		}
+	}
+	if !s.sorts() {
+		return
+	}
+	var own bool
+	inFolder := strings.Contains(f.Path, v.folder)
+	if inFolder {
+		f.name, own = engine.ParseSortedFile(f.Path)
+	}
+	// Another writer's sorted file is a run of its own, unless its size is a reason to rewrite it.
+	claims := o.id != nil && f.SortOrderID != nil && *f.SortOrderID == *o.id && f.Size >= s.sizes.Min && !s.oversized(*f)
+	if f.name.Run == "" && (inFolder || claims) {
+		f.name.Run = uuid.NewSHA1(uuid.NameSpaceURL, []byte(f.Path)).String()
+	}
+	if !own {
+		f.name.Written = v.committed[f.SnapshotID]
+	}
+}
+
+// written is when the file's newest rows were committed, as far as that is known.
+func (f file) written() time.Time { return time.Unix(f.name.Written, 0) }

@@ -1,131 +1,288 @@
 package compaction
 
 import (
+	"encoding/binary"
 	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/iceberg/manifest"
+	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
+	"icetender/internal/model/sample"
 	"icetender/internal/outcome"
+	"icetender/internal/testkit/tabletest"
 )
 
-var orderedSchema = iceberg.NewSchema(0,
-	iceberg.NestedField{ID: 1, Name: "id", Type: iceberg.PrimitiveTypes.Int64},
-	iceberg.NestedField{ID: 2, Name: "day", Type: iceberg.PrimitiveTypes.Date},
-	iceberg.NestedField{ID: 3, Name: "a.b, \"c\"", Type: iceberg.PrimitiveTypes.String},
-	iceberg.NestedField{ID: 4, Name: "score", Type: iceberg.PrimitiveTypes.Float64},
-	iceberg.NestedField{ID: 5, Name: "info", Type: &iceberg.StructType{FieldList: []iceberg.NestedField{{ID: 6, Name: "n", Type: iceberg.PrimitiveTypes.Int32}}}},
-)
+var byIDs = policy.Options{keyStrategy: "sort", keySortOrder: "id"}
 
-// orderedTable is sorted by the given columns.
-func orderedTable(t *testing.T, ids ...int) table.Metadata {
-	t.Helper()
-	order := table.UnsortedSortOrder
-	var fields []table.SortField
-	for _, id := range ids {
-		fields = append(fields, table.SortField{SourceIDs: []int{id}, Transform: iceberg.IdentityTransform{}, Direction: table.SortASC, NullOrder: table.NullsFirst})
-		order, _ = table.NewSortOrder(1, fields)
+func with(options policy.Options, pairs ...string) policy.Options {
+	options = maps.Clone(options)
+	for pair := range slices.Chunk(pairs, 2) {
+		options[pair[0]] = pair[1]
 	}
-	m, err := table.NewMetadata(orderedSchema, iceberg.UnpartitionedSpec, order, "s3://lake/t", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return m
+	return options
 }
 
-func TestSortOrdersAreReadAsTyped(t *testing.T) {
-	for _, c := range []struct{ strategy, text, want string }{
-		{"sort", "", "sort [{1 identity asc nulls-first}] stamped"},
-		{"sort", " ID asc\n", "sort [{1 identity asc nulls-first}] stamped"},
-		{"sort", "id nulls last", "sort [{1 identity asc nulls-last}]"},
-		{"sort", "day DESC, info.n desc NULLS FIRST", "sort [{2 identity desc nulls-last} {6 identity desc nulls-first}]"},
-		{"sort", "months(day), bucket(16, id), truncate(id, 10)", "sort [{2 month asc nulls-first} {1 bucket[16] asc nulls-first} {1 truncate[10] asc nulls-first}]"},
-		{"sort", "`a.b, \"c\"`, \"a.b, \"\"c\"\"\"", "sort [{3 identity asc nulls-first} {3 identity asc nulls-first}]"},
-		{"sort", "zorder(id, score)", "zorder [{1 identity asc nulls-first} {4 identity asc nulls-first}]"},
-		{"zorder", "", "zorder [{1 identity asc nulls-first}]"},
+func sortByID(tb *tabletest.Table, direction icetable.SortDirection) {
+	order := must(icetable.NewSortOrder(1, []icetable.SortField{{SourceIDs: []int{1}, Transform: iceberg.IdentityTransform{}, Direction: direction, NullOrder: icetable.NullsFirst}}))
+	tb.Update(icetable.NewAddSortOrderUpdate(&order), icetable.NewSetDefaultSortOrderUpdate(-1))
+}
 
-		{"sort", "id,", `expected a column`},
-		{"sort", "id; DROP TABLE t", `at "id; DROP TABLE t"`},
-		{"sort", "lower(id)", "lower(…) is not one of"},
-		{"sort", "bucket(0, id)", "bucket(…) is not one of"},
-		{"sort", "missing", "names missing, which is not among the table's 5 columns"},
-		{"sort", "hours(id)", "cannot be sorted by hour(id)"},
-		{"sort", "info", "cannot be sorted by identity(info)"},
-		{"zorder", "id, day", "cannot z-order by day, which is of type date"},
-		{"zorder", "id, info.n", "inside another column"},
-		{"zorder", "id, `a.b, \"c\"`", "contains a dot"},
-		{"zorder", "bucket(2, id)", "under the transform bucket[2]"},
-	} {
-		o, err := orderOf(settings{strategy: c.strategy, sortOrder: c.text}, orderedTable(t, 1))
-		got := fmt.Sprint(o.strategy, " ", o.fields)
-		if o.id != nil {
-			got += " stamped"
-		}
-		if err == nil && got != c.want || err != nil && (outcome.CodeOf(err) != outcome.CodeBadSortOrder || !strings.Contains(err.Error(), c.want)) {
-			t.Errorf("%s by %q: got %s, %v; want %s", c.strategy, c.text, got, err, c.want)
+// filesOver is the most data files whose bounds have one id.
+func filesOver(tb *tabletest.Table) (most int) {
+	var ranges [][2]int64
+	for _, e := range tb.Live(table.DataManifests) {
+		stats := e.Metrics.Decode()
+		ranges = append(ranges, [2]int64{int64(binary.LittleEndian.Uint64(stats.Lower[1])), int64(binary.LittleEndian.Uint64(stats.Upper[1]))})
+	}
+	for _, at := range ranges {
+		most = max(most, len(slices.DeleteFunc(slices.Clone(ranges), func(r [2]int64) bool { return r[0] > at[0] || r[1] < at[0] })))
+	}
+	return most
+}
+
+func randomIDs(random *rand.Rand, n int) (ids []int) {
+	for range n {
+		ids = append(ids, random.IntN(1<<40))
+	}
+	return ids
+}
+
+func TestANewFileDoesNotSortItsPartitionAgain(t *testing.T) {
+	tb, random := newTable(t, tabletest.Options{}), rand.New(rand.NewPCG(1, 2))
+	var rewritten []int64
+	for range 12 {
+		tb.Append(noisy("a", randomIDs(random, 100)...)...)
+		if rewritten = append(rewritten, compact(t, tb, byIDs).Figures["filesRewritten"]); filesOver(tb) > mostRuns {
+			t.Fatalf("%d files lie over one key", filesOver(tb))
 		}
 	}
-	if _, err := orderOf(settings{strategy: strategySort}, orderedTable(t)); outcome.CodeOf(err) != "no-sort-order" {
-		t.Errorf("with no order anywhere: %v", err)
+	if want := []int64{1, 1, 1, 1, 1, 6, 1, 1, 1, 1, 5, 1}; !slices.Equal(rewritten, want) {
+		t.Errorf("the runs rewrote %v files, want %v", rewritten, want)
 	}
-	if o, err := orderOf(settings{strategy: strategySort}, orderedTable(t, 4)); err != nil || o.id != nil {
-		t.Errorf("files sorted by a double are stamped: %v", err)
+	if r := must(tb.Plan(New(), byIDs)); r.ValidUntil != r.Wake || time.Until(r.Wake).Round(time.Hour) != defaultSettle {
+		t.Errorf("the answer holds until %s, and the policy wakes at %s", r.ValidUntil, r.Wake)
 	}
+	tb.Run(New(), byIDs, tabletest.After(defaultSettle+time.Minute))
+	wantFiles(t, tb, 1, 0)
 }
 
-// Tables hold this spelling: another would have every one of them sorted again.
-func TestSortedFolderKeepsItsName(t *testing.T) {
-	o, err := orderOf(settings{strategy: strategySort}, orderedTable(t, 1))
-	if want := "sorted-v1-d14000373807"; err != nil || o.folder() != want || !isSorted("s3://lake/t/data/"+want+"/a.parquet") {
-		t.Errorf("the folder is %s, %v", o.folder(), err)
-	}
-}
-
-func TestSortsTakeWholePartitionsWithNewData(t *testing.T) {
-	now := time.Now()
-	// In a partition's spelling, each letter is a file of 100 bytes: n is new, s sorted, o in another order, d sorted and mostly deleted.
-	for _, c := range []struct {
-		partitions string
-		limit      int64
-		want       string
-	}{
-		{"sss s", 0, "[] deferred 0"},
-		{"sss ssn nn", 0, "[nn ssn] deferred 0"},
-		{"n oo sd", 0, "[n oo sd] deferred 0"},
-		{"ssn nn", 400, "[nn] deferred 300"},
-		{"ssssnn", 300, "[nn] deferred 0"},
-		{"nnnn", 300, "[nnn] deferred 100"},
-		{"hot:n sn", 0, "[sn] deferred 0"},
-	} {
-		var partitions []*partition
-		for spelling := range strings.FieldsSeq(c.partitions) {
-			p := &partition{}
-			if rest, hot := strings.CutPrefix(spelling, "hot:"); hot {
-				spelling, p.written = rest, now
+func TestALargeMergeGoesOnOverSeveralRuns(t *testing.T) {
+	for strategy, columns := range map[string]string{"sort": "id DESC", "hilbert": "id, note"} {
+		t.Run(strategy, func(t *testing.T) {
+			tb, random := newTable(t, tabletest.Options{}), rand.New(rand.NewPCG(1, 2))
+			options := policy.Options{keyStrategy: strategy, keySortOrder: columns, keyTarget: "65536"}
+			for range 3 {
+				tb.Append(noisy("a", randomIDs(random, 16_000)...)...)
+				tb.Run(New(), options)
 			}
-			for _, letter := range spelling {
-				folder := map[rune]string{'s': "/this/", 'd': "/this/", 'o': "/other/", 'n': "/"}[letter]
-				f := file{Entry: &manifest.Entry{File: manifest.File{Path: folder + string(letter), Size: 100, Records: 10}}}
-				if letter == 'd' {
-					f.deleteFiles, f.deletedRows = 1, 9
+			before, quiet, runs := tb.Read(), tabletest.After(defaultSettle+time.Minute), 0
+			for limit := int64(480 << 10); ; runs++ {
+				result := tb.Run(New(), options, quiet, func(in *input) { in.MaxBytes = limit })
+				if result.Figures["bytesRewritten"] > limit || runs > 20 {
+					t.Fatalf("run %d %s", runs, result.Summary)
+				} else if result.Left == nil {
+					break
+				} else if result.Left.Code != outcome.CodeSlice {
+					t.Fatal(result.Left)
 				}
-				p.files = append(p.files, f)
 			}
-			partitions = append(partitions, p)
-		}
-		chosen := sorter{settings{maxBytes: c.limit, quiet: time.Hour, deleteFiles: 9, deleteRatio: 0.3}, "/this/"}.choose(partitions, now)
-		groups := make([]string, len(chosen.groups))
-		for i, g := range chosen.groups {
-			for _, f := range g.files {
-				groups[i] += f.Path[len(f.Path)-1:]
+			if r := must(tb.Plan(New(), options, quiet)); runs < 2 || r.Action != nil || !slices.Equal(before, tb.Read()) {
+				t.Errorf("after %d partial runs the rows differ, or: %s", runs, r.Reason.Text)
+			}
+			health := must(tb.Load().Sample(t.Context(), sample.FileSizes{SortColumns: "id\nnote"}))
+			if t.Logf("%d files: %v", health.DataFiles, health.Pruning); strategy == "sort" && filesOver(tb) > 1 || strategy == "hilbert" && max(health.Pruning[0].Share, health.Pruning[1].Share) > 0.36 {
+				t.Errorf("%d files lie over one id", filesOver(tb))
+			}
+			wantNoLitter(t, tb)
+		})
+	}
+}
+
+func TestAMergeLargerThanTheScratchSpaceIsFinishedInOneRun(t *testing.T) {
+	tb, random := newTable(t, tabletest.Options{}), rand.New(rand.NewPCG(1, 2))
+	for range 14 {
+		tb.Append(noisy("a", randomIDs(random, 3000)...)...)
+	}
+	options, small := with(byIDs, keyTarget, "16384"), func(in *input) { in.Executor.SortBytes = 170 << 10 }
+	if result := tb.Run(New(), options, small); result.Left != nil || len(result.Snapshots) < 2 || filesOver(tb) > mostRuns || must(tb.Plan(New(), options, small)).Action != nil {
+		t.Errorf("it %s in %d commits, left %v, and %d files lie over one id", result.Summary, len(result.Snapshots), result.Left, filesOver(tb))
+	}
+}
+
+// The released version had Spark write all of a partition into this folder, under these names.
+func TestFilesThatSparkSortedAreOneRun(t *testing.T) {
+	tb := newTable(t, tabletest.Options{})
+	var files []manifest.File
+	for i := range 8 {
+		// Their bounds overlap, as those of a z-order do.
+		f := tb.Write(rows("a", i, 100+i)...)[0]
+		data := must(tb.Files.Read(t.Context(), f.Path))
+		f.Path = fmt.Sprintf("%s/data/sorted-v1-d14000373807/%05d-9-0b5c1e0e-6d6c-4f0e-9d1c-3f6a1b2c3d4e-0-00001.parquet", tb.Load().Metadata.Location(), i)
+		must(0, tb.Files.Write(t.Context(), f.Path, data))
+		files = append(files, f)
+	}
+	tb.Commit(files...)
+	if r := must(tb.Plan(New(), byIDs, tabletest.After(1000*time.Hour))); r.Action != nil {
+		t.Error(r.Reason.Text)
+	}
+	fragment(tb, "a", 50)
+	if result := compact(t, tb, byIDs); result.Figures["filesRewritten"] != 1 {
+		t.Error(result.Summary)
+	}
+}
+
+func TestASortAppliesDeletesKeepsLineageAndCarriesLateDeletes(t *testing.T) {
+	for _, version := range []int{2, 3} {
+		tb := newTable(t, tabletest.Options{Version: version})
+		deleteRows := func(at ...tabletest.At) {
+			if version == 3 {
+				tb.Commit(tb.Vectors(at...)...)
+			} else {
+				tb.Commit(tb.PositionDeletes(at...))
 			}
 		}
-		if got := fmt.Sprint(groups, " deferred ", chosen.deferred); got != c.want {
-			t.Errorf("%q within %d bytes: got %s, want %s", c.partitions, c.limit, got, c.want)
+		ids := rand.New(rand.NewPCG(1, 2)).Perm(9000)
+		first, second, third := tb.Append(noisy("a", ids[:3000]...)...)[0], tb.Append(noisy("a", ids[3000:6000]...)...)[0], tb.Append(noisy("a", ids[6000:]...)...)[0]
+		deleteRows(in(first, 0, 7))
+		tb.Commit(tb.EqualityDeletes(byID, rows("a", ids[3001])...)...)
+		r := must(tb.Plan(New(), with(byIDs, keyTarget, "65536")))
+		deleteRows(in(second, 0, 1, 2, 2999), in(third, 1500))
+		head := tb.Load().Version().SnapshotID
+		result := must(tb.Work(r, tb.Job()))
+		all := tb.ReadAll()
+		if result.Figures["rowsDeleted"] != 3 || result.Figures["deletesCarried"] != 4 || result.Figures["filesWritten"] < 3 || len(all[head]) != 8993 ||
+			!slices.Equal(all[head], all[tb.Load().Version().SnapshotID]) {
+			t.Errorf("in format %d the rows differ, or it %s", version, result.Summary)
 		}
+	}
+}
+
+func TestBinPackingKeepsATablesOrder(t *testing.T) {
+	options := policy.Options{keyMinInputs: "2", keyTarget: "131072"}
+	claims := func(tb *tabletest.Table) (n int) {
+		for _, e := range tb.Live(table.DataManifests) {
+			if e.SortOrderID != nil {
+				n++
+			}
+		}
+		return n
+	}
+	for name, c := range map[string]struct {
+		// Each file has 1,000 rows for each of its numbers, with ids from 1,000 times that.
+		files               [][]int
+		data, over, claimed int
+	}{
+		"files that overlap are sorted":        {[][]int{{0, 9}, {1, 8}, {2, 7}, {3, 6}, {4, 5}, {10, 0}}, 2, 1, 2},
+		"files that do not are put in order":   {[][]int{{9}, {0}, {8}, {1}, {7}, {2}, {6}, {3}, {5}, {4}, {11}, {10}}, 2, 1, 0},
+		"files on both sides of a large one":   {[][]int{{0}, {20}, span(5, 13), {1}, {21}}, 3, 1, 0},
+		"one file on each side of a large one": {[][]int{{0}, {20}, span(5, 13)}, 3, 1, 0},
+	} {
+		for _, direction := range []icetable.SortDirection{icetable.SortASC, icetable.SortDESC} {
+			tb := newTable(t, tabletest.Options{})
+			sortByID(tb, direction)
+			for _, thousands := range c.files {
+				var ids []int
+				for _, n := range thousands {
+					ids = append(ids, span(1000*n, 1000*n+1000)...)
+				}
+				tb.Append(noisy("a", ids...)...)
+			}
+			compact(t, tb, options)
+			if data := len(tb.Live(table.DataManifests)); data != c.data || filesOver(tb) != c.over || claims(tb) != c.claimed {
+				t.Errorf("%s, %s: %d files, %d over one id, of which %d claim the order", name, direction, data, filesOver(tb), claims(tb))
+			}
+		}
+	}
+}
+
+func TestOldSpecsAreRewrittenIntoTheCurrentOne(t *testing.T) {
+	moving := policy.Options{keyOldSpecs: "true", keyMinInputs: "2"}
+	prepare := func() (*tabletest.Table, manifest.File) {
+		tb := newTable(t, tabletest.Options{Partition: []tabletest.Field{{Column: "id", Transform: "truncate[10]"}}})
+		first := tb.Append(slices.Concat(rows("a", 1, 2), rows("b", 3), []tabletest.Row{{"id": 4}})...)[0]
+		tb.Append(slices.Concat(rows("a", 11), rows("b", 12, 13))...)
+		tb.Commit(tb.EqualityDeletes(byID, rows("b", 13)...)...)
+		return tb, first
+	}
+	for _, options := range []policy.Options{moving, with(byIDs, keyOldSpecs, "true")} {
+		tb, _ := prepare()
+		tb.Repartition(tabletest.ByKind...)
+		// This does not apply to the row 1, which is in the old spec, and must not come to.
+		tb.Commit(tb.EqualityDeletes(byID, rows("a", 1)...)...)
+		compact(t, tb, options)
+		partitions := map[string]int64{}
+		for _, e := range tb.Live(table.DataManifests) {
+			partitions[must(tb.Load().Spec(e.SpecID)).Path(e.Partition)] += e.Records
+		}
+		if got := fmt.Sprint(partitions); got != "map[kind=a:3 kind=b:2 kind=null:1]" {
+			t.Errorf("%v: the rows are in %s", options, got)
+		}
+	}
+	for name, c := range map[string]struct {
+		race func(tb *tabletest.Table, first manifest.File, old []manifest.File)
+		ids  []int
+	}{
+		"a position delete":     {func(tb *tabletest.Table, f manifest.File, _ []manifest.File) { tb.Commit(tb.PositionDeletes(in(f, 2))) }, []int{1, 2, 4, 11, 12}},
+		"a key in the old spec": {func(tb *tabletest.Table, _ manifest.File, old []manifest.File) { tb.Commit(old...) }, []int{1, 3, 4, 11, 12}},
+		"a key in the current spec": {func(tb *tabletest.Table, _ manifest.File, _ []manifest.File) {
+			tb.Commit(tb.EqualityDeletes(byID, rows("a", 2)...)...)
+		}, []int{1, 2, 3, 4, 11, 12}},
+	} {
+		for _, late := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, late %t", name, late), func(t *testing.T) {
+				tb, first := prepare()
+				old := tb.EqualityDeletes(byID, rows("a", 2)...)
+				tb.Repartition(tabletest.ByKind...)
+				r := must(tb.Plan(New(), moving))
+				if late {
+					tb.BeforeCommit(func() { c.race(tb, first, old) })
+				} else {
+					c.race(tb, first, old)
+				}
+				if result := must(tb.Work(r, tb.Job())); result.Left != nil || slices.ContainsFunc(tb.Live(table.DataManifests), func(e *table.Entry) bool { return e.SpecID == first.SpecID }) {
+					t.Errorf("it %s, and left %v", result.Summary, result.Left)
+				}
+				wantIDs(t, tb, c.ids...)
+			})
+		}
+	}
+}
+
+func TestABranchIsCompactedAndMainIsLeftAlone(t *testing.T) {
+	tb, audit := newTable(t, tabletest.Options{}), with(eager, keyBranch, "audit")
+	fragment(tb, "a", 1, 2)
+	main := tb.Load().Version().SnapshotID
+	tb.Tag("audit", main)
+	if r := must(tb.Plan(New(), audit)); r.Action != nil || r.Reason.Code != outcome.CodeNoBranch {
+		t.Errorf("on a tag: %s", r.Reason.Text)
+	}
+	tb.Branch("audit", main)
+	tb.Apply(tabletest.Change{Branch: "audit", Add: tb.Write(rows("a", 3)...)})
+	tb.BeforeCommit(func() { tb.Apply(tabletest.Change{Branch: "audit", Add: tb.Write(rows("a", 4)...)}) })
+	result := tb.Run(New(), audit)
+	after := tb.Load()
+	head := after.OnBranch("audit").Head()
+	if !strings.HasSuffix(result.Summary, "on branch audit") || head.Summary.Properties["total-data-files"] != "2" || after.Version().SnapshotID != main ||
+		!slices.Equal(tb.IDs(icetable.WithSnapshotID(head.SnapshotID)), []int{1, 2, 3, 4}) || len(slices.Collect(after.Metadata.SnapshotLogs())) != 2 {
+		t.Errorf("it %s, and the branch has %v", result.Summary, head.Summary.Properties)
+	}
+	if r := must(tb.Plan(New(), eager)); r.Reason.Code != outcome.CodeUnpublishedWork {
+		t.Errorf("main does not wait for the branch: %s", r.Reason.Text)
+	}
+
+	// A branch that only icetender has moved has nothing to publish.
+	tb.Branch("audit", main)
+	tb.Run(New(), audit)
+	if result := compact(t, tb, eager); result.Figures["filesRewritten"] != 2 {
+		t.Errorf("main: %s", result.Summary)
 	}
 }

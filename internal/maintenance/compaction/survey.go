@@ -14,7 +14,7 @@ import (
 	"icetender/internal/iceberg/table"
 )
 
-// survey is what main's manifests say of a table's files.
+// survey is what a branch's manifests say of a table's files.
 type survey struct {
 	table   *table.Table
 	deletes *table.Deletes
@@ -36,7 +36,12 @@ type survey struct {
 	small, smallSorted int
 	// planned counts the files that were added to partitions. unplanned counts those left out because of mostPlanned.
 	planned, unplanned int
-	aside              *aside
+	// standing counts the ranges that partitions have under that name.
+	standing int
+	aside    *aside
+	// In a sort, folder is part of the path of every output, and committed has the snapshots' times in Unix seconds.
+	folder    string
+	committed map[int64]int64
 }
 
 // To bound memory, a survey that has mostPlanned files fills each partition only up to leastPlanned, which is enough to
@@ -68,6 +73,12 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 		return nil, err
 	}
 	writes := writeTimes(t, s)
+	if s.sorts() {
+		v.folder, v.committed = "/"+s.order.folder()+"/", map[int64]int64{}
+		for _, snapshot := range t.Metadata.Snapshots() {
+			v.committed[snapshot.SnapshotID] = (snapshot.TimestampMs + 999) / 1000
+		}
+	}
 	byKey := map[partitionKey]*partition{}
 	err = t.Scan(ctx, table.DataManifests, func(e *table.Entry) error {
 		v.dataFiles++
@@ -83,6 +94,7 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 		}
 		p.saw(writes[e.SnapshotID])
 		f := file{Entry: e, sorted: isSorted(e.Path)}
+		v.describe(&f, s)
 		metrics := e.Metrics
 		if listings != nil {
 			listings[maphash.String(pathSeed, e.Path)]++
@@ -115,8 +127,11 @@ func (v *survey) keep(p *partition, f file, s settings) {
 	} else if f.Size < s.sizes.Min {
 		v.smallSorted++
 	}
-	switch binpack := s.strategy == strategyBinpack; {
-	case binpack && f.deleteFiles == 0 && !s.small(f) && !s.oversized(f):
+	switch binpack := !s.sorts(); {
+	case binpack && f.deleteFiles == 0 && !s.small(f) && !s.oversized(f) && !s.moves(p):
+		if f.ranges != nil && v.standing < s.mostPlanned {
+			v.standing, p.standing = v.standing+1, append(p.standing, f.ranges)
+		}
 	case s.skipUnreadable && v.unreadable(f.Entry) != nil:
 		v.aside.add(f.Path, v.unreadable(f.Entry))
 	case binpack && v.planned >= s.mostPlanned && len(p.files) >= leastPlanned && !s.oversized(f):
@@ -137,7 +152,7 @@ func (p *partition) saw(write time.Time) {
 // writeTimes returns the times of the snapshots that changed rows. Rewrites are left out, so that they do not restart a
 // partition's quiet period.
 func writeTimes(t *table.Table, s settings) map[int64]time.Time {
-	if s.quiet == 0 {
+	if s.quiet == 0 && !s.sorts() {
 		return nil
 	}
 	times := map[int64]time.Time{}
@@ -151,7 +166,7 @@ func writeTimes(t *table.Table, s settings) map[int64]time.Time {
 
 // inputs are a group's data files, and every delete file that may apply to one of them.
 func (v *survey) inputs(g group) engine.Group {
-	out := engine.Group{SpecID: g.partition.spec.ID, Partition: g.partition.tuple}
+	out := engine.Group{SpecID: g.partition.spec.ID, Partition: g.partition.tuple, Sorting: g.sorting}
 	seen := map[*table.Entry]bool{}
 	var own []*table.Entry
 	for _, f := range g.files {

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
+
+	icetable "github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
@@ -87,7 +90,7 @@ func (t *tally) inflates(g group, to int64) {
 func (t *tally) commit(ctx context.Context, round *plan, batch []finished, restated []table.Group) error {
 	groups := make([]table.Group, len(batch))
 	for i, f := range batch {
-		groups[i] = table.Group{Inputs: f.inputs.Inputs, Outputs: f.Files, Carry: f.carry}
+		groups[i] = table.Group{Inputs: f.inputs.Inputs, Outputs: f.Files, Carry: f.carry, Moves: f.group.moves()}
 		if f.Deleted == nil {
 			groups[i].Carry = nil
 		}
@@ -137,7 +140,11 @@ func (f finished) carry(ctx context.Context, current *table.Table, now map[*tabl
 // would only repeat.
 func (p *plan) gained(f finished) bool {
 	s := p.settings
-	if len(f.Files) < len(f.group.files) || s.strategy != strategyBinpack {
+	if sorting := f.group.sorting; sorting != nil && len(sorting.Cut) > 0 && len(f.Files) > 0 {
+		// Only wrong bounds can put every row past the cut.
+		return slices.ContainsFunc(f.Files, func(out manifest.File) bool { return !strings.Contains(out.Path, sorting.Tail) })
+	}
+	if len(f.Files) < len(f.group.files) || s.sorts() || f.group.moves() {
 		return true
 	}
 	var before, after int64
@@ -164,7 +171,7 @@ func (t *tally) count(snapshot int64, f finished) {
 	t.filesOut += int64(len(f.Files))
 	for _, out := range f.Files {
 		t.bytesOut += out.Size
-		t.known[out.Path] = true
+		t.known[out.Path], t.touched[partitionKey{out.SpecID, out.Partition}] = true, true
 	}
 	t.bytesCopied += f.BytesCopied
 	t.rowsDeleted += f.RowsDeleted
@@ -194,6 +201,9 @@ func (t *tally) result() maintenance.Result {
 		parts[last] = "and " + parts[last]
 	}
 	summary := cmp.Or(strings.Join(parts, ", "), "changed no file")
+	if branch := t.plan.table.Branch(); branch != icetable.MainBranch {
+		summary += " on branch " + branch
+	}
 	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
 		"filesRewritten": t.filesIn, "bytesRewritten": t.bytesIn, "filesWritten": t.filesOut, "bytesWritten": t.bytesOut,
 		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut, "filesSetAside": int64(t.plan.aside.count()),
@@ -206,6 +216,8 @@ func (t *tally) finish() (maintenance.Result, error) {
 	result := t.result()
 	var left outcome.Reason
 	switch did := len(t.snapshots) > 0; {
+	case t.yielded && t.pending+t.unsearched == 0:
+		left = outcome.Because(outcome.CodeDeadline, "the run reached its time limit with %s of sorted runs still to merge; a later run continues", units.FormatSize(t.plan.deferred))
 	case t.yielded:
 		left = outcome.Because(outcome.CodeDeadline, "the run reached its time limit with %s still to rewrite or to search for deleted rows; a later run continues", units.Count(t.pending+t.unsearched, "file"))
 	case len(t.conflicts) > 0:

@@ -1,12 +1,11 @@
 package compaction
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/apache/iceberg-go"
 
+	"icetender/internal/iceberg/keyrange"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/maintenance/compaction/filter"
 	"icetender/internal/model/units"
@@ -143,24 +142,7 @@ func (e *evidence) boundsAllow(f iceberg.NestedField, op filter.Op, value iceber
 			return true
 		}
 	}
-	return within(op, value, bound(f.Type, e.stats.Lower[f.ID]), bound(f.Type, e.stats.Upper[f.ID]))
-}
-
-// bound is nil if there is none. It may have been written before the column was widened.
-func bound(t iceberg.Type, data []byte) iceberg.Literal {
-	switch {
-	case data == nil:
-		return nil
-	case len(data) == 4 && t.Equals(iceberg.PrimitiveTypes.Int64):
-		return iceberg.Int64Literal(int32(binary.LittleEndian.Uint32(data)))
-	case len(data) == 4 && t.Equals(iceberg.PrimitiveTypes.Float64):
-		return iceberg.Float64Literal(math.Float32frombits(binary.LittleEndian.Uint32(data)))
-	}
-	literal, err := iceberg.LiteralFromBytes(t, data)
-	if err != nil {
-		return nil
-	}
-	return literal
+	return within(op, value, keyrange.Bound(f.Type, e.stats.Lower[f.ID]), keyrange.Bound(f.Type, e.stats.Upper[f.ID]))
 }
 
 // within reports whether some x between lo and hi can satisfy "x op value". A nil bound is unknown.

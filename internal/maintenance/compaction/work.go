@@ -16,10 +16,11 @@ import (
 )
 
 // maxRounds bounds how often one run plans. A later round takes the groups that conflicted with another writer, and the
-// outputs that came out so small that the next run would merge them again.
+// outputs that came out so small that the next run would merge them again. A round that takes a step of a large merge does
+// not count.
 const maxRounds = 4
 
-// Work implements maintenance.Action. After bin-packing, it also does whatever a second run would find in the same partitions.
+// Work implements maintenance.Action. It also does whatever a second run would find in the same partitions.
 func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Result, error) {
 	t := newTally(p, job)
 	if len(p.groups)+len(p.due) == 0 {
@@ -27,11 +28,17 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 		return t.result(), err
 	}
 	for round, n := p, 1; ; n++ {
+		committed := t.filesIn
 		err := t.carryOut(ctx, round)
 		if err != nil {
 			return t.result(), err
 		}
-		if n == maxRounds || p.order != nil || t.yielded || p.deferred > 0 || p.unplanned > 0 || t.latest == nil || job.Yield() {
+		stepped := p.settings.sorts() && round.deferred > 0 && t.filesIn > committed && len(t.conflicts) == 0
+		if stepped {
+			n--
+			t.yield()
+		}
+		if n == maxRounds || t.yielded || round.deferred > 0 && !p.settings.sorts() || p.unplanned > 0 || t.latest == nil || job.Yield() {
 			break
 		}
 		if round, err = t.replan(ctx, round); err != nil {
@@ -53,10 +60,13 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 	next.groups, next.due, next.found, next.settings.quiet = nil, nil, nil, 0
 	// Later equality deletes are left for the next run, like later files.
 	next.settings.keysUpTo = t.plan.table.Metadata.LastSequenceNumber()
-	room := int64(0)
-	if t.plan.limit > 0 {
-		if room = t.plan.limit - t.bytesIn; room <= 0 {
-			return &next, nil
+	if next.spent = t.bytesIn; next.limit > 0 && next.spent >= next.limit {
+		return &next, nil
+	}
+	// A sort looks again at all that it has had no room for.
+	if next.settings.sorts() {
+		for _, p := range last.waiting {
+			t.touched[partitionKey{p.spec.ID, p.tuple}] = true
 		}
 	}
 	var err error
@@ -74,8 +84,9 @@ func (t *tally) replan(ctx context.Context, last *plan) (*plan, error) {
 		}
 		p.files, p.deletes.due = kept, p.deletes.due && last.aside.count() == 0
 	}
-	next.limit = room
-	next.take(choose(next.partitions, next.settings, time.Time{}, room))
+	if next.take(choose(next.partitions, next.settings, next.now, next.limit, next.spent)); next.settings.sorts() {
+		t.plan.deferred = next.deferred
+	}
 	return &next, nil
 }
 
@@ -100,6 +111,7 @@ func (t *tally) carryOut(ctx context.Context, p *plan) error {
 		if writer, err = t.job.Executor.Start(p.table, rewrite, t.job.Access); err != nil {
 			return err
 		}
+		defer writer.Close()
 	}
 	t.begin(p)
 	work, stop := context.WithCancel(ctx)

@@ -29,6 +29,7 @@ func (p *plan) write(ctx context.Context, job maintenance.Job) (fresh []table.Ma
 	if err != nil {
 		return nil, err
 	}
+	defer writer.Close()
 	progress := run.Figure{Total: int64(len(p.picked))}
 	done := func(files, _ int64) {
 		progress.Done += files

@@ -72,8 +72,9 @@ type ending struct {
 // crashes is one table, and what its runs must keep and reach.
 type crashes struct {
 	*tabletest.Table
-	restore func()
-	lineage []table.ScanOption
+	restore    func()
+	compaction policy.Options
+	lineage    []table.ScanOption
 	// rows are those of each snapshot that the table began with, and main those of any that maintenance adds.
 	rows   map[int64][]string
 	main   []string
@@ -83,7 +84,7 @@ type crashes struct {
 func (c *crashes) maintainer(t *testing.T) *maintainer {
 	m := newMaintainer(t, c.Table)
 	m.ahead = 30 * units.Day
-	m.options = map[string]policy.Options{"compaction": {"min-input-files": "2"}, "manifest-rewrite": {"min-manifests": "2"}}
+	m.options = map[string]policy.Options{"compaction": c.compaction, "manifest-rewrite": {"min-manifests": "2"}}
 	return m
 }
 
@@ -117,9 +118,11 @@ func (c *crashes) ended(last run.Step) ending {
 // TestSoakCrashAtEveryCall strikes every call of a run of all four types in the soak, and otherwise every
 // commit and a seeded share of the rest.
 func TestSoakCrashAtEveryCall(t *testing.T) {
-	for version := 1; version <= 3; version++ {
-		t.Run(fmt.Sprint("format ", version), func(t *testing.T) {
-			c := &crashes{Table: needy(t, version), rows: map[int64][]string{}}
+	pack := policy.Options{"min-input-files": "2"}
+	for n, compaction := range []policy.Options{pack, pack, pack, {"strategy": "hilbert", "sort-order": "note, id"}, {"strategy": "sort", "sort-order": "id DESC"}} {
+		version := []int{1, 2, 3, 2, 3}[n]
+		t.Run(fmt.Sprint("format ", version, " ", compaction["strategy"]), func(t *testing.T) {
+			c := &crashes{Table: needy(t, version), compaction: compaction, rows: map[int64][]string{}}
 			if c.restore = c.Save(); version == 3 {
 				c.lineage = append(c.lineage, table.WithRowLineage())
 			}

@@ -29,6 +29,8 @@ type chosen[T maintenance.Table] struct {
 	maintenance.Recommendation[T]
 	engine policy.Engine
 	why    string
+	// notSpark says why Spark could not carry out a plan that was made for the native engine.
+	notSpark error
 }
 
 const alwaysNative = "only the native engine does this work"
@@ -58,6 +60,15 @@ func (r *Runner[T]) ask(ctx context.Context, kind maintenance.Type[T], in mainte
 // there is work without them.
 func (r *Runner[T]) askNative(ctx context.Context, kind maintenance.Type[T], in *maintenance.Input[T]) (chosen[T], *outcome.Ending, error) {
 	all, unsupported, err := r.ask(ctx, kind, *in, policy.Native)
+	if err == nil && all.Check != nil {
+		all.notSpark = all.Check(r.Spark)
+	}
+	if !in.Alone && all.notSpark != nil {
+		// A file that the native engine turns out not to support has nowhere else to go.
+		all.Release()
+		in.Alone = true
+		return r.askNative(ctx, kind, in)
+	}
 	if unsupported == nil || !in.Alone {
 		return all, unsupported, err
 	}
@@ -68,6 +79,7 @@ func (r *Runner[T]) askNative(ctx context.Context, kind maintenance.Type[T], in 
 		return all, unsupported, err
 	}
 	all.Release()
+	rest.notSpark = all.notSpark
 	return rest, nil, nil
 }
 
@@ -83,8 +95,11 @@ func (s *step[T]) preferSpark(ctx context.Context, kind maintenance.Type[T], in 
 	c, unsupported, err := s.runner.ask(ctx, kind, in, policy.Spark)
 	switch {
 	case err != nil || c.Action == nil:
-	case c.Check == nil || unsupported != nil:
+	case c.Check == nil:
 		c.engine, c.why = policy.Native, alwaysNative
+	case unsupported != nil:
+		c.Release()
+		return s.preferNative(ctx, kind, in)
 	case !s.Engines.InSparkJob && s.Engines.NoSpark != "":
 		err = outcome.Refuse(outcome.CodeNoSpark, "%s, but the policy asks for Spark and %s", c.Reason.Text, s.Engines.NoSpark)
 	case s.planned.Engine == policy.Spark:
@@ -103,13 +118,17 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 	}
 	limit, limited := s.nativeLimit()
 	size := "the plan's " + units.FormatSize(c.Bytes)
-	whyNotLarge := s.whyNotSpark()
+	whyNotSpark := s.whyNotSpark()
+	if whyNotSpark == "" && c.notSpark != nil {
+		whyNotSpark = c.notSpark.Error()
+	}
+	whyNotLarge := whyNotSpark
 	if whyNotLarge == "" && s.Memory.ShunsSpark(s.now) {
 		whyNotLarge = "the last " + units.Count(s.Memory.Unstarted, "Spark job") + " did not start"
 	}
-	switch large := limit > 0 && c.Bytes > limit && s.sparkCould(c); {
-	case unsupported != nil && s.whyNotSpark() != "":
-		err = outcome.Refuse(unsupported.Code, "%s; that needs Spark, and %s", unsupported.Text, s.whyNotSpark())
+	switch large := limit > 0 && c.Bytes > limit && c.Check != nil; {
+	case unsupported != nil && whyNotSpark != "":
+		err = outcome.Refuse(unsupported.Code, "%s; that needs Spark, and %s", unsupported.Text, whyNotSpark)
 	case unsupported != nil:
 		c.engine, c.why = policy.Spark, unsupported.Text
 	case large && whyNotLarge == "":
@@ -121,7 +140,7 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 		c.why = size + " are over " + limited + ", and " + whyNotLarge + ", so the work is split over several runs"
 	case s.planned.Engine == policy.Native:
 		c.why = "the policy asks for the native engine"
-	case !s.sparkCould(c):
+	case c.Check == nil || c.notSpark != nil:
 		c.why = alwaysNative
 	case limit > 0:
 		c.why = size + " are within " + limited
@@ -129,10 +148,6 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 		c.why = "no size limit is set for the native engine"
 	}
 	return c, err
-}
-
-func (s *step[T]) sparkCould(c chosen[T]) bool {
-	return c.Check != nil && c.Check(s.runner.Spark) == nil
 }
 
 // whyNotSpark says why this step cannot be handed to Spark, or returns "".

@@ -41,7 +41,8 @@ type maintainer struct {
 func newMaintainer(t *testing.T, tbl *tabletest.Table) *maintainer {
 	return &maintainer{t: t, table: tbl, dead: func() bool { return false }, memories: map[int]run.Memory{}, runner: &runner.Runner[*table.Table]{
 		Types: runner.Types(ownership.NewIndex(nil, nil)), Archive: drivers.NewArchive(t.TempDir()),
-		Native: native.Executor{}, Spark: spark.NewExecutor(spark.NoDriver{}),
+		OnBranch: (*table.Table).OnBranch,
+		Native:   native.Executor{}, Spark: spark.NewExecutor(spark.NoDriver{}),
 		Open: func(context.Context, policy.Access) (maintenance.Catalog[*table.Table], error) {
 			return tbl.Open(), nil
 		},

@@ -20,10 +20,11 @@ import (
 // New makes a runner that reaches catalogs through the pool, which stays the caller's to close.
 func New(catalogs *catalog.Pool, archive maintenance.Archive, driver draft.Driver) *Runner[*table.Table] {
 	return &Runner[*table.Table]{
-		Types:   Types(ownership.NewIndex(catalogs, archive)),
-		Cures:   []maintenance.Type[*table.Table]{undo.New(), rollback.New(), repair.New(catalogs)},
-		Archive: archive,
-		Trash:   trashOf,
+		Types:    Types(ownership.NewIndex(catalogs, archive)),
+		Cures:    []maintenance.Type[*table.Table]{undo.New(), rollback.New(), repair.New(catalogs)},
+		Archive:  archive,
+		Trash:    trashOf,
+		OnBranch: (*table.Table).OnBranch,
 		Place: func(t *table.Table) (string, string) {
 			return t.Metadata.Location(), cmp.Or(t.Files.Region(t.Metadata.Location()), t.Files.Region(table.DataFolder(t.Metadata.Location(), t.Properties())))
 		},

@@ -25,6 +25,8 @@ type Runner[T maintenance.Table] struct {
 	Archive maintenance.Archive
 	// Trash, unless nil, reads what a table's trash holds for Inspect.
 	Trash func(ctx context.Context, t T, steps []run.TaskStep) TrashContents
+	// OnBranch is the same version of a table, with another branch in the place of main.
+	OnBranch func(t T, branch string) T
 	// Place, unless nil, gives a table's location, and the Region of its bucket if the store has learned of one.
 	Place func(t T) (location, region string)
 	// Native and Spark write the files. Spark is only asked what it can do, unless the run is in a Spark job.

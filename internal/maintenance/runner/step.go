@@ -31,6 +31,9 @@ type step[T maintenance.Table] struct {
 	now, resumed time.Time
 	// sizes are what the table's files are measured against.
 	sizes sample.FileSizes
+	// branch is the one that the policy works on, or "" for main. seen is its health, where Sample is always main's.
+	branch string
+	seen   sample.Sample
 	// doubt is set if the table cannot be read as a whole, or if a commit to it was not found to be right.
 	doubt bool
 }
@@ -118,10 +121,13 @@ func (s *step[T]) decide(ctx context.Context) error {
 	s.Memory = s.Memory.On(s.uuid)
 	s.Memory.Idle, s.Memory.FileSizes = nil, s.runner.fileSizes(s.table, s.planned)
 	s.sizes = cmp.Or(s.runner.fileSizes(s.table, s.Run.Task.Steps...), s.sizes)
+	if of := kind.Spec().Branch; of != nil {
+		s.branch = of(s.planned.Options)
+	}
 	if err := s.sample(ctx); err != nil {
 		return err
 	}
-	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && !s.Memory.Woken(s.now) && s.table.OnlyOursSince(settled) {
+	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && !s.Memory.Woken(s.now) && s.onBranch().OnlyOursSince(settled) {
 		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "no new commits by other writers since the last run, which saw snapshot %d", settled))
 		return nil
 	}
@@ -153,13 +159,28 @@ func (s *step[T]) stillIdle(ctx context.Context) (bool, error) {
 // sample reads the loaded table's health as the state before the step.
 func (s *step[T]) sample(ctx context.Context) error {
 	s.report("sampling", run.Figure{}, run.Figure{})
+	err := s.sampleBoth(ctx)
+	if err == nil {
+		s.before(s.seen.Version, s.seen.Counts)
+	}
+	return err
+}
+
+func (s *step[T]) sampleBoth(ctx context.Context) error {
 	health, err := s.table.Sample(ctx, s.sizes)
 	if err != nil {
 		return err
 	}
 	s.Sample = &health
-	s.before(health.Version, health.Counts)
-	return nil
+	s.seen, err = s.onBranch().Sample(ctx, s.sizes)
+	return err
+}
+
+func (s *step[T]) onBranch() T {
+	if s.branch == "" {
+		return s.table
+	}
+	return s.runner.OnBranch(s.table, s.branch)
 }
 
 // before records the table's state as that both before and after the step. If an earlier attempt has already changed
@@ -175,12 +196,12 @@ func (s *step[T]) before(version sample.Version, counts sample.Counts) {
 // table again instead, because nothing would trigger it a second time.
 func (s *step[T]) checkDrift(ctx context.Context) error {
 	for resamples := 0; ; resamples++ {
-		sampled := s.Sample.SnapshotID
+		sampled := s.seen.SnapshotID
 		s.location = ""
 		if err := s.current(ctx); err != nil {
 			return err
 		}
-		moved := s.table.Version().SnapshotID
+		moved := s.onBranch().Version().SnapshotID
 		if moved == sampled {
 			s.Memory.Drifts = 0
 			if s.Sample.Version == s.table.Version() {

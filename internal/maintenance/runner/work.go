@@ -12,6 +12,7 @@ import (
 	"icetender/internal/maintenance"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
+	"icetender/internal/model/sample"
 	"icetender/internal/outcome"
 )
 
@@ -86,9 +87,9 @@ func (s *step[T]) notNeeded(rec maintenance.Recommendation[T]) {
 	if !rec.Revisit.IsZero() {
 		return
 	}
-	s.Memory.Settled = s.Sample.SnapshotID
+	s.Memory.Settled = s.seen.SnapshotID
 	if rec.ValidUntil.After(s.now) {
-		s.Memory.Idle = &run.Idle{Version: s.Sample.Version, Counts: s.Sample.Counts, Reason: s.Step.Reason, Trigger: s.Run.Task.Trigger, Until: rec.ValidUntil}
+		s.Memory.Idle = &run.Idle{Version: s.seen.Version, Counts: s.seen.Counts, Reason: s.Step.Reason, Trigger: s.Run.Task.Trigger, Until: rec.ValidUntil}
 	}
 }
 
@@ -107,7 +108,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 		return err
 	}
 
-	planned := s.Sample.SnapshotID
+	planned := s.seen.SnapshotID
 	s.location = ""
 	result, err := c.Action.Work(ctx, s.job(c.engine))
 	if err == nil || len(result.Snapshots) > 0 {
@@ -136,8 +137,8 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	s.Memory.Leftover, s.Memory.MaxBytes = "", 0
 	if c.Revisit.IsZero() {
 		s.Memory.Settled = planned
-		if s.table.OnlyOursSince(planned) {
-			s.Memory.Settled = s.Sample.SnapshotID
+		if s.onBranch().OnlyOursSince(planned) {
+			s.Memory.Settled = s.seen.SnapshotID
 		}
 	}
 	return nil
@@ -163,9 +164,13 @@ func (s *step[T]) validate(ctx context.Context, plan maintenance.Action[T], resu
 		return fmt.Errorf("reloading the table to check the result: %w", err)
 	}
 	invalid := plan.Validate(ctx, s.table, result)
-	health, err := s.table.Sample(ctx, s.sizes)
+	before := s.seen
+	err := s.sampleBoth(ctx)
 	if err == nil {
-		s.Sample, s.Step.AfterSnapshotID, s.Step.After = &health, health.SnapshotID, &health.Counts
+		s.Step.AfterSnapshotID, s.Step.After = s.seen.SnapshotID, new(s.seen.Counts)
+		if result.Figures["filesRewritten"] > 0 {
+			s.Step.Pruning = sample.PruningChanges(before.Pruning, s.seen.Pruning)
+		}
 	}
 	return cmp.Or(invalid, err)
 }

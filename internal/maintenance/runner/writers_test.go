@@ -17,9 +17,10 @@ import (
 
 // An appender and an upserter commit in the midst of maintenance, at every so many of its calls.
 func TestSoakWritersCommitAllThroughMaintenance(t *testing.T) {
-	periods := []int64{13}
+	// The table is sorted where the period is even.
+	periods := []int64{13, 14}
 	if soak {
-		periods = []int64{7, 8, 9, 11, 13, 17, 19}
+		periods = []int64{7, 8, 9, 11, 12, 13, 14, 17, 19}
 	}
 	for _, period := range periods {
 		t.Run(fmt.Sprint("every ", period, " calls"), func(t *testing.T) {
@@ -54,6 +55,9 @@ func TestSoakWritersCommitAllThroughMaintenance(t *testing.T) {
 			})
 			m := newMaintainer(t, tb)
 			m.options = map[string]policy.Options{"manifest-rewrite": {"min-manifests": "2"}, "snapshot-expiry": {"older-than": "1ms"}}
+			if period%2 == 0 {
+				m.options["compaction"] = policy.Options{"strategy": "sort", "sort-order": "note DESC"}
+			}
 			done := map[string]int{}
 			for range 4 {
 				steps, err := m.run()

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	icetable "github.com/apache/iceberg-go/table"
 
@@ -20,14 +21,25 @@ import (
 )
 
 func (p *plan) swap(ctx context.Context, job maintenance.Job, result *maintenance.Result) (string, error) {
-	if len(p.rewrites) == 0 {
-		return "", nil
+	var done []string
+	for _, b := range p.swaps {
+		text, err := p.swapBranch(ctx, job, b, result)
+		if text != "" {
+			done = append(done, text)
+		}
+		if err != nil {
+			return strings.Join(done, ", "), err
+		}
 	}
+	return strings.Join(done, ", "), nil
+}
+
+func (p *plan) swapBranch(ctx context.Context, job maintenance.Job, b *branchSwap, result *maintenance.Result) (string, error) {
 	var done swap
 	u, marked := newUnmarker(), ""
-	latest, err := p.table.Update(ctx, job.CommitOptions(), func(current *table.Table) (table.Change, error) {
-		s, err := p.swapOn(ctx, current)
-		if p.swapObstacles = s.obstacles; err != nil || len(s.in)+len(s.out) == 0 {
+	latest, err := p.table.OnBranch(b.branch).Update(ctx, job.CommitOptions(), func(current *table.Table) (table.Change, error) {
+		s, err := p.swapOn(ctx, current, b)
+		if b.obstacles = s.obstacles; err != nil || len(s.in)+len(s.out) == 0 {
 			done = swap{}
 			return table.Change{}, err
 		}
@@ -42,14 +54,15 @@ func (p *plan) swap(ctx context.Context, job maintenance.Job, result *maintenanc
 		}
 		return p.stageSwap(ctx, current, job, s, u)
 	})
-	if p.table = latest; err != nil || len(done.in)+len(done.out) == 0 {
+	if p.table = latest.OnBranch(icetable.MainBranch); err != nil || len(done.in)+len(done.out) == 0 {
 		return "", err
 	}
-	result.Figures["filesSwappedIn"], result.Figures["filesSwappedOut"] = int64(len(done.in)), int64(len(done.out))
+	result.Figures["filesSwappedIn"] += int64(len(done.in))
+	result.Figures["filesSwappedOut"] += int64(len(done.out))
 	if done.back == nil {
 		result.Snapshots = append(result.Snapshots, u.SnapshotID)
 	}
-	return "swapped " + done.String(), nil
+	return "swapped " + done.String() + b.where(), nil
 }
 
 func pathsOf(entries []*table.Entry) (paths []string) {

@@ -23,6 +23,8 @@ type rewrite struct {
 	inputs, outputs map[table.Identity]*table.Entry
 	// deletes applied to the inputs, or were restated, and must apply again.
 	deletes map[table.Identity]*table.Entry
+	// moved is set if rows went into another partition spec.
+	moved bool
 	// obstacle, if set, says why it cannot be undone whatever the table is like now.
 	obstacle string
 }
@@ -63,11 +65,23 @@ func (p *plan) ownSnapshots() (own []*icetable.Snapshot) {
 	return own
 }
 
-// compactions are those of them that replaced data files or restated deletes. Merged manifests are left as they are.
-func (p *plan) compactions() []*icetable.Snapshot {
-	return slices.DeleteFunc(p.ownSnapshots(), func(s *icetable.Snapshot) bool {
-		return cmp.Or(summaryOf(s, "deleted-data-files"), "0") == "0" && !restates(s)
-	})
+// compactions are those of them that replaced data files or restated deletes, by branch. Merged manifests are left as they are.
+// The compaction of a branch that has been published since counts as main's.
+func (p *plan) compactions() map[string][]*icetable.Snapshot {
+	published, all := map[int64]bool{}, map[string][]*icetable.Snapshot{}
+	for s := range p.past.Ancestry(p.past.Head()) {
+		published[s.SnapshotID] = true
+	}
+	for _, s := range p.ownSnapshots() {
+		branch := summaryOf(s, table.SummaryBranch)
+		if branch == "" || published[s.SnapshotID] {
+			branch = icetable.MainBranch
+		}
+		if cmp.Or(summaryOf(s, "deleted-data-files"), "0") != "0" || restates(s) {
+			all[branch] = append(all[branch], s)
+		}
+	}
+	return all
 }
 
 func restates(s *icetable.Snapshot) bool { return summaryOf(s, "added-position-deletes") != "" }
@@ -129,7 +143,7 @@ func sorted(entries map[table.Identity]*table.Entry) []*table.Entry {
 // may then have been moved from one to another, and all of the run's work counts as one.
 func (p *plan) readRewrites(ctx context.Context, compactions []*icetable.Snapshot) ([]*rewrite, error) {
 	var changes []change
-	specs := map[int]bool{}
+	specs, moved := map[int]bool{}, false
 	for _, s := range compactions {
 		c, err := p.changeOf(ctx, s)
 		if err != nil {
@@ -138,7 +152,7 @@ func (p *plan) readRewrites(ctx context.Context, compactions []*icetable.Snapsho
 		for _, e := range slices.Concat(c.removed, c.added) {
 			specs[e.SpecID] = true
 		}
-		changes = append(changes, c)
+		changes, moved = append(changes, c), moved || summaryOf(s, table.SummaryMoved) != ""
 	}
 	byName := map[string]*rewrite{}
 	of := func(e *table.Entry) *rewrite {
@@ -147,7 +161,7 @@ func (p *plan) readRewrites(ctx context.Context, compactions []*icetable.Snapsho
 			name, key = "the partition "+spec.Path(e.Partition), string(e.Partition)
 		}
 		if byName[key] == nil {
-			byName[key] = &rewrite{name: name, inputs: map[table.Identity]*table.Entry{}, outputs: map[table.Identity]*table.Entry{}, deletes: map[table.Identity]*table.Entry{}}
+			byName[key] = &rewrite{name: name, moved: moved, inputs: map[table.Identity]*table.Entry{}, outputs: map[table.Identity]*table.Entry{}, deletes: map[table.Identity]*table.Entry{}}
 		}
 		return byName[key]
 	}

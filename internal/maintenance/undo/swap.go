@@ -35,34 +35,67 @@ func (p *plan) planSwap(ctx context.Context) error {
 		return err
 	}
 	compactions := p.compactions()
-	for s := range p.past.Ancestry(p.past.Metadata.CurrentSnapshot()) {
+	for _, branch := range slices.Sorted(maps.Keys(compactions)) {
+		if err := p.planSwapOn(ctx, &branchSwap{branch: branch, first: compactions[branch][0]}, compactions[branch]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// branchSwap is what the run's compaction did to one branch.
+type branchSwap struct {
+	branch   string
+	first    *icetable.Snapshot
+	rewrites []*rewrite
+	// obstacles say why some of the rewrites cannot be undone.
+	obstacles []string
+}
+
+// where is for messages, and empty for main.
+func (b *branchSwap) where() string {
+	if b.branch == icetable.MainBranch {
+		return ""
+	}
+	return " on branch " + b.branch
+}
+
+func (p *plan) swapObstacles() (all []string) {
+	for _, b := range p.swaps {
+		all = append(all, b.obstacles...)
+	}
+	return all
+}
+
+func (p *plan) planSwapOn(ctx context.Context, b *branchSwap, compactions []*icetable.Snapshot) (err error) {
+	head := p.past.OnBranch(b.branch).Head()
+	if head == nil && b.branch != icetable.MainBranch {
+		p.obstacle("the run's compaction%s cannot be undone, because that branch is gone", b.where())
+		return nil
+	}
+	for s := range p.past.Ancestry(head) {
 		if summaryOf(s, summaryUndone) == p.run {
 			return nil
 		}
 	}
-	var err error
-	if p.rewrites, err = p.readRewrites(ctx, compactions); len(compactions) == 0 {
-		return nil
-	}
 	finder := p.finder()
 	var s swap
-	if err == nil {
-		s, err = p.swapOn(ctx, p.table.Through(finder))
+	if b.rewrites, err = p.readRewrites(ctx, compactions); err == nil {
+		s, err = p.swapOn(ctx, p.table.OnBranch(b.branch).Through(finder), b)
 	}
 	if errors.Is(err, errForgotten) || errors.Is(err, errListedTwice) || table.IsDamaged(err) {
-		p.rewrites = nil
-		p.obstacle("the run's compaction cannot be undone: %v", err)
+		p.obstacle("the run's compaction%s cannot be undone: %v", b.where(), err)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	if len(s.in)+len(s.out) == 0 {
-		p.rewrites, p.obstacles = nil, append(p.obstacles, s.obstacles...)
+		p.obstacles = append(p.obstacles, s.obstacles...)
 		return nil
 	}
 	p.need(finder, "the compaction replaced")
-	p.swapObstacles = s.obstacles
-	p.step("swap %s", s)
+	p.swaps, b.obstacles = append(p.swaps, b), s.obstacles
+	p.step("swap %s%s", s, b.where())
 	return nil
 }
 
@@ -83,10 +116,10 @@ func byContent(files []*table.Entry, dataNoun string) string {
 }
 
 // swapOn decides from the table's present state, so it does not matter how the table came to be so.
-func (p *plan) swapOn(ctx context.Context, t *table.Table) (s swap, err error) {
+func (p *plan) swapOn(ctx context.Context, t *table.Table, b *branchSwap) (s swap, err error) {
 	live := map[table.Identity]*table.Entry{}
 	paths := map[string]bool{}
-	for _, r := range p.rewrites {
+	for _, r := range b.rewrites {
 		for _, entries := range []map[table.Identity]*table.Entry{r.inputs, r.outputs, r.deletes} {
 			for _, e := range entries {
 				paths[e.Path] = false
@@ -107,7 +140,7 @@ func (p *plan) swapOn(ctx context.Context, t *table.Table) (s swap, err error) {
 		return s, err
 	}
 	j := judge{table: t, live: live, listed: paths, naming: t.Naming(native.ReadPaths), sizes: verify.NewSizes()}
-	if s.back = p.justBefore(t); s.back != nil {
+	if s.back = p.justBefore(t, b.first); s.back != nil {
 		report, err := verify.NewExaminer(verify.Shallow, nil, nil).Snapshots(ctx, t, []icetable.Snapshot{*s.back})
 		if err != nil {
 			return s, err
@@ -117,7 +150,7 @@ func (p *plan) swapOn(ctx context.Context, t *table.Table) (s swap, err error) {
 	}
 	j.renames = t.FixedHistory && s.back == nil
 	in := map[table.Identity]*table.Entry{}
-	for _, r := range p.rewrites {
+	for _, r := range b.rewrites {
 		if len(except(r.inputs, live)) == 0 && len(except(r.outputs, live)) == len(r.outputs) {
 			continue
 		}
@@ -125,7 +158,7 @@ func (p *plan) swapOn(ctx context.Context, t *table.Table) (s swap, err error) {
 		if err != nil {
 			return s, err
 		} else if why != "" {
-			s.back, s.obstacles = nil, append(s.obstacles, fmt.Sprintf("the compaction of %s cannot be undone, because %s", r.name, why))
+			s.back, s.obstacles = nil, append(s.obstacles, fmt.Sprintf("the compaction of %s%s cannot be undone, because %s", r.name, b.where(), why))
 			continue
 		}
 		maps.Copy(in, r.inputs)
@@ -143,9 +176,8 @@ func (p *plan) swapOn(ctx context.Context, t *table.Table) (s swap, err error) {
 }
 
 // justBefore is the snapshot before the run's, if the catalog cannot amend snapshots and main has nothing newer.
-func (p *plan) justBefore(t *table.Table) *icetable.Snapshot {
-	first := p.compactions()[0]
-	for s := range t.Ancestry(t.Metadata.CurrentSnapshot()) {
+func (p *plan) justBefore(t *table.Table, first *icetable.Snapshot) *icetable.Snapshot {
+	for s := range t.Ancestry(t.Head()) {
 		if !t.FixedHistory || !p.isOwn(s) {
 			break
 		} else if s.SnapshotID == first.SnapshotID {
@@ -186,6 +218,11 @@ func (j judge) obstacleTo(ctx context.Context, r *rewrite) (string, error) {
 		named, err := j.naming(ctx, deletes, e)
 		if err != nil || slices.ContainsFunc(named, func(d *table.Entry) bool { return r.outputs[table.IdentityOf(d)] == nil }) {
 			return "rows of its output " + e.Path + " have been deleted since", err
+		}
+	}
+	for _, e := range slices.Concat(sorted(r.inputs), sorted(r.outputs)) {
+		if own, _ := deletes.Equality(e); r.moved && e.Content == manifest.Data && slices.ContainsFunc(own, func(d *table.Entry) bool { return r.deletes[table.IdentityOf(d)] == nil }) {
+			return "it moved rows into another partition spec, and a later equality delete would apply to them in only one of the two", nil
 		}
 	}
 	for _, e := range slices.Concat(sorted(r.inputs), except(r.deletes, j.live)) {

@@ -59,9 +59,8 @@ type plan struct {
 	restores bool
 	// past is the table with the expired snapshots that the trash knows of.
 	past *table.Table
-	// rewrites are those of the run's compaction, if some can be undone. swapObstacles say why the others cannot.
-	rewrites      []*rewrite
-	swapObstacles []string
+	// swaps are the branches on which some of the run's compaction can be undone.
+	swaps []*branchSwap
 
 	// steps say what will be done, and obstacles what cannot be.
 	steps, obstacles []string
@@ -90,7 +89,7 @@ func (undo) Recommend(ctx context.Context, in maintenance.Input[*table.Table]) (
 			return rec, err
 		}
 	}
-	switch rec.Plan = slices.Concat(p.obstacles, p.swapObstacles, p.steps); {
+	switch rec.Plan = slices.Concat(p.obstacles, p.swapObstacles(), p.steps); {
 	case len(p.steps) > 0:
 		rec.Action, rec.Reason = p, outcome.Because(outcome.CodeUndo, "run %s can be undone", p.run)
 		if left := p.left(); left != nil {
@@ -126,7 +125,7 @@ func (p *plan) noteMissing(options policy.Options) {
 }
 
 func (p *plan) left() *outcome.Reason {
-	obstacles := slices.Concat(p.obstacles, p.swapObstacles)
+	obstacles := slices.Concat(p.obstacles, p.swapObstacles())
 	if len(obstacles) == 0 {
 		return nil
 	}
@@ -146,7 +145,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (result maintenanc
 		if result.Summary = strings.Join(done, ", "); holds && len(done) > 0 {
 			result.Summary += fmt.Sprintf("; nothing is deleted from the table until you run `icetender resume %s`", p.table.Name.Argument())
 		}
-		result.Plan = slices.Concat(p.obstacles, p.swapObstacles, p.steps)
+		result.Plan = slices.Concat(p.obstacles, p.swapObstacles(), p.steps)
 	}()
 	if err := job.Fence(ctx); err != nil {
 		return result, err

@@ -22,6 +22,8 @@ type Spec struct {
 	Conflict func(a, b Options) string
 	// FileSizes is set for a type whose options say how large a table's data files should be.
 	FileSizes func(Options) sample.FileSizes
+	// Branch is set for a type whose options say which branch it works on.
+	Branch func(Options) string
 }
 
 // Kind is the form of an option's value.

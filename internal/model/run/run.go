@@ -78,7 +78,9 @@ type Step struct {
 	AfterSnapshotID  int64            `json:"afterSnapshotId,string,omitempty"`
 	Before           *sample.Counts   `json:"before,omitempty"`
 	After            *sample.Counts   `json:"after,omitempty"`
-	Deletions        *Deletions       `json:"deletions,omitempty"`
+	// Pruning is set for a step that rewrote files of a table which has sort columns.
+	Pruning   []sample.PruningChange `json:"pruning,omitempty"`
+	Deletions *Deletions             `json:"deletions,omitempty"`
 	// Estimate is what a dry run's plan would cost.
 	Estimate *Cost `json:"estimate,omitempty"`
 }

@@ -3,6 +3,8 @@ package sample
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -31,6 +33,16 @@ type FileSizes struct {
 	TargetFileBytes int64 `json:"targetFileBytes"`
 	// MinFileBytes is 0 unless a policy sets a size of its own under which files are small.
 	MinFileBytes int64 `json:"minFileBytes,omitempty"`
+	// SortColumns are those that a policy orders the rows by, as JoinColumns spells them.
+	SortColumns string `json:"sortColumns,omitempty"`
+}
+
+// JoinColumns makes one text of some names, so that FileSizes can be compared.
+func JoinColumns(names []string) string { return strings.Join(names, "\n") }
+
+// Columns are the names in SortColumns.
+func (s FileSizes) Columns() []string {
+	return strings.FieldsFunc(s.SortColumns, func(r rune) bool { return r == '\n' })
 }
 
 // SmallBelow is the size under which a file is small and worth merging. The default is Iceberg's: 75% of the target.
@@ -59,6 +71,35 @@ type Sample struct {
 	Histogram      [len(SizeBounds) + 1]int64 `json:"histogram"`
 	// Worst are the partitions with the most excess files, worst first.
 	Worst []Partition `json:"worstPartitions,omitempty"`
+	// Pruning has an entry for each column that the policy or the table orders rows by, up to MaxPruning.
+	Pruning []Pruning `json:"pruning,omitempty"`
+}
+
+// MaxPruning limits the length of Sample.Pruning.
+const MaxPruning = 8
+
+// Pruning says how well the files' bounds serve a filter for one value of a column.
+type Pruning struct {
+	Column string `json:"column"`
+	// Share is the part of the table's bytes, from 0 to 1, that such a filter must read on average.
+	Share float64 `json:"share"`
+}
+
+// PruningChange is a column's Share before and after a step.
+type PruningChange struct {
+	Column string  `json:"column"`
+	Before float64 `json:"before"`
+	After  float64 `json:"after"`
+}
+
+// PruningChanges pairs the columns that two samples have in common.
+func PruningChanges(before, after []Pruning) (changes []PruningChange) {
+	for _, was := range before {
+		if i := slices.IndexFunc(after, func(is Pruning) bool { return is.Column == was.Column }); i >= 0 {
+			changes = append(changes, PruningChange{was.Column, was.Share, after[i].Share})
+		}
+	}
+	return changes
 }
 
 // Partition is one partition's health.

@@ -171,7 +171,7 @@ func (v *visit) checkSpark() {
 	why := v.SparkUnreachable(v.catalog)
 	var needing, fallingBack []string
 	for _, p := range v.attached() {
-		if strategy := p.Options["strategy"]; p.Engine == policy.Spark || strategy == "sort" || strategy == "zorder" {
+		if p.Engine == policy.Spark {
 			needing = append(needing, p.Name)
 		} else if p.Engine != policy.Native && p.Type == "compaction" {
 			fallingBack = append(fallingBack, p.Name)
@@ -180,7 +180,7 @@ func (v *visit) checkSpark() {
 	switch {
 	case why == "":
 	case len(needing) > 0:
-		v.add(Error, "spark", nil, "Let Spark reach the catalog, or give these policies engine: native and strategy: binpack.",
+		v.add(Error, "spark", nil, "Let Spark reach the catalog, or give these policies engine: native.",
 			"Spark cannot reach this catalog, and %s cannot run without it: %s", strings.Join(needing, ", "), why)
 	case len(fallingBack) > 0:
 		v.add(Warning, "spark", nil, "Let Spark reach the catalog, or set engine: native if you do not want Spark.",

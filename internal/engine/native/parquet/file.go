@@ -73,6 +73,22 @@ func (f *File) parse() (err error) {
 	return nil
 }
 
+// Size is the file's.
+func (f *File) Size() int64 { return f.size }
+
+// Use has the file read from a copy of it from now on.
+func (f *File) Use(copied io.ReaderAt) { f.ranged = copied }
+
+// Property is a value among the footer's keys, or "".
+func (f *File) Property(key string) string {
+	for _, p := range f.Properties {
+		if p.Key == key {
+			return p.Value
+		}
+	}
+	return ""
+}
+
 // Held is how much of the file is in memory.
 func (f *File) Held() int64 { return int64(len(f.tail)) }
 

@@ -88,11 +88,11 @@ def check_blooms(path, table):
             assert found == table[name].to_pylist().count(v), f"DuckDB finds {found} rows with {name} = {v!r}"
 
 
-def check(folder):
+def check(folder, outputs, want):
     case = json.loads((folder / "case.json").read_text())
     codec = case.get("properties", {}).get("write.parquet.compression-codec", "zstd").upper()
     by_arrow, by_duck = [], []
-    for output in json.loads((folder / "outputs.json").read_text()):
+    for output in outputs:
         file = pq.ParquetFile(output["path"], page_checksum_verification=True)
         table = file.read()
         assert file.metadata.row_group(0).column(0).compression.startswith(codec)
@@ -101,7 +101,6 @@ def check(folder):
         check_metrics(output, table)
         if case.get("blooms"):
             check_blooms(output["path"], table)
-    want = pickle.loads((folder / "want.pickle").read_bytes())
     same_rows("PyArrow", by_arrow, want)
     same_rows("DuckDB", by_duck, want)
 
@@ -109,7 +108,11 @@ def check(folder):
 faults = {}
 for outputs in Path(sys.argv[1]).glob("*/outputs.json"):
     try:
-        check(outputs.parent)
+        want = pickle.loads((outputs.parent / "want.pickle").read_bytes())
+        check(outputs.parent, json.loads(outputs.read_text()), want)
+        after_sort = json.loads((outputs.parent / "sorted.json").read_text())
+        assert len(after_sort["places"] or []) == len(want)
+        check(outputs.parent, after_sort["outputs"] or [], [want[place] for place in after_sort["places"] or []])
     except Exception:
         faults[outputs.parent.name] = traceback.format_exc()
 print(json.dumps(faults))

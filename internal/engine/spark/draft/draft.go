@@ -144,7 +144,7 @@ func (s *scratch) writeManifest(ctx context.Context, kind manifest.Kind, entries
 // write stores the draft's manifest list, and returns its metadata.
 func (s *scratch) write(ctx context.Context, list []table.Manifest) (string, error) {
 	m := s.Table.Metadata
-	head, path := m.CurrentSnapshot(), s.newPath()
+	head, path := s.Table.Head(), s.newPath()
 	data, _ := manifest.WriteList(manifest.ListHeader{
 		Version: s.version, SnapshotID: head.SnapshotID, Sequence: head.SequenceNumber, FirstRowID: m.NextRowID(),
 	}, list)

@@ -34,7 +34,7 @@ const firstPartitionFieldID = 1000
 
 func (d Draft) metadata(manifestList string) (string, error) {
 	m := d.Table.Metadata
-	head := m.CurrentSnapshot()
+	head := d.Table.Head()
 	written, err := d.Table.Document.Schemas()
 	if err != nil {
 		return "", err

@@ -1,0 +1,312 @@
+package compaction
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"icetender/internal/engine"
+	"icetender/internal/iceberg/keyrange"
+)
+
+// merger plans the sorting of one partition, from its files' ranges and runs alone.
+type merger struct {
+	settings
+	partition *partition
+	// budget is the most bytes that one group may have.
+	budget int64
+	// lead is the field of the order whose ranges are compared. curve is the newest one that several files share.
+	lead  int
+	curve string
+	// open are the stretches that may still be merged in this round.
+	open []*stretch
+
+	groups []group
+	// later is the bytes of the merges that cannot be done, or not be finished, in this round.
+	later int64
+	// wake, unless zero, is when time alone will bring work.
+	wake time.Time
+}
+
+// mostMerges bounds the time that planning one round takes for a partition.
+const mostMerges = 100
+
+func (s settings) planSort(p *partition, now time.Time, budget int64) *merger {
+	m := &merger{settings: s, partition: p, budget: budget, lead: s.order.leadIn(p)}
+	var fresh []file
+	written := p.written
+	for _, f := range p.files {
+		if f.name.Run == "" {
+			fresh = append(fresh, f)
+		}
+		written, m.curve = latest(written, f.written()), max(m.curve, f.name.Curve)
+	}
+	m.addSorted()
+	for _, files := range m.chunks(fresh, m.lead, budget) {
+		m.open = append(m.open, &stretch{m.hullOf(files), uuid.NewString(), files, true})
+	}
+	if !s.order.curved() {
+		m.joinNeighbours(now)
+	}
+	if m.isDue(written, now, func() bool { return slices.ContainsFunc(tangles(m.open), m.pays) }) {
+		for _, tangle := range tangles(m.open) {
+			if m.pays(tangle) {
+				m.merge(tangle)
+			}
+		}
+	}
+	for range mostMerges {
+		key, runs := deepest(m.open)
+		if len(runs) <= mostRuns {
+			break
+		}
+		m.merge(tangleAt(m.open, runs[schedule(runs):], key))
+	}
+	m.close(m.open)
+	return m
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (m *merger) pays(tangle []*stretch) bool {
+	return pays(tangle, !m.order.curved() && m.order.floating(m.lead))
+}
+
+// isDue reports whether work that waits for rows to be old can be done now. If there is such work for later, it notes when.
+func (m *merger) isDue(written, now time.Time, exists func() bool) bool {
+	due := written.Add(m.settle)
+	if due.After(now) && (m.wake.IsZero() || due.Before(m.wake)) && exists() {
+		m.wake = due
+	}
+	return !due.After(now)
+}
+
+// addSorted opens a stretch for each sorted file. A file on the shared curve ends where the next of its series starts.
+func (m *merger) addSorted() {
+	starts := map[uint64][]uint64{}
+	for _, f := range m.partition.files {
+		if m.onCurve(f) {
+			starts[f.name.Series] = append(starts[f.name.Series], f.name.From)
+		}
+	}
+	for _, series := range starts {
+		slices.Sort(series)
+	}
+	for _, f := range m.partition.files {
+		if f.name.Run == "" {
+			continue
+		}
+		s := &stretch{Range: m.hullOf([]file{f}), run: f.name.Run, files: []file{f}, planned: m.deleteHeavy(f)}
+		if series, end := starts[f.name.Series], f.name.End; m.onCurve(f) {
+			if next, _ := slices.BinarySearch(series, f.name.From+1); next < len(series) && f.name.From < end {
+				end = series[next]
+			}
+			s.Range = keyrange.Range{Lo: keyrange.OfNumber(f.name.From), Hi: keyrange.OfNumber(end)}
+		}
+		m.open = append(m.open, s)
+	}
+}
+
+func (m *merger) onCurve(f file) bool { return m.curve != "" && f.name.Curve == m.curve }
+
+// hullOf takes the runs of a curve to overlap everywhere, since a filter on one of its columns or another meets them all.
+func (m *merger) hullOf(files []file) keyrange.Range {
+	if m.order.curved() {
+		return keyrange.Any
+	}
+	hull := keyrange.None
+	for _, f := range files {
+		hull = hull.Hull(f.ranges[m.lead])
+	}
+	return hull
+}
+
+// joinNeighbours merges old small files that follow one another, which a time-ordered key would otherwise leave for ever.
+func (m *merger) joinNeighbours(now time.Time) {
+	isSmall := func(s *stretch) bool { return !s.planned && s.files[0].Size < m.sizes.Min }
+	var row []*stretch
+	for _, s := range append(slices.SortedStableFunc(slices.Values(m.open), byLo), &stretch{planned: true}) {
+		if isSmall(s) {
+			row = append(row, s)
+			continue
+		}
+		// The newest of them is the last to grow old, and the others are not waited for one by one.
+		old := slices.DeleteFunc(slices.Clone(row), func(s *stretch) bool { return s.files[0].written().Add(m.settle).After(now) })
+		if len(row) > 0 {
+			m.isDue(time.Unix(newestIn(filesOf(row)), 0), now, func() bool { return len(m.similar(row)) > 0 })
+		}
+		for _, some := range m.similar(old) {
+			m.join(some)
+		}
+		row = nil
+	}
+}
+
+// similar divides a row of small files into those that are worth joining. As in tier, no file may make up much of a
+// result that is still small.
+func (m *merger) similar(row []*stretch) (all [][]*stretch) {
+	if len(row) < max(2, m.minInputs) {
+		return nil
+	}
+	files := filesOf(row)
+	size, largest := sizeOf(files), slices.MaxFunc(files, bySize)
+	if size > m.budget && len(row) > 1 {
+		return append(m.similar(row[:len(row)/2]), m.similar(row[len(row)/2:])...)
+	}
+	if size < m.sizes.Target && float64(size) < m.growth()*float64(largest.Size) {
+		at := slices.IndexFunc(files, func(f file) bool { return f.Entry == largest.Entry })
+		return append(m.similar(row[:at]), m.similar(row[at+1:])...)
+	}
+	if len(runsOf(row)) < max(2, m.minInputs) || int64(len(row)) < 2*m.sizes.Files(size) {
+		return nil
+	}
+	return [][]*stretch{row}
+}
+
+func newestIn(files []file) (written int64) {
+	for _, f := range files {
+		written = max(written, f.name.Written)
+	}
+	return written
+}
+
+func (m *merger) remove(stretches []*stretch) {
+	gone := map[*stretch]bool{}
+	for _, s := range stretches {
+		gone[s] = true
+	}
+	m.open = slices.DeleteFunc(m.open, func(s *stretch) bool { return gone[s] })
+}
+
+// join plans to make some stretches one, in a new run.
+func (m *merger) join(stretches []*stretch) *stretch {
+	joined := &stretch{stretches[0].Range, uuid.NewString(), filesOf(stretches), true}
+	for _, s := range stretches {
+		joined.Range = joined.Hull(s.Range)
+	}
+	m.remove(stretches)
+	m.open = append(m.open, joined)
+	return joined
+}
+
+// close takes stretches out of this round, and makes groups of those that are planned.
+func (m *merger) close(stretches []*stretch) {
+	for _, s := range stretches {
+		if s.planned {
+			m.add(s.files, engine.Sorting{Run: s.run})
+		}
+	}
+	m.remove(slices.Clone(stretches))
+}
+
+// add keeps files on the shared curve if they all are on it, because their run may have others that stay.
+func (m *merger) add(files []file, sorting engine.Sorting) {
+	if sorting.Written = newestIn(files); m.sharedCurves && !slices.ContainsFunc(files, func(f file) bool { return !m.onCurve(f) }) {
+		sorting.Curve, sorting.CurveIn = m.curve, files[0].Entry
+	}
+	m.groups = append(m.groups, group{m.partition, files, &sorting})
+}
+
+// merge plans to make a tangle part of its largest run, whose other files lie outside it. If that is too much for one group, it
+// plans the first step, or a merge of the smaller runs.
+func (m *merger) merge(tangle []*stretch) {
+	some := tangle
+	for sizeOf(filesOf(some)) > m.budget {
+		key, runs := deepest(some)
+		var width int64
+		for _, r := range runs {
+			width += r.largest
+		}
+		// What is planned for this round must be written before a step can take it. A step needs room for more than
+		// the files that cover its end.
+		waits := slices.ContainsFunc(some, func(s *stretch) bool { return s.planned })
+		if waits || (2*width <= m.budget || len(runs) == 2) && m.step(some) || len(runs) == 2 {
+			m.later += sizeOf(filesOf(slices.DeleteFunc(slices.Clone(tangle), func(s *stretch) bool { return s.planned })))
+			m.close(tangle)
+			return
+		}
+		some = tangleAt(some, runs[1:], key)
+	}
+	m.join(some).run = runsOf(some)[0].id
+}
+
+// step plans to merge a tangle from its lowest key on, as far as the budget goes. The rows past that key become a run of
+// their own, which the next step takes. It reports false if it can make no headway.
+func (m *merger) step(tangle []*stretch) bool {
+	if files := filesOf(tangle); m.order.curved() && (m.hasDrifted(files) || slices.ContainsFunc(files, func(f file) bool { return !m.onCurve(f) })) {
+		return m.sharedCurves && m.redraw(tangle)
+	}
+	n := 0
+	for room := m.budget; sizeOf(tangle[n].files) <= room; n++ {
+		room -= sizeOf(tangle[n].files)
+	}
+	cut, into := tangle[n].Lo, runsOf(tangle)[0].id
+	taken := slices.DeleteFunc(slices.Clone(tangle[:n]), func(s *stretch) bool { return s.Lo == cut })
+	if len(runsOf(taken)) < 2 {
+		return false
+	}
+	m.add(filesOf(taken), engine.Sorting{Run: into, Cut: []byte(cut), CutField: m.lead, Tail: uuid.NewString()})
+	m.later -= sizeOf(filesOf(taken))
+	return true
+}
+
+// newCurve names a curve after the newest rows that it is drawn over. The names of later curves sort after it.
+func newCurve(files []file, after string) string {
+	return fmt.Sprintf("%012dx%08x", max(newestIn(files), drawnAt(after)+1), rand.Uint32())
+}
+
+func drawnAt(curve string) int64 {
+	text, _, _ := strings.Cut(curve, "x")
+	at, _ := strconv.ParseInt(text, 10, 64)
+	return at
+}
+
+// hasDrifted reports whether the shared curve would be a poor fit, because an eighth of the rows came after it was drawn.
+func (m *merger) hasDrifted(files []file) bool {
+	var newer, all int64
+	for _, f := range files {
+		if all += f.Records; !m.onCurve(f) && f.name.Written > drawnAt(m.curve) {
+			newer += f.Records
+		}
+	}
+	return newer > all/8
+}
+
+// redraw plans to put some files of one run on the shared curve, since only positions on one curve can be merged by range.
+func (m *merger) redraw(tangle []*stretch) bool {
+	all := filesOf(tangle)
+	sorting := engine.Sorting{Curve: m.curve}
+	if at := slices.IndexFunc(m.partition.files, m.onCurve); at >= 0 && !m.hasDrifted(all) {
+		sorting.CurveIn = m.partition.files[at].Entry
+	} else {
+		sorting.Curve = newCurve(all, m.curve)
+		for _, f := range all {
+			sorting.CurveOver = append(sorting.CurveOver, f.Entry)
+		}
+	}
+	off := slices.DeleteFunc(all, func(f file) bool { return f.name.Curve == sorting.Curve })
+	// Files that were written one after another lie near one another.
+	slices.SortStableFunc(off, func(a, b file) int {
+		return cmp.Or(cmp.Compare(a.name.Run, b.name.Run), cmp.Compare(a.name.Series, b.name.Series), cmp.Compare(a.name.Number, b.name.Number))
+	})
+	n := 0
+	for room := m.budget; n < len(off) && off[n].name.Run == off[0].name.Run && off[n].Size <= room; n++ {
+		room -= off[n].Size
+	}
+	if n > 0 {
+		sorting.Run, sorting.Written = off[0].name.Run, newestIn(off[:n])
+		m.groups = append(m.groups, group{m.partition, off[:n], &sorting})
+	}
+	return n > 0
+}
