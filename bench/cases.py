@@ -15,7 +15,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
 
 from bench.history import EQUALITY_DELETES, POSITION_DELETES, File, History
-from bench.shapes import CLICKS, LINEITEM, NESTED, SNAPPY, TRACES, WIDE, Shape
+from bench.shapes import CLICKS, LINEITEM, NESTED, POINTS, SNAPPY, TRACES, WIDE, Shape
 from bench.sources import Pool, Source, metrics
 
 COMPACTION, MANIFESTS, EXPIRY, ORPHANS = "compaction", "manifest-rewrite", "snapshot-expiry", "orphan-cleanup"
@@ -30,6 +30,9 @@ TRASH_CONTENDERS = {
     "icetender-s3": "S3",
     "s3-versioned": "S3 with versions",
 }
+
+# Each orders the same table on a curve.
+CURVE_CONTENDERS = {"icetender": "`hilbert`", "zorder": "`zorder`", "spark": "Spark's z-order"}
 
 _SMALL = Pool(rows=1_500, files=2_000)
 _MEDIUM = Pool(rows=388_000, files=200)
@@ -150,6 +153,11 @@ def _upserts(table: History, scale: float) -> list[File]:
     return []
 
 
+def _one_batch(table: History, _scale: float) -> list[File]:
+    table.append([Pool(20_000, 1, shape=POINTS)[0]])
+    return []
+
+
 def _routine(table: History, scale: float) -> list[File]:
     _appends(table, _MEGABYTE, max(10 * scale, 5), 10)
     return []
@@ -264,6 +272,25 @@ CASES = {
             _files("sort", Pool(60_000, 100), 100),
             {"spark-job": 10} | dict.fromkeys(PEERS, 1),
             order=("l_shipdate", "l_partkey"),
+        ),
+        Case(
+            "batches",
+            "sort 100 batches of random keys, with a run after each",
+            COMPACTION,
+            Recipe("batches", _one_batch, shape=POINTS),
+            alone=("batches",),
+            order=("id",),
+            target=4 << 20,
+        ),
+        Case(
+            "curves",
+            "cluster 4 M rows by columns of 21 and 10 bits",
+            COMPACTION,
+            _files("curves", Pool(20_000, 200, shape=POINTS), 200),
+            alone=tuple(CURVE_CONTENDERS),
+            order=("wide", "narrow"),
+            strategy="hilbert",
+            target=640 << 10,
         ),
         Case("manifests", "rewrite 1,000 manifests", MANIFESTS, Recipe("manifests", _manifests, True), _goals(20, 5)),
         Case("snapshots", "expire 1,000 snapshots", EXPIRY, Recipe("snapshots", _snapshots, True), _goals(20, 5)),

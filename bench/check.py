@@ -100,7 +100,7 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
         _require(head.manifests < sum("-m" in path for path in before), "the manifests were not merged")
         return {"manifests": head.manifests}
 
-    _require(len(head.data) < table.facts["files"], "the files were not merged")
+    _require(len(head.data) < table.facts["files"] or bool(table.case.target), "the files were not merged")
     if table.case.keeps_deletes:
         rows = [sum(pq.read_metadata(path).num_rows for path in files) for files in (head.data, head.positions)]
         _require(not head.keys and rows[0] - rows[1] == table.facts["rows"], "the deletes were not restated")
@@ -127,7 +127,15 @@ def check_files(table: Table, files: list[str], digest: list[int] | None) -> dic
     _require(rows == table.facts["rows"], f"{rows} rows, not {table.facts['rows']}")
     if digest:
         _require(_digest(table, Head(files, [], [], [], 0)) == digest, "the rows changed")
+        check_sorted(table, files)
     return figures
+
+
+def check_sorted(table: Table, files: list[str]) -> None:
+    """Checks that each file is in the case's order, if that is a sort."""
+    for path in files if table.case.order and table.case.strategy == "sort" else []:
+        keys = pq.ParquetFile(path).read(list(table.case.order))
+        _require(keys.equals(keys.sort_by([(name, "ascending") for name in table.case.order])), f"{path} is not sorted")
 
 
 def head_of(table: Table) -> Head:

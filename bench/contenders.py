@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
-from bench import check, s3, scans, spark
+from bench import check, clustering, s3, scans, spark
 from bench.cases import COMPACTION, EXPIRY, ORPHANS, PEERS, Case
 from bench.places import BINARY, CORES, ROOT
 from bench.results import Result, Usage
@@ -31,11 +31,11 @@ def prepare(table: Table) -> list[int] | None:
     return check.expected_digest(table) if table.case.work == COMPACTION and table.scale <= _HASHED_UP_TO else None
 
 
-def _icetender(table: Table, name: str, trash: bool = True) -> Iterator[Result]:
-    table.options = {} if trash else {"trash": "0s"}
+def _icetender(table: Table, name: str, trash: bool = True, strategy: str | None = None) -> Iterator[Result]:
+    table.options = ({} if trash else {"trash": "0s"}) | ({"strategy": strategy} if strategy else {})
     digest = prepare(table)
     runs = _repeat(table, lambda: _run_icetender(table))
-    if digest and not table.case.keeps_deletes:
+    if digest and table.case.goals and not table.case.keeps_deletes:
         scans.keep(table, name, check.head_of(table).data)
     yield _result(table, name, runs, _checked(table, digest, trash))
 
@@ -57,7 +57,13 @@ def _checked(table: Table, digest: list[int] | None, copied: bool) -> dict[str, 
     figures = check.check_table(table, digest)
     if "deleted" in figures:
         check.check_trash(figures, copied)
-    return figures
+    return figures | (clustering.shares(check.head_of(table).data) if table.case.strategy == "hilbert" else {})
+
+
+def _batches(table: Table) -> Iterator[Result]:
+    table.refresh()
+    usage, figures = clustering.ingest(table, lambda: _run_icetender(table))
+    yield _result(table, "batches", [usage], figures)
 
 
 def _spark(table: Table) -> Iterator[Result]:
@@ -65,8 +71,8 @@ def _spark(table: Table) -> Iterator[Result]:
     _settle(table)
     with closing(spark.Session(table)) as session:
         job = session.call()
-        output = check.check_table(table, digest)
-        if digest:
+        output = _checked(table, digest, copied=False)
+        if digest and table.case.goals:
             scans.keep(table, "spark-job", check.head_of(table).data)
         yield _result(table, "spark-job", [job], output)
         if "spark-warm" not in table.case.goals:
@@ -121,6 +127,8 @@ def _copy(table: Table) -> Iterator[Result]:
 CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
     "icetender": partial(_icetender, name="icetender"),
     "no-trash": partial(_icetender, name="no-trash", trash=False),
+    "zorder": partial(_icetender, name="zorder", strategy="zorder"),
+    "batches": _batches,
     "copy": _copy,
     "pyarrow": _pyarrow,
     **{name: partial(_peer, name=name) for name in PEERS},
@@ -135,6 +143,7 @@ CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
 def competes(contender: str, case: Case) -> bool:
     return {
         "copy": case.work == COMPACTION and "spark-warm" in case.goals,
+        **dict.fromkeys(("zorder", "batches"), False),
         "scans": case.work == COMPACTION,
         "spark": "spark-job" in case.goals,
         **{name: name in case.goals for name in ("pyarrow", *PEERS)},

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bench.cases import CASES, TRASH_CONTENDERS
+from bench.cases import CASES, CURVE_CONTENDERS, TRASH_CONTENDERS
 from bench.docs import markdown
 from bench.results import READS, WRITES, Result
+from bench.shapes import POINT_BITS
 
 Results = dict[tuple[str, str, float], Result]
 
@@ -28,6 +29,8 @@ def sections(results: Results, scale: float) -> dict[str, str]:
             "Speed": _speed(at_scale),
             "Time, CPU and memory": _usage(at_scale),
             "The compacted table": _output(at_scale),
+            "Sorting as data arrives": _batches(at_scale),
+            "Clustering by columns of 21 and 10 bits": _curves(at_scale),
             "Through S3, with 20 ms added to each request": _s3(at_scale),
             "What the trash adds": _trash(at_scale),
             "At ten times the size": _tenfold(results, scale),
@@ -85,6 +88,30 @@ def _output(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
             for key in ("size", *queries)
         ]
         yield [case.title, *ratios]
+
+
+def _batches(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+    yield ["work", "ingested", "bytes written for each", "most files over one key", "time of all runs"]
+    if result := results.get(("batches", "batches")):
+        found = result.output
+        figures = [_mb(found["ingested"]), f"{found['written'] / found['ingested']:.1f}", f"{found['deepest']}"]
+        yield [CASES["batches"].title, *figures, _seconds(result.seconds)]
+
+
+def _curves(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+    """In a square grid of files, a filter on either column reads the ideal share."""
+    yield [
+        "order",
+        "time",
+        "files",
+        "ideal share",
+        *(f"read for one value of {bits} bits" for bits in POINT_BITS.values()),
+    ]
+    for who, name in CURVE_CONTENDERS.items():
+        if result := results.get(("curves", "spark-job" if who == "spark" else who)):
+            files = result.output["files"]
+            reads = [f"{result.output[c]:.1%} ({result.output[c] * files**0.5:.2f}× ideal)" for c in POINT_BITS]
+            yield [name, _seconds(result.seconds), f"{files}", f"{files**-0.5:.1%}", *reads]
 
 
 def _s3(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:

@@ -167,6 +167,17 @@ def _traces(seed: int, count: int, _day: int | None) -> pa.Table:
     return pa.table(columns, names=_TRACES.column_names).cast(schema_to_pyarrow(_TRACES))
 
 
+POINT_BITS = {"wide": 21, "narrow": 10}
+_POINTS = _schema({"id": LongType(), "wide": LongType(), "narrow": LongType(), "reading": DoubleType()})
+
+
+def _points(seed: int, count: int, _day: int | None) -> pa.Table:
+    draw = _Draws(seed, count)
+    columns = [draw.below(2**bits) for bits in (62, *POINT_BITS.values())]
+    columns.append(pc.divide(draw.below(10**9).cast(pa.float64()), 1000))
+    return pa.table(columns, names=_POINTS.column_names).cast(schema_to_pyarrow(_POINTS))
+
+
 _QUERY_6 = """
 select sum(l_extendedprice * l_discount) from read_parquet($files)
 where l_shipdate >= date '1994-01-01' and l_shipdate < date '1995-01-01'
@@ -177,6 +188,7 @@ LINEITEM = Shape("", lineitem.SCHEMA, lineitem.rows, lineitem.write, _QUERY_6)
 CLICKS = Shape("clicks", _CLICKS, _clicks, _as_pyarrow("zstd"), _BY_COUNTRY)
 SNAPPY = Shape("snappy", _CLICKS, _clicks, _as_pyarrow("snappy"), _BY_COUNTRY, codec="snappy")
 WIDE = Shape("wide", _WIDE, _wide, _as_pyarrow("zstd"), "select c1, sum(c0) from read_parquet($files) group by 1")
+POINTS = Shape("points", _POINTS, _points, _as_pyarrow("zstd"), "select sum(reading) from read_parquet($files)")
 NESTED = Shape(
     "nested",
     _NESTED,

@@ -33,8 +33,14 @@ def statement(table: Table) -> str:
     # One file group is written by one task, so a small table would leave all cores but one idle.
     group = min(int(table.facts["bytes"] / CORES * 1.03), 100 << 30)
     options = f"'max-file-group-size-bytes', '{group}', 'min-input-files', '2'"
+    case, strategy = table.case, ""
+    if case.order:
+        # A sort has one group, and a task for each file that it writes.
+        order, target = ", ".join(case.order), case.target or group
+        strategy = f", strategy => 'sort', sort_order => '{order if case.strategy == 'sort' else f'zorder({order})'}'"
+        options = f"'target-file-size-bytes', '{target}', 'rewrite-all', 'true'"
     procedure, arguments = {
-        COMPACTION: ("rewrite_data_files", f", options => map({options})"),
+        COMPACTION: ("rewrite_data_files", f"{strategy}, options => map({options})"),
         MANIFESTS: ("rewrite_manifests", ""),
         EXPIRY: ("expire_snapshots", ""),
         ORPHANS: ("remove_orphan_files", ""),

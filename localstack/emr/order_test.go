@@ -40,13 +40,14 @@ policies:
   - name: sort
     type: compaction
     attach: [oauth]
+    engine: spark
     options:
       strategy: sort
       sort-order: x DESC, "it's a; note"
       where: '"it''s a; note" > ''a''''; --'' OR "it''s a; note" = ''"); DROP TABLE x.y; --'''
       target-file-size-bytes: %[4]d
       max-file-size-bytes: 2MiB
-  - {name: zorder, type: compaction, attach: [signed], options: {strategy: zorder, sort-order: "x, y", target-file-size-bytes: %[4]d, max-file-size-bytes: 2MiB}}
+  - {name: zorder, type: compaction, attach: [signed], engine: spark, options: {strategy: zorder, sort-order: "x, y", target-file-size-bytes: %[4]d, max-file-size-bytes: 2MiB}}
   - {name: pack, type: compaction, attach: [oauth, signed], commitTrigger: true, options: {min-input-files: 2, target-file-size-bytes: 1MiB, max-file-size-bytes: 2MiB}}
 `
 
@@ -90,7 +91,7 @@ func TestSparkSuiteOrdersTablesInRESTCatalogs(t *testing.T) {
 			if after.Files < files-1 || after.ReadForX > c.forX || after.ReadForY > c.forY {
 				t.Errorf("the table went from %+v to %+v", c.before, after)
 			}
-			if step := r.Steps[0]; step.Engine != policy.Spark || !strings.Contains(step.EngineReason, "ed by x") {
+			if step := r.Steps[0]; step.Engine != policy.Spark || !strings.Contains(step.EngineReason, "asks for Spark") {
 				t.Errorf("the step ran on %s because %q", step.Engine, step.EngineReason)
 			}
 			parameters, _ := json.Marshal(job.Request.JobDriver)
@@ -103,6 +104,8 @@ func TestSparkSuiteOrdersTablesInRESTCatalogs(t *testing.T) {
 				t.Errorf("a name or a filter is in the job's parameters: %s", parameters)
 			}
 
+			// The native engine finds Spark's files in order.
+			w.Apply(t, strings.ReplaceAll(ordersOnly, "engine: spark", "engine: auto"))
 			w.CLI(t, "run", c.String())
 			if again := w.wantRuns(t, c.table, "succeeded done", "succeeded not-needed"); len(w.jobsOf(again)) > 0 {
 				t.Error("a job was started for a table that needs nothing")

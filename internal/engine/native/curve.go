@@ -12,16 +12,15 @@ import (
 // curve maps the values of several columns to a position on a Z or Hilbert curve. It is drawn over each value's rank
 // among a sample, so that a column of few or close values counts as much as any other.
 type curve struct {
-	Version int `json:"version"`
-	// Columns have the steps of each column in ascending order. The first is from the least possible key.
-	Columns [][]rankStep `json:"columns"`
+	Version int         `json:"version"`
+	Columns []rankSteps `json:"columns"`
 	hilbert bool
 }
 
-// rankStep gives a rank to the keys from one on.
-type rankStep struct {
-	From []byte `json:"from"`
-	Rank uint32 `json:"rank"`
+// rankSteps are one column's ranks. The first is that of the least keys, and the others start at the keys in From.
+type rankSteps struct {
+	From  [][]byte `json:"from"`
+	Ranks []uint32 `json:"ranks"`
 }
 
 const (
@@ -34,20 +33,20 @@ const (
 	MostCurveColumns = 64
 )
 
-// rankSteps gives each distinct key of a sample the rank of the middle of its rows.
-func rankSteps(sample [][]byte) []rankStep {
+// stepsOf gives each distinct key of a sample the rank of the middle of its rows, in at most so many steps.
+func stepsOf(sample [][]byte, most int) rankSteps {
 	slices.SortFunc(sample, bytes.Compare)
-	steps := []rankStep{{}}
+	steps := rankSteps{Ranks: []uint32{0}}
 	for from, i := 0, 1; i <= len(sample); i++ {
 		if i < len(sample) && bytes.Equal(sample[i], sample[from]) {
 			continue
 		}
-		switch rank := uint32((from + i) << (rankBits - 1) / len(sample)); {
+		switch rank := uint32((from + i) * most / (2 * len(sample)) << rankBits / most); {
 		case from == 0:
-			steps[0].Rank = rank
-		case rank != steps[len(steps)-1].Rank:
+			steps.Ranks[0] = rank
+		case rank != steps.Ranks[len(steps.From)]:
 			// The shortest key that parts the two is enough.
-			steps = append(steps, rankStep{sample[from][:sharedBytes(sample[from-1], sample[from])+1], rank})
+			steps.From, steps.Ranks = append(steps.From, sample[from][:sharedBytes(sample[from-1], sample[from])+1]), append(steps.Ranks, rank)
 		}
 		from = i
 	}
@@ -70,15 +69,15 @@ func sharedBytes(a, b []byte) (n int) {
 func parseCurve(text string, columns int) (*curve, error) {
 	c := new(curve)
 	err := json.Unmarshal([]byte(text), c)
-	if err != nil || c.Version != curveVersion || len(c.Columns) != columns || slices.ContainsFunc(c.Columns, func(steps []rankStep) bool { return len(steps) == 0 }) {
+	if err != nil || c.Version != curveVersion || len(c.Columns) != columns || slices.ContainsFunc(c.Columns, func(s rankSteps) bool { return len(s.Ranks) != len(s.From)+1 }) {
 		return nil, errors.New("its name says that its footer has the curve on which it is ordered, but that curve cannot be read")
 	}
 	return c, nil
 }
 
 func (c *curve) rank(column int, key []byte) uint32 {
-	steps := c.Columns[column]
-	return steps[sort.Search(len(steps)-1, func(i int) bool { return bytes.Compare(steps[i+1].From, key) > 0 })].Rank
+	steps := &c.Columns[column]
+	return steps.Ranks[sort.Search(len(steps.From), func(i int) bool { return bytes.Compare(steps.From[i], key) > 0 })]
 }
 
 // position takes a rank for each column, and overwrites them.

@@ -75,9 +75,13 @@ func (s *sorter) drawCurve(ctx context.Context, files []*manifest.Entry) (*curve
 	if err := tasks.Wait(); err != nil {
 		return nil, err
 	}
-	c := &curve{Version: curveVersion}
+	c, steps := &curve{Version: curveVersion}, 1<<rankBits
+	// A step takes about 16 bytes in each file's footer, which must stay a small part of a small file.
+	for s.sorting.Curve != "" && steps > 16 && int64(16*steps*len(samples)) > s.sizes.Target/32 {
+		steps /= 2
+	}
 	for _, sample := range samples {
-		c.Columns = append(c.Columns, rankSteps(sample))
+		c.Columns = append(c.Columns, stepsOf(sample, steps))
 	}
 	return c, nil
 }

@@ -54,11 +54,9 @@ func (s settings) planSort(p *partition, now time.Time, budget int64) *merger {
 	if !s.order.curved() {
 		m.joinNeighbours(now)
 	}
-	if m.isDue(written, now, func() bool { return slices.ContainsFunc(tangles(m.open), m.pays) }) {
-		for _, tangle := range tangles(m.open) {
-			if m.pays(tangle) {
-				m.merge(tangle)
-			}
+	if paying := m.paying(m.open, mostRuns); m.isDue(written, now, func() bool { return len(paying) > 0 }) {
+		for _, tangle := range paying {
+			m.merge(tangle)
 		}
 	}
 	for range mostMerges {
@@ -79,8 +77,16 @@ func latest(a, b time.Time) time.Time {
 	return a
 }
 
-func (m *merger) pays(tangle []*stretch) bool {
-	return pays(tangle, !m.order.curved() && m.order.floating(m.lead))
+// paying are the tangles that are worth merging for good. Where one is not, its smaller runs may be, up to some levels down.
+func (m *merger) paying(stretches []*stretch, levels int) (all [][]*stretch) {
+	for _, tangle := range tangles(stretches) {
+		if pays(tangle, !m.order.curved() && m.order.floating(m.lead)) {
+			all = append(all, tangle)
+		} else if levels > 1 {
+			all = append(all, m.paying(inRuns(tangle, runsOf(tangle)[1:]), levels-1)...)
+		}
+	}
+	return all
 }
 
 // isDue reports whether work that waits for rows to be old can be done now. If there is such work for later, it notes when.
@@ -253,7 +259,8 @@ func (m *merger) step(tangle []*stretch) bool {
 	}
 	cut, into := tangle[n].Lo, runsOf(tangle)[0].id
 	taken := slices.DeleteFunc(slices.Clone(tangle[:n]), func(s *stretch) bool { return s.Lo == cut })
-	if len(runsOf(taken)) < 2 {
+	// The files of a run that has been put on another curve may overlap one another.
+	if len(runsOf(taken)) < 2 && (!m.order.curved() || len(taken) < 3) {
 		return false
 	}
 	m.add(filesOf(taken), engine.Sorting{Run: into, Cut: []byte(cut), CutField: m.lead, Tail: uuid.NewString()})
@@ -298,7 +305,8 @@ func (m *merger) redraw(tangle []*stretch) bool {
 	off := slices.DeleteFunc(all, func(f file) bool { return f.name.Curve == sorting.Curve })
 	// Files that were written one after another lie near one another.
 	slices.SortStableFunc(off, func(a, b file) int {
-		return cmp.Or(cmp.Compare(a.name.Run, b.name.Run), cmp.Compare(a.name.Series, b.name.Series), cmp.Compare(a.name.Number, b.name.Number))
+		return cmp.Or(cmp.Compare(a.name.Run, b.name.Run), cmp.Compare(a.name.Curve, b.name.Curve), cmp.Compare(a.name.From, b.name.From),
+			cmp.Compare(a.name.Series, b.name.Series), cmp.Compare(a.name.Number, b.name.Number))
 	})
 	n := 0
 	for room := m.budget; n < len(off) && off[n].name.Run == off[0].name.Run && off[n].Size <= room; n++ {

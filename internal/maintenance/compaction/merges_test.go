@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"icetender/internal/engine"
 	"icetender/internal/iceberg/keyrange"
 	"icetender/internal/iceberg/manifest"
@@ -26,6 +28,9 @@ type model struct {
 
 func newModel(t *testing.T, target int, strategy string) *model {
 	s := settingsFor(policy.Options{keyStrategy: strategy, keySortOrder: map[string]string{"sort": "id", "hilbert": "id, day"}[strategy], keyTarget: fmt.Sprint(target)})
+	// Runs of equal size are taken in the order of their ids.
+	uuid.SetRand(rand.NewChaCha8([32]byte{}))
+	t.Cleanup(func() { uuid.SetRand(nil) })
 	return &model{T: t, partition: partition{spec: &manifest.Spec{}}, settings: s, keys: map[*manifest.Entry][]uint64{}, now: time.Unix(1e9, 0)}
 }
 
@@ -65,11 +70,12 @@ func (m *model) rewrite(g group) {
 	if cut < 0 {
 		cut = len(keys)
 	}
-	for run, part := range map[string][]uint64{g.sorting.Run: keys[:cut], g.sorting.Tail: keys[cut:]} {
+	for i, part := range [][]uint64{keys[:cut], keys[cut:]} {
+		run := []string{g.sorting.Run, g.sorting.Tail}[i]
 		if len(part) == 0 {
 			continue
 		}
-		name := engine.SortedFile{Run: run, Written: g.sorting.Written, Series: rand.Uint64(), Curve: g.sorting.Curve, End: part[len(part)-1]}
+		name := engine.SortedFile{Run: run, Written: g.sorting.Written, Series: part[0], Curve: g.sorting.Curve, End: part[len(part)-1]}
 		for some := range slices.Chunk(part, (len(part)-1)/int(m.settings.sizes.Files(int64(len(part))))+1) {
 			name.From, name.Number = some[0], name.Number+1
 			m.add(some, name)
@@ -162,14 +168,14 @@ func TestAQuietPartitionBecomesOneRunIfThatPays(t *testing.T) {
 	for _, c := range []struct {
 		batches []int
 		depth   int
-	}{{[]int{1000, 1000, 1000}, 1}, {[]int{5000, 1000}, 1}, {[]int{5000, 50, 50}, 3}} {
+	}{{[]int{1000, 1000, 1000}, 1}, {[]int{5000, 1000}, 1}, {[]int{5000, 50, 50}, 2}, {[]int{5000, 50}, 2}} {
 		m, random := newModel(t, 500, "sort"), rand.New(rand.NewPCG(1, 2))
 		for _, rows := range c.batches {
 			m.ingest(random, rows, 0, anyKey)
 			m.settle()
 		}
 		wake := choose([]*partition{&m.partition}, m.settings, m.now, 0, 0).wake
-		if want := m.now.Add(defaultSettle); wake.Equal(want) != (c.depth == 1) || m.depth() != len(c.batches) {
+		if want := m.now.Add(defaultSettle); wake.Equal(want) != (c.depth < len(c.batches)) || m.depth() != len(c.batches) {
 			t.Errorf("%v: it is %d deep, and is to be looked at again at %s", c.batches, m.depth(), wake)
 		}
 		m.now = m.now.Add(defaultSettle)

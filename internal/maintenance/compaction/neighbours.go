@@ -87,22 +87,32 @@ func (s settings) neighbourhoods(p *partition, lead int) (all [][]file) {
 	return all
 }
 
-// keepOrder puts a group's files in the table's order, and has their rows sorted if their ranges overlap.
+// keepOrder puts a group's files in the table's order. It has their rows sorted if outputs could otherwise overlap.
 func (s settings) keepOrder(g group, lead int) group {
 	if len(s.order.keys) == 0 {
 		return g
 	}
 	g.files = s.order.arranged(g.files, lead)
-	for i, fits := 1, sizeOf(g.files) <= s.sortBytes; i < len(g.files) && g.sorting == nil && fits; i++ {
+	size := sizeOf(g.files)
+	overlap := s.sizes.Files(size) > 1 && slices.ContainsFunc(g.files, func(f file) bool {
+		// It may be divided between two outputs.
+		return f.Size >= s.sizes.Min && !s.order.claimedBy(f)
+	})
+	for i := 1; i < len(g.files) && !overlap; i++ {
 		last, next := g.files[i-1].ranges[lead], g.files[i].ranges[lead]
-		// Files that hold one value of this field may be divided by the next.
+		// Files that hold one value of this field may be told apart by the next.
 		shares := lead < len(s.order.keys)-1 && (last.Lo == last.Hi || next.Lo == next.Hi)
-		if last.Hi > next.Lo || last.Hi == next.Lo && shares {
-			g.sorting = &engine.Sorting{}
-		}
+		overlap = last.Hi > next.Lo || last.Hi == next.Lo && shares
 	}
-	if g.sorting == nil && s.order.fields[lead].Direction == descending {
+	if overlap && size <= s.sortBytes {
+		g.sorting = &engine.Sorting{}
+	} else if s.order.fields[lead].Direction == descending {
 		slices.Reverse(g.files)
 	}
 	return g
+}
+
+// claimedBy reports whether a file's manifest entry says that it is in this order.
+func (o *order) claimedBy(f file) bool {
+	return o.id != nil && f.SortOrderID != nil && *f.SortOrderID == *o.id
 }

@@ -107,7 +107,7 @@ func (v *survey) describe(f *file, s settings) {
 		f.name, own = engine.ParseSortedFile(f.Path)
 	}
 	// Another writer's sorted file is a run of its own, unless its size is a reason to rewrite it.
-	claims := o.id != nil && f.SortOrderID != nil && *f.SortOrderID == *o.id && f.Size >= s.sizes.Min && !s.oversized(*f)
+	claims := o.claimedBy(*f) && f.Size >= s.sizes.Min && !s.oversized(*f)
 	if f.name.Run == "" && (inFolder || claims) {
 		f.name.Run = uuid.NewSHA1(uuid.NameSpaceURL, []byte(f.Path)).String()
 	}

@@ -181,10 +181,11 @@ func TestBinPackingKeepsATablesOrder(t *testing.T) {
 		files               [][]int
 		data, over, claimed int
 	}{
-		"files that overlap are sorted":        {[][]int{{0, 9}, {1, 8}, {2, 7}, {3, 6}, {4, 5}, {10, 0}}, 2, 1, 2},
-		"files that do not are put in order":   {[][]int{{9}, {0}, {8}, {1}, {7}, {2}, {6}, {3}, {5}, {4}, {11}, {10}}, 2, 1, 0},
-		"files on both sides of a large one":   {[][]int{{0}, {20}, span(5, 13), {1}, {21}}, 3, 1, 0},
-		"one file on each side of a large one": {[][]int{{0}, {20}, span(5, 13)}, 3, 1, 0},
+		"files that overlap are sorted":          {[][]int{{0, 9}, {1, 8}, {2, 7}, {3, 6}, {4, 5}, {10, 0}}, 2, 1, 2},
+		"files that do not are put in order":     {[][]int{{9}, {0}, {8}, {1}, {7}, {2}, {6}, {3}, {5}, {4}, {11}, {10}}, 2, 1, 0},
+		"files on both sides of a large one":     {[][]int{{0}, {20}, {5, 6, 7}, {1}, {21}}, 3, 1, 0},
+		"an oversized file that is not in order": {[][]int{{0, 9, 1, 8, 2, 7, 3, 6, 4, 5, 10, 11}}, 2, 1, 2},
+		"one file on each side of a large one":   {[][]int{{0}, {20}, {5, 6, 7}}, 3, 1, 0},
 	} {
 		for _, direction := range []icetable.SortDirection{icetable.SortASC, icetable.SortDESC} {
 			tb := newTable(t, tabletest.Options{})

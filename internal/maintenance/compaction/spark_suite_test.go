@@ -79,15 +79,16 @@ func positionDeleteLands(t *testing.T, l *sparkLab) {
 	l.create(t, "raced", "", 2, 2)
 	sort := policy.Options{"strategy": "sort", "sort-order": "n"}
 	result, err := l.maintain(t, l.meanwhile(t, "DELETE FROM raced WHERE id = 2"), compaction.New(), "raced", sort)
-	if err != nil || len(result.Snapshots) > 0 || result.Left == nil || result.Left.Code != "conflict" {
+	// A lost group is planned again in the same run.
+	if err != nil || result.Left != nil || result.Figures["rowsDeleted"] != 1 {
 		t.Errorf("a sort that lost to a delete: %+v, %v", result, err)
 	}
-	// Bin-packing plans the lost group again in the same run.
-	result, err = l.maintain(t, l.meanwhile(t, "DELETE FROM raced WHERE id = 13"), compaction.New(), "raced", packTwo)
-	if err != nil || result.Left != nil || result.Figures["rowsDeleted"] != 2 {
+	l.sql(t, "INSERT INTO raced SELECT /*+ COALESCE(1) */ id, 'late', 0 FROM range(20, 30)", "INSERT INTO raced VALUES (30, 'late', 0)")
+	result, err = l.maintain(t, l.meanwhile(t, "DELETE FROM raced WHERE id = 23"), compaction.New(), "raced", packTwo)
+	if err != nil || result.Left != nil || result.Figures["rowsDeleted"] != 1 {
 		t.Errorf("a bin-pack that lost to a delete: %+v, %v", result, err)
 	}
-	l.want(t, "SELECT count(*), count_if(id IN (2, 13)) FROM raced", "18 0")
+	l.want(t, "SELECT count(*), count_if(id IN (2, 23)) FROM raced", "29 0")
 	l.wantNoStrays(t, "raced")
 }
 
@@ -132,7 +133,7 @@ func sortsNewData(t *testing.T, l *sparkLab) {
 	l.want(t, stamps, "even 1", "odd 1")
 
 	l.sql(t, "INSERT INTO daily VALUES (20, 'even', 1)")
-	if result := l.settle(t, compaction.New(), "daily", sort); result.Figures["filesRewritten"] != 2 {
+	if result := l.settle(t, compaction.New(), "daily", sort); result.Figures["filesRewritten"] != 1 {
 		t.Errorf("after a write to one partition: %+v", result)
 	}
 	l.settle(t, compaction.New(), "daily", policy.Options{"strategy": "sort", "sort-order": "id DESC"})

@@ -110,9 +110,15 @@ func (c *crashes) wantWhole(t *testing.T) {
 }
 
 func (c *crashes) ended(last run.Step) ending {
-	return ending{*last.After, len(slices.DeleteFunc(c.Stored(), func(path string) bool {
+	e := ending{*last.After, len(slices.DeleteFunc(c.Stored(), func(path string) bool {
 		return strings.HasSuffix(path, ".metadata.json") || strings.Contains(path, trash.Folder)
 	}))}
+	if c.compaction.Has("strategy") {
+		// A file that a fault kept out of one sort becomes a run of its own in the next.
+		e.Files -= int(e.Counts.DataFiles + e.Counts.Manifests)
+		e.Counts.DataFiles, e.Counts.Manifests, e.Counts.Bytes = 0, 0, 0
+	}
+	return e
 }
 
 // TestSoakCrashAtEveryCall strikes every call of a run of all four types in the soak, and otherwise every
@@ -158,7 +164,10 @@ func (c *crashes) cleanRun(t *testing.T) (calls []string) {
 	})
 	m := c.maintainer(t)
 	c.ending = c.ended(m.mustRun())
-	if done := slices.DeleteFunc(slices.Clone(m.steps), func(s run.Step) bool { return s.Outcome != outcome.Done }); len(done) != 4 {
+	// A sort rewrites every file, and so leaves no manifests to merge.
+	if slices.ContainsFunc(m.steps, func(s run.Step) bool {
+		return s.Outcome != outcome.Done && (s.Type != "manifest-rewrite" || !c.compaction.Has("strategy"))
+	}) {
 		t.Fatalf("not all four types had work: %+v", m.steps)
 	}
 	c.Intercept(nil)

@@ -322,3 +322,34 @@ func TestAnUndoThatHasLostItsLockChangesNothing(t *testing.T) {
 	}
 	gctest.Same(t, "the files", s.Stored(), stored...)
 }
+
+func TestACompactionOfABranchIsUndoneOnThatBranch(t *testing.T) {
+	s := newSubject(t, 2)
+	s.Branch("audit", s.Load().Version().SnapshotID)
+	s.Apply(tabletest.Change{Branch: "audit", Add: s.Write(rows("x", 7)...)})
+	main := s.Load().Version().SnapshotID
+	_, err := s.RunAs("r-1", compaction.New(), policy.Options{"min-input-files": "2", "branch": "audit"})
+	must(t, err)
+	s.undo("r-1", "", "swapped 5 data files back in for 2 compacted files on branch audit")
+	if after := s.Load(); after.Version().SnapshotID != main || after.OnBranch("audit").Head().Summary.Properties["total-data-files"] != "5" {
+		t.Errorf("main is at %d, and the branch has %v", after.Version().SnapshotID, after.OnBranch("audit").Head().Summary.Properties)
+	}
+}
+
+func TestAMoveIntoAnotherSpecIsUndoneUnlessRowsHaveBeenDeletedByKey(t *testing.T) {
+	for _, deleted := range []bool{false, true} {
+		s := newSubject(t, 2)
+		s.Repartition(tabletest.Field{Column: "id", Transform: "truncate[4]"})
+		_, err := s.RunAs("r-1", compaction.New(), policy.Options{"rewrite-old-specs": "true"})
+		if must(t, err); deleted {
+			s.Commit(s.EqualityDeletes([]string{"id"}, rows("x", 1)...)...)
+		}
+		before := s.Read()
+		if deleted {
+			s.undo("r-1", outcome.CodeNotUndoable, "another partition spec")
+		} else {
+			s.undo("r-1", "", "swapped 4 data files back in")
+		}
+		gctest.Same(t, "rows", s.Read(), before...)
+	}
+}
