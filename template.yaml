@@ -74,7 +74,7 @@ Parameters:
     Default: 10240
     MinValue: 512
     MaxValue: 10240
-    Description: Disk space of the native worker, for the delete keys and deleted rows that do not fit in its memory.
+    Description: Disk space of the native worker, for the delete keys and the rows of a sort that do not fit in its memory.
   WorkerConcurrency:
     Type: Number
     Default: 2
@@ -90,7 +90,7 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
-    Description: Whether to run large plans, sort and z-order on EMR Serverless. An idle application costs nothing.
+    Description: Whether to run large plans, and files that the native engine cannot read, on EMR Serverless. An idle application costs nothing.
   SparkApplicationId:
     Type: String
     Default: ""

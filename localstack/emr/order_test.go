@@ -134,7 +134,7 @@ func TestSparkSuiteRunUsesALocalSparkSubmit(t *testing.T) {
 catalogs:
   lake: {type: sql, uri: "%s"}
 policies:
-  - {name: sort, type: compaction, attach: [lake], options: {strategy: sort, sort-order: y, target-file-size-bytes: %d}}
+  - {name: sort, type: compaction, attach: [lake], engine: spark, options: {strategy: sort, sort-order: y, target-file-size-bytes: %d}}
 `, orders.catalog["uri"], before.FileBytes), 0o600))
 
 	sparkSubmit, jars, env := emr.Installed()
@@ -148,7 +148,7 @@ policies:
 		}
 		return printed.Runs[0].Steps[0]
 	}
-	if alone := step(); alone.Outcome != outcome.Refused || !strings.Contains(*alone.Reason, "needs Spark") {
+	if alone := step(); alone.Outcome != outcome.Refused || !strings.Contains(*alone.Reason, "asks for Spark") {
 		t.Errorf("without Spark the sort was %s: %s", alone.Outcome, *alone.Reason)
 	}
 	if first := step("--spark-submit", sparkSubmit); first.Outcome != outcome.Done || *first.Engine != policy.Spark {
