@@ -117,7 +117,13 @@ type Action[T Table] interface {
 
 // RollBackAdvice ends the reason for a snapshot that does not match its parent.
 func RollBackAdvice(t *table.Table, snapshotID int64) string {
-	return "compare the two, and if their rows differ, run " + table.RollbackCommand(t.Name, *t.Metadata.SnapshotByID(snapshotID).ParentSnapshotID)
+	s := t.Metadata.SnapshotByID(snapshotID)
+	command := table.RollbackCommand(t.Name, *s.ParentSnapshotID)
+	if s.Summary != nil && s.Summary.Properties[table.SummaryBranch] != "" {
+		// A rollback moves main.
+		command = "`icetender undo " + s.Summary.Properties[table.SummaryRun] + "`"
+	}
+	return "compare the two, and if their rows differ, run " + command
 }
 
 // Deleter is an Action that deletes files. The runner stores the list before it calls Work, and also in a dry run. Work

@@ -64,6 +64,15 @@ func TestInspectExplainAndDoctorDescribeATable(t *testing.T) {
 	p.mentions(p.ok("explain", orders), "policy nightly, attached to the namespace demo.sales", "next due", "min-input-files 2 (policy)", "policy compact, on demo, is overridden by a policy nearer to the table")
 }
 
+func TestInspectAndARunSayHowMuchAFilterReads(t *testing.T) {
+	p := newProject(t, "orders")
+	p.edit("policies:", "policies:\n  - {name: order, type: compaction, attach: [demo.sales], options: {strategy: sort, sort-order: REGION}}")
+	p.mentions(p.ok("inspect", orders), "SORT COLUMN", "region 33% of the table")
+	p.mentions(p.ok("run", "--only", "compaction"), "READ BY A FILTER FOR ONE VALUE", orders+" region 33% → 33%")
+	id := p.expect(0, "runs", "--json").runs()[0].ID
+	p.mentions(p.ok("show", id), "a filter for one value of region reads 33% → 33% of the table")
+}
+
 func TestCompletionOffersNamesRunsAndTypes(t *testing.T) {
 	p := newProject(t, "orders")
 	id := p.expect(0, "run", "--dry-run", "--json").runs()[0].ID

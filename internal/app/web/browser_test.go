@@ -159,7 +159,7 @@ func TestInChromium(t *testing.T) {
 		b.await(`document.title == "lake.sales.orders · icetender"`)
 	})
 	at("/table?name=lake.sales.orders", "a table has its charts, with the runs marked", func(b tab) {
-		b.shows("Worst partitions", "806 802", "catalog lake did not answer in 30s")
+		b.shows("Worst partitions", "806 802", "customer_id 3.4%", "catalog lake did not answer in 30s")
 		b.await(`all(".timeline circle").length == %d && all("circle.failed").length == 2`, 2*ordersRuns)
 		b.await(`all("#histogram rect").length == 11 && all("#histogram rect.small").length == 7`)
 		b.await(`Math.abs(all("rect")[3].getBBox().height / all("rect")[0].getBBox().height - 420 / 96) < 0.2`)

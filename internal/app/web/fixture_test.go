@@ -164,6 +164,7 @@ func (f *fixture) addOrders() (compaction run.Run) {
 	s := h.Sample
 	s.Counts, s.Partitions, s.SmallFiles, s.ExcessFiles = counts, 96, counts.DataFiles-412, counts.DataFiles-421
 	s.Histogram = [...]int64{96, 310, s.SmallFiles - 1061, 420, 170, 47, 18, 371, 41, 0, 0}
+	s.Pruning = []sample.Pruning{{Column: "customer_id", Share: 0.034}}
 	for day, small := range []int64{802, 511, 240, 96, 41, 12} {
 		s.Worst = append(s.Worst, sample.Partition{Path: "day=" + f.now.AddDate(0, 0, -day).Format(time.DateOnly), DataFiles: small + 4, SmallFiles: small, Bytes: (960 + small) << 20})
 	}
@@ -175,9 +176,11 @@ func (f *fixture) addOrders() (compaction run.Run) {
 func (f *fixture) addOdd() run.Run {
 	r := f.start(odd, time.Minute)
 	r.Steps[0].Policy, r.Steps[0].Result, r.Logs, r.JobID = markup, markup, "javascript:injected=1", markup
+	r.Steps[0].Pruning = []sample.PruningChange{{Column: markup}}
 	r.Steps[0].Before, r.Steps[0].Figures = &sample.Counts{DataFiles: 3}, map[string]int64{markup: 1}
 	r = f.finish(r, run.Failed, outcome.Reason{Code: markup, Text: markup})
 	h := f.health(odd, 1, 2)
+	h.Sample.Pruning = []sample.Pruning{{Column: markup}}
 	h.Sample.Worst, h.LastRun = []sample.Partition{{Path: markup}}, state.LastRun{ID: r.ID, State: r.State, FinishedAt: r.FinishedAt, Trouble: markup}
 	f.add(h)
 	f.update(func(tx *state.Tx) {

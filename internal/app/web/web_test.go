@@ -220,8 +220,9 @@ func TestAStepsFiguresAreInWords(t *testing.T) {
 	f := newFixture(t)
 	r := f.start(orders, time.Minute)
 	r.Steps[0].Figures = map[string]int64{"bytesWritten": 3 << 20, "deleteFilesRemoved": 1200}
+	r.Steps[0].Pruning = []sample.PruningChange{{Column: "id", Before: 0.998, After: 0.0004}}
 	f.hold(r)
-	wantPage(t, get(web.New(f.State, web.Options{}), "/run?id="+r.ID), 200, "bytes written</dt><dd>3 MiB", "delete files removed</dt><dd>1,200")
+	wantPage(t, get(web.New(f.State, web.Options{}), "/run?id="+r.ID), 200, "bytes written</dt><dd>3 MiB", "delete files removed</dt><dd>1,200", "reads 100% → <b>under 0.1%</b>")
 }
 
 // BenchmarkFleet compares a search with the first page, which reads the whole fleet from SQLite.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	icetable "github.com/apache/iceberg-go/table"
+
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
 	"icetender/internal/model/run"
@@ -121,7 +123,7 @@ func (s *step[T]) decide(ctx context.Context) error {
 	s.Memory = s.Memory.On(s.uuid)
 	s.Memory.Idle, s.Memory.FileSizes = nil, s.runner.fileSizes(s.table, s.planned)
 	s.sizes = cmp.Or(s.runner.fileSizes(s.table, s.Run.Task.Steps...), s.sizes)
-	if of := kind.Spec().Branch; of != nil {
+	if of := kind.Spec().Branch; of != nil && of(s.planned.Options) != icetable.MainBranch {
 		s.branch = of(s.planned.Options)
 	}
 	if err := s.sample(ctx); err != nil {
@@ -171,8 +173,9 @@ func (s *step[T]) sampleBoth(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.Sample = &health
-	s.seen, err = s.onBranch().Sample(ctx, s.sizes)
+	if s.Sample, s.seen = &health, health; s.branch != "" {
+		s.seen, err = s.onBranch().Sample(ctx, s.sizes)
+	}
 	return err
 }
 
