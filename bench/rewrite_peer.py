@@ -1,6 +1,6 @@
 """The DuckDB and Polars contenders: rewrite_peer.py ENGINE WORK, where WORK is a JSON file.
 
-They are told the files, read no manifest and commit nothing. Neither has to keep the order of the rows, unless it sorts them.
+They are told the files, read no manifest and commit nothing. Only in a sort must they order the rows.
 """
 
 from __future__ import annotations

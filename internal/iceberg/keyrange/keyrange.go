@@ -4,6 +4,7 @@ package keyrange
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/apache/iceberg-go"
 
@@ -63,8 +64,17 @@ func (f Field) Apply(v iceberg.Literal) iceberg.Literal {
 	return nil
 }
 
-// In is the field's range in a file with the given metrics and number of rows.
-func (f Field) In(stats manifest.Stats, rows int64) Range {
+// In returns the range of each field in a file.
+func In(file *manifest.File, fields []Field) []Range {
+	stats := file.Metrics.DecodeOnly(func(id int) bool { return slices.ContainsFunc(fields, func(f Field) bool { return f.ID == id }) })
+	ranges := make([]Range, len(fields))
+	for i, f := range fields {
+		ranges[i] = f.in(stats, file.Records)
+	}
+	return ranges
+}
+
+func (f Field) in(stats manifest.Stats, rows int64) Range {
 	if stats.NullCounts[f.ID]+stats.NaNCounts[f.ID] == rows && stats.Lower[f.ID] == nil {
 		return None
 	}

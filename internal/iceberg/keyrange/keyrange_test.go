@@ -51,15 +51,29 @@ func TestRangesFromMetrics(t *testing.T) {
 	// These bounds are from before the column was widened.
 	bounded := manifest.Stats{Lower: map[int][]byte{1: {0xfd, 0xff, 0xff, 0xff}}, Upper: map[int][]byte{1: {25, 0, 0, 0}}}
 	for name, c := range map[string]struct{ got, want Range }{
-		"bounds":          {id.In(bounded, 5), longs(-3, 25)},
-		"truncated":       {under(iceberg.TruncateTransform{Width: 10}).In(bounded, 5), longs(-10, 20)},
-		"in buckets":      {under(iceberg.BucketTransform{NumBuckets: 4}).In(bounded, 5), Any},
-		"no metrics":      {id.In(manifest.Stats{}, 5), Any},
-		"only nulls":      {id.In(manifest.Stats{NullCounts: map[int]int64{1: 5}}, 5), None},
-		"reversed bounds": {id.In(manifest.Stats{Lower: bounded.Upper, Upper: bounded.Lower}, 5), Any},
+		"bounds":          {id.in(bounded, 5), longs(-3, 25)},
+		"truncated":       {under(iceberg.TruncateTransform{Width: 10}).in(bounded, 5), longs(-10, 20)},
+		"in buckets":      {under(iceberg.BucketTransform{NumBuckets: 4}).in(bounded, 5), Any},
+		"no metrics":      {id.in(manifest.Stats{}, 5), Any},
+		"only nulls":      {id.in(manifest.Stats{NullCounts: map[int]int64{1: 5}}, 5), None},
+		"reversed bounds": {id.in(manifest.Stats{Lower: bounded.Upper, Upper: bounded.Lower}, 5), Any},
 	} {
 		if c.got != c.want {
 			t.Errorf("%s: %q, want %q", name, c.got, c.want)
+		}
+	}
+}
+
+// The acceptance tests hold the other types' transforms against PyIceberg's, which cannot write these.
+func TestNanosecondsBeforeTheEpochAreRoundedDown(t *testing.T) {
+	bucket := iceberg.BucketTransform{NumBuckets: 1000}
+	for transform, want := range map[iceberg.Transform]iceberg.Literal{
+		iceberg.YearTransform{}: iceberg.Int32Literal(-1), iceberg.MonthTransform{}: iceberg.Int32Literal(-1),
+		iceberg.DayTransform{}: iceberg.DateLiteral(-1), iceberg.HourTransform{}: iceberg.Int32Literal(-1),
+		bucket: Field{Transform: bucket}.Apply(iceberg.TimestampLiteral(-1)),
+	} {
+		if got := (Field{Transform: transform}).Apply(iceberg.TimestampNsLiteral(-1)); got == nil || !got.Equals(want) {
+			t.Errorf("%s gives %v, want %v", transform, got, want)
 		}
 	}
 }

@@ -40,24 +40,28 @@ func putPairs[V any](b []byte, pairs map[int]V, put func([]byte, V) []byte) []by
 }
 
 // Decode unpacks m. The bounds share its memory.
-func (m Metrics) Decode() Stats {
+func (m Metrics) Decode() Stats { return m.DecodeOnly(func(int) bool { return true }) }
+
+// DecodeOnly unpacks the metrics of the columns that are wanted, which is much quicker in a wide table.
+func (m Metrics) DecodeOnly(want func(id int) bool) Stats {
 	c := &cursor{data: m}
 	return Stats{
-		ColumnSizes: pairs(c, c.long), ValueCounts: pairs(c, c.long),
-		NullCounts: pairs(c, c.long), NaNCounts: pairs(c, c.long),
-		Lower: pairs(c, c.bytes), Upper: pairs(c, c.bytes),
+		ColumnSizes: pairs(c, c.long, want), ValueCounts: pairs(c, c.long, want),
+		NullCounts: pairs(c, c.long, want), NaNCounts: pairs(c, c.long, want),
+		Lower: pairs(c, c.bytes, want), Upper: pairs(c, c.bytes, want),
 	}
 }
 
-func pairs[V any](c *cursor, value func() V) map[int]V {
+func pairs[V any](c *cursor, value func() V, want func(int) bool) map[int]V {
 	if c.long() == 0 {
 		return nil
 	}
 	found := map[int]V{}
 	for count := c.block(); count > 0; count = c.block() {
 		for range count {
-			id := int(c.long())
-			found[id] = value()
+			if id, v := int(c.long()), value(); want(id) {
+				found[id] = v
+			}
 		}
 	}
 	return found

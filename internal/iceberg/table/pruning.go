@@ -62,10 +62,7 @@ func (p *pruning) add(e *Entry) {
 	if p.leavesOut(f) {
 		return
 	}
-	stats := e.Metrics.Decode()
-	for _, field := range p.fields {
-		f.ranges = append(f.ranges, field.In(stats, e.Records))
-	}
+	f.ranges = keyrange.In(&e.File, p.fields)
 	if p.files = append(p.files, f); len(p.files) > mostPruningFiles {
 		p.zeros++
 		p.files = slices.DeleteFunc(p.files, p.leavesOut)

@@ -113,11 +113,21 @@ func (t *tally) write(ctx context.Context, p *plan, writer engine.Writer, rewrit
 		if len(g.files) == before {
 			return nil, fault
 		}
-		if len(g.files) == 0 || !p.settings.sorts() && !g.moves() && p.settings.gain(g.files) <= 0 {
+		if len(g.files) == 0 || !p.settings.stillPays(g) {
 			return nil, nil
 		}
 		inputs = p.inputs(g)
 	}
+}
+
+// stillPays reports whether a group is worth rewriting after it has lost files.
+func (s settings) stillPays(g group) bool {
+	if !s.sorts() {
+		return g.moves() || s.gain(g.files) > 0
+	}
+	return g.moves() || slices.ContainsFunc(g.files, func(f file) bool {
+		return f.name.Run == "" || f.name.Run != g.files[0].name.Run || s.deleteHeavy(f)
+	})
 }
 
 // screen finds all of a group's bad data files, once one fault has shown.

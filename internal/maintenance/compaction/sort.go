@@ -92,11 +92,7 @@ func (s settings) chunks(files []file, lead int, most int64) (chunks [][]file) {
 func (v *survey) describe(f *file, s settings) {
 	o := s.order
 	if len(o.keys) > 0 && !o.curved() {
-		stats := f.Metrics.Decode()
-		f.ranges = make([]keyrange.Range, min(len(o.keys), mostLeads))
-		for i := range f.ranges {
-			f.ranges[i] = o.keys[i].In(stats, f.Records)
-		}
+		f.ranges = keyrange.In(&f.File, o.keys[:min(len(o.keys), mostLeads)])
 	}
 	if !s.sorts() {
 		return

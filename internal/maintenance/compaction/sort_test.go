@@ -287,3 +287,15 @@ func TestABranchIsCompactedAndMainIsLeftAlone(t *testing.T) {
 		t.Errorf("main: %s", result.Summary)
 	}
 }
+
+func TestABadNewFileDoesNotHaveASortedRunRewrittenEveryTime(t *testing.T) {
+	tb := newTable(t, tabletest.Options{})
+	for i := range mostRuns {
+		tb.Append(rows("a", span(0, 10<<(2*i))...)...)
+		compact(t, tb, byIDs)
+	}
+	tb.Alter(tb.Append(rows("a", 3)...)[0].Path, tabletest.Half)
+	if result, err := tb.Work(must(tb.Plan(New(), byIDs)), tb.Job()); !outcome.IsDamage(err) || len(result.Snapshots) > 0 {
+		t.Errorf("it %s: %v", result.Summary, err)
+	}
+}
