@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,13 +50,27 @@ type Sorting struct {
 	IntoSpec *int
 }
 
-// Ordered describes a sort's result, as in "sorted by day, id".
+// Ordered describes a sort's result, as in "sorted by day DESC, bucket(4, id)".
 func (p Plan) Ordered() string {
 	how := map[Operation]string{ZOrder: "z-ordered by ", Hilbert: "in Hilbert order by "}[p.Operation]
 	if how == "" {
 		how = "sorted by "
 	}
-	return how + strings.Join(p.Order.Columns, ", ")
+	terms := slices.Clone(p.Order.Columns)
+	for i, f := range p.Order.Fields {
+		if kind, width, has := strings.Cut(strings.TrimSuffix(f.Transform, "]"), "["); has {
+			terms[i] = fmt.Sprintf("%s(%s, %s)", kind, width, terms[i])
+		} else if kind != "identity" {
+			terms[i] = fmt.Sprintf("%s(%s)", kind, terms[i])
+		}
+		if f.Direction == table.SortDESC {
+			terms[i] += " DESC"
+		}
+		if (f.Direction == table.SortDESC) == (f.NullOrder == table.NullsFirst) {
+			terms[i] += " " + strings.ToUpper(strings.ReplaceAll(string(f.NullOrder), "-", " "))
+		}
+	}
+	return how + strings.Join(terms, ", ")
 }
 
 // SortedFile is what the name of a sort's output says. Iceberg has no tags for files, so the name is a stored format.

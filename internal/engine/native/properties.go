@@ -135,7 +135,7 @@ func newPlace(t Table) place {
 
 func (p place) path(folder, name string) string {
 	if folder != "" && p.folders {
-		name = folder + "/" + name
+		name = shortFolder(folder) + "/" + name
 	}
 	if !p.hashed {
 		return p.root + "/" + name
@@ -146,4 +146,27 @@ func (p place) path(folder, name string) string {
 		return p.root + "/" + hash + "-" + name
 	}
 	return p.root + "/" + hash + "/" + p.context + name
+}
+
+// A disk allows mostNameBytes in a name, and folderBytes leave room for the rest of an object's key.
+const (
+	mostNameBytes = 255
+	folderBytes   = 600
+)
+
+// shortFolder cuts the names in a partition's folder that are too long. Readers take a file's partition from its manifest.
+func shortFolder(folder string) string {
+	names := strings.Split(folder, "/")
+	most := mostNameBytes
+	if len(folder) > folderBytes {
+		most = max(min(most, folderBytes/len(names)), 16)
+	}
+	for i, name := range names {
+		if len(name) > most {
+			// The cut must not fall inside an escape.
+			kept, _, _ := strings.Cut(name[most-11:most-9], "%")
+			names[i] = fmt.Sprintf("%s%s-%08x", name[:most-11], kept, murmur3.StringSum32(name))
+		}
+	}
+	return strings.Join(names, "/")
 }

@@ -123,8 +123,13 @@ func (s *sorter) gather(ctx context.Context, l *slab, b *slabBuffers, vectors *i
 			if err := s.unpack(v, b, i); err != nil {
 				return nil, err
 			}
-			if s.keeps(int64(v.Size()), s.table.Resources.slabBytes()) {
+			if usual := s.table.Resources.slabBytes() * 3 / 4; s.keeps(int64(v.Size()), usual) {
 				defer vectors.put(v)
+			} else if int64(v.Size()) > usual {
+				// Very long rows take several times their size while they are encoded.
+				if err := t.grow(v.Size()); err != nil {
+					return nil, err
+				}
 			}
 			return nil, s.gatherColumn(t.ctx, e, v, l, b, i)
 		})

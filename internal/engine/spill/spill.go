@@ -165,7 +165,7 @@ func (s *Space) explain(err error) error {
 	}
 	cause := fmt.Sprint("cannot be used: ", err)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
-		cause = "is full after " + units.FormatSize(s.used.Load())
+		cause = "is full, with no room for " + units.FormatSize(s.used.Load())
 	}
 	return outcome.Fail(outcome.CodeNoScratchSpace, "the scratch space in %s %s. The table has lost nothing. Set TMPDIR to a folder with more room or, on a stack, raise WorkerScratchMB",
 		cmp.Or(s.Folder, os.TempDir()), cause)

@@ -48,7 +48,7 @@ func (s settings) planSort(p *partition, now time.Time, budget int64) *merger {
 		written, m.curve = latest(written, f.written()), max(m.curve, f.name.Curve)
 	}
 	m.addSorted()
-	for _, files := range m.chunks(fresh, m.lead, budget) {
+	for _, files := range chunks(fresh, m.lead, budget) {
 		m.open = append(m.open, &stretch{m.hullOf(files), uuid.NewString(), files, true})
 	}
 	if !s.order.curved() {

@@ -38,14 +38,61 @@ func (o *order) leadIn(p *partition) int {
 	return max(last, 0)
 }
 
-// arranged returns the files in the order of their ranges, and otherwise in that of their commits.
-func (o *order) arranged(files []file, lead int) []file {
-	return slices.SortedStableFunc(slices.Values(files), func(a, b file) int {
-		if a.ranges == nil {
-			return cmp.Compare(a.Sequence, b.Sequence)
+// wholeKey is a file's range in all of the order from the leading field on. A later field counts where the earlier have one value.
+func wholeKey(ranges []keyrange.Range, lead int) (whole keyrange.Range) {
+	for i, r := range ranges[lead:] {
+		if whole.Lo, whole.Hi = whole.Lo+r.Lo, whole.Hi+r.Hi; r.Lo != r.Hi && lead+i < len(ranges)-1 {
+			return keyrange.Range{Lo: whole.Lo, Hi: whole.Hi + keyrange.Any.Hi}
 		}
-		return cmp.Or(cmp.Compare(a.ranges[lead].Lo, b.ranges[lead].Lo), cmp.Compare(a.ranges[lead].Hi, b.ranges[lead].Hi), cmp.Compare(a.Sequence, b.Sequence))
+	}
+	return whole
+}
+
+// arranged returns the files in the order of their ranges, and otherwise in that of their commits.
+func arranged(files []file, lead int) []file {
+	files = slices.Clone(files)
+	for i := range files {
+		if f := &files[i]; f.ranges != nil {
+			f.key = wholeKey(f.ranges, lead)
+		}
+	}
+	slices.SortStableFunc(files, func(a, b file) int {
+		return cmp.Or(cmp.Compare(a.key.Lo, b.key.Lo), cmp.Compare(a.key.Hi, b.key.Hi), cmp.Compare(a.Sequence, b.Sequence))
 	})
+	return files
+}
+
+// landscape is the files of a partition that stay as they are.
+type landscape struct {
+	// keys are in the order of their lower ends, and each has the highest upper end so far.
+	keys []keyrange.Range
+	// divided are the values of the leading field within which a later field tells files apart.
+	divided map[string]bool
+}
+
+func newLandscape(standing [][]keyrange.Range, lead int) landscape {
+	l := landscape{divided: map[string]bool{}}
+	for _, ranges := range standing {
+		if l.keys = append(l.keys, wholeKey(ranges, lead)); ranges[lead].Lo == ranges[lead].Hi && lead < len(ranges)-1 {
+			l.divided[ranges[lead].Lo] = true
+		}
+	}
+	slices.SortFunc(l.keys, func(a, b keyrange.Range) int { return cmp.Compare(a.Lo, b.Lo) })
+	for i := 1; i < len(l.keys); i++ {
+		l.keys[i].Hi = max(l.keys[i].Hi, l.keys[i-1].Hi)
+	}
+	return l
+}
+
+// parts reports whether a file that had both of these would be read along with one that stays, where neither is now. Bounds are
+// kept for each column, so a file with two values of the leading field spans the later fields of both.
+func (l landscape) parts(last, next file, lead int) bool {
+	if last.ranges[lead] == keyrange.None || next.key.Lo <= last.key.Hi {
+		return false
+	}
+	before := sort.Search(len(l.keys), func(i int) bool { return l.keys[i].Lo >= next.key.Lo })
+	from, to := last.ranges[lead].Hi, next.ranges[lead].Lo
+	return before > 0 && l.keys[before-1].Hi > last.key.Hi || from != to && (l.divided[from] || l.divided[to])
 }
 
 // gapShare is the share of the target size from which files are no longer merged across a gap.
@@ -57,32 +104,25 @@ func (s settings) neighbourhoods(p *partition, lead int) (all [][]file) {
 	if len(s.order.keys) == 0 {
 		return [][]file{p.files}
 	}
-	var standing []keyrange.Range
-	for _, ranges := range p.standing {
-		standing = append(standing, ranges[lead])
-	}
-	var files []file
-	for _, f := range s.order.arranged(p.files, lead) {
-		if s.small(f) || s.urgent(f) {
-			files = append(files, f)
-		} else {
-			standing = append(standing, f.ranges[lead])
+	standing := slices.Clone(p.standing)
+	files := slices.DeleteFunc(arranged(p.files, lead), func(f file) bool {
+		stays := !s.small(f) && !s.urgent(f)
+		if stays {
+			standing = append(standing, f.ranges)
 		}
-	}
-	slices.SortFunc(standing, func(a, b keyrange.Range) int { return cmp.Compare(a.Lo, b.Lo) })
-	for i := 1; i < len(standing); i++ {
-		standing[i].Hi = max(standing[i].Hi, standing[i-1].Hi)
-	}
+		return stays
+	})
+	around := newLandscape(standing, lead)
 	var size int64
-	var reach string
-	for _, f := range files {
-		r := f.ranges[lead]
-		before := sort.Search(len(standing), func(i int) bool { return standing[i].Lo >= r.Lo })
-		occupied := reach > keyrange.None.Hi && r.Lo > reach && before > 0 && standing[before-1].Hi > reach
-		if len(all) == 0 || occupied && size+f.Size >= s.sizes.Target/gapShare {
-			all, size = append(all, nil), 0
+	var spans bool
+	var furthest file
+	for i, f := range files {
+		if spans = spans || i > 0 && around.parts(furthest, f, lead); i == 0 || spans && size+f.Size >= s.sizes.Target/gapShare {
+			all, size, spans = append(all, nil), 0, false
 		}
-		all[len(all)-1], size, reach = append(all[len(all)-1], f), size+f.Size, max(reach, r.Hi)
+		if all[len(all)-1], size = append(all[len(all)-1], f), size+f.Size; size == f.Size || f.key.Hi > furthest.key.Hi {
+			furthest = f
+		}
 	}
 	return all
 }
@@ -92,17 +132,14 @@ func (s settings) keepOrder(g group, lead int) group {
 	if len(s.order.keys) == 0 {
 		return g
 	}
-	g.files = s.order.arranged(g.files, lead)
+	g.files = arranged(g.files, lead)
 	size := sizeOf(g.files)
 	overlap := s.sizes.Files(size) > 1 && slices.ContainsFunc(g.files, func(f file) bool {
 		// It may be divided between two outputs.
 		return f.Size >= s.sizes.Min && !s.order.claimedBy(f)
 	})
 	for i := 1; i < len(g.files) && !overlap; i++ {
-		last, next := g.files[i-1].ranges[lead], g.files[i].ranges[lead]
-		// Files that hold one value of this field may be told apart by the next.
-		shares := lead < len(s.order.keys)-1 && (last.Lo == last.Hi || next.Lo == next.Hi)
-		overlap = last.Hi > next.Lo || last.Hi == next.Lo && shares
+		overlap = g.files[i-1].key.Hi > g.files[i].key.Lo
 	}
 	if overlap && size <= s.sortBytes {
 		g.sorting = &engine.Sorting{}

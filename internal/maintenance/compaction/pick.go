@@ -21,6 +21,8 @@ type file struct {
 	sorted bool
 	// ranges are those of the order's first fields. It is nil if there is no order, or a curve.
 	ranges []keyrange.Range
+	// key is their wholeKey, once the file has been arranged.
+	key keyrange.Range
 	// name has a Run if the file is in the policy's order already.
 	name engine.SortedFile
 }
@@ -131,7 +133,7 @@ const (
 // pack splits files into even groups. Neighbours in the table's order stay together, or else files that were written
 // together, which keeps bounds tight.
 func (s settings) pack(p *partition, files []file, lead int) (groups []group) {
-	files = s.order.arranged(files, lead)
+	files = arranged(files, lead)
 	// Small targets would make many groups, each of which reads the partition's delete files.
 	ideal := max(groupTargets*s.sizes.Target, 64<<20)
 	for left := sizeOf(files); len(files) > 0; {

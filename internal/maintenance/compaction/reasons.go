@@ -99,8 +99,12 @@ func (p *plan) whyNot(c choice) outcome.Reason {
 		return outcome.Because(outcome.CodeOverLimit, "%s of sorted runs is worth merging, but no useful part of it fits in the %s that can be sorted at once; give the engine more scratch space, or lower %s",
 			units.FormatSize(c.deferred), units.FormatSize(p.settings.sortBytes), keyTarget)
 	case c.deferred > 0:
-		return outcome.Because(outcome.CodeOverLimit, "%s is worth rewriting, but no useful part of it fits in %s, which is %s; raise that option",
+		why := outcome.Because(outcome.CodeOverLimit, "%s is worth rewriting, but no useful part of it fits in %s, which is %s; raise that option",
 			units.FormatSize(c.deferred), keyMaxBytes, units.FormatSize(p.limit))
+		if p.settings.sorts() {
+			why.Text += ", or see that the files' bounds for the first sort column tell them apart"
+		}
+		return why
 	case p.matching == 0 && p.dataFiles > 0:
 		return outcome.Because(outcome.CodeNoMatch, "the where filter matches 0 of %s", units.Count(p.dataFiles, "data file"))
 	case p.settings.sorts():

@@ -49,7 +49,7 @@ func (c *choice) chooseMoves(partitions []*partition, s settings, now time.Time)
 		if !s.moves(p) {
 			others = append(others, p)
 		} else if c.isReady(p, len(p.files) > 0, s, now) {
-			for _, files := range s.chunks(p.files, s.order.leadIn(p), s.budget(c.room, c.limit)) {
+			for _, files := range chunks(p.files, s.order.leadIn(p), s.budget(c.room, c.limit)) {
 				c.admit([]group{{p, files, &engine.Sorting{Run: uuid.NewString(), Written: newestIn(files), IntoSpec: s.intoSpec}}})
 			}
 		}
@@ -77,15 +77,15 @@ func (c *choice) postpone(p *partition, bytes int64) {
 }
 
 // chunks divides files into groups of at most some bytes, or of one file. Each has neighbours in the order's leading field.
-func (s settings) chunks(files []file, lead int, most int64) (chunks [][]file) {
-	for files = s.order.arranged(files, lead); len(files) > 0; {
+func chunks(files []file, lead int, most int64) (all [][]file) {
+	for files = arranged(files, lead); len(files) > 0; {
 		n, size := 1, files[0].Size
 		for n < min(len(files), mostPlanned) && size+files[n].Size <= most {
 			n, size = n+1, size+files[n].Size
 		}
-		chunks, files = append(chunks, files[:n:n]), files[n:]
+		all, files = append(all, files[:n:n]), files[n:]
 	}
-	return chunks
+	return all
 }
 
 // describe gives a file its ranges and, in a sort, what is known of its run.

@@ -290,12 +290,20 @@ func TestABranchIsCompactedAndMainIsLeftAlone(t *testing.T) {
 
 func TestABadNewFileDoesNotHaveASortedRunRewrittenEveryTime(t *testing.T) {
 	tb := newTable(t, tabletest.Options{})
-	for i := range mostRuns {
-		tb.Append(rows("a", span(0, 10<<(2*i))...)...)
+	for _, n := range []int{3000, 400, 60, 8, 1} {
+		tb.Append(rows("a", span(0, n)...)...)
 		compact(t, tb, byIDs)
 	}
-	tb.Alter(tb.Append(rows("a", 3)...)[0].Path, tabletest.Half)
+	tb.Alter(tb.Append(rows("a", 0)...)[0].Path, tabletest.Half)
 	if result, err := tb.Work(must(tb.Plan(New(), byIDs)), tb.Job()); !outcome.IsDamage(err) || len(result.Snapshots) > 0 {
 		t.Errorf("it %s: %v", result.Summary, err)
 	}
+}
+
+func TestALongPartitionValueGetsAFolderThatADiskAllows(t *testing.T) {
+	tb := tabletest.New(t).Create("t", tabletest.Options{})
+	tb.Append(slices.Concat(rows(strings.Repeat("é", 500)+"a", 1), rows(strings.Repeat("é", 500)+"b", 2))...)
+	tb.Repartition(tabletest.ByKind...)
+	compact(t, tb, policy.Options{keyOldSpecs: "true"})
+	wantFiles(t, tb, 2, 0)
 }

@@ -94,6 +94,9 @@ func (w *Writer) Write(page *Page) error {
 			} else {
 				end = len(page.Rep)
 			}
+			if err := w.makeWay(page.Rep[at], end-at); err != nil {
+				return err
+			}
 			w.rep = append(w.rep, page.Rep[at:end]...)
 			w.rows += count(page.Rep[at:end], 0)
 		} else {
@@ -106,6 +109,21 @@ func (w *Writer) Write(page *Page) error {
 		at, value = end, value+n
 	}
 	return nil
+}
+
+// longRow is the entries from which a row could grow a dictionary far beyond its limit, since no page ends inside a row.
+const longRow = 256 << 10
+
+// makeWay gives up the dictionary before such a row.
+func (w *Writer) makeWay(rep byte, entries int) (err error) {
+	if !w.indexed || rep != 0 || entries < longRow {
+		return nil
+	}
+	if len(w.def) > 0 {
+		err = w.flush(false)
+	}
+	w.indexed = false
+	return err
 }
 
 func (w *Writer) full() bool {
