@@ -26,6 +26,8 @@ type piece struct {
 	// size estimates the bytes that the piece writes, decoded what they are before compression, and weight the memory
 	// that it needs. room is how much of the pipeline's room it has taken.
 	size, decoded, weight, room int64
+	// rows counts those of its segments, deleted or not.
+	rows int64
 	// files and bytes are the progress to report once the piece is written.
 	files, bytes int64
 

@@ -177,13 +177,14 @@ func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error 
 // keepsOrder reports whether rows must stay in the order of the inputs. Otherwise a large row group overtakes small ones.
 func (j *job) keepsOrder() bool { return len(j.order.Fields) > 0 }
 
-// isQuarter ends a row group early in a small file that takes long to decode, so that a reader's threads can share it.
-func (l *pipeline) isQuarter(p *piece) bool {
-	return p.decoded > l.mergeRoom && p.size >= l.inputBytes/4
+// isShare ends a row group early in a small file, so that a reader's threads can share that file evenly. It has a twelfth of the
+// input if that is enough rows, or else a quarter if it takes long to decode.
+func (l *pipeline) isShare(p *piece) bool {
+	return p.rows >= enoughRows && p.size >= l.inputBytes/12 || p.decoded > l.mergeRoom && p.size >= l.inputBytes/4
 }
 
 func (l *pipeline) addSmall(ctx context.Context, s segment, size, decoded, weight int64) error {
-	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.decoded+decoded > decodedBytes || p.weight+weight > l.mergeRoom || l.isQuarter(p)) {
+	if p := l.filling; p != nil && (p.size+size > l.mergeSize || p.decoded+decoded > decodedBytes || p.weight+weight > l.mergeRoom || l.isShare(p)) {
 		p.cramped = p.weight+weight > l.mergeRoom && p.size < l.mergeSize/2
 		if err := l.flush(ctx); err != nil {
 			return err
@@ -196,6 +197,7 @@ func (l *pipeline) addSmall(ctx context.Context, s segment, size, decoded, weigh
 		l.filling = &piece{room: l.mergeRoom}
 	}
 	l.filling.add(s)
+	l.filling.rows += s.rows()
 	l.filling.size += size
 	l.filling.decoded += decoded
 	l.filling.weight += weight

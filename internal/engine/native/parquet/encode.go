@@ -7,7 +7,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -62,16 +61,9 @@ func (w *Writer) flush(last bool) error {
 	stats := w.measure(&page)
 
 	w.buf.raw = w.buf.raw[:0]
-	if err := w.appendLevels(w.rep, w.MaxRep); err != nil {
-		return err
-	}
-	if err := w.appendLevels(w.def, w.MaxDef); err != nil {
-		return err
-	}
-	encoding, err := w.appendValues()
-	if err != nil {
-		return err
-	}
+	w.appendLevels(w.rep, w.MaxRep)
+	w.appendLevels(w.def, w.MaxDef)
+	encoding := w.appendValues()
 	c := &w.chunk
 	first := w.indexed && c.indexedPages == 1 || !w.indexed && c.plainPages == 1
 	if first {
@@ -116,22 +108,25 @@ func (w *Writer) addPage(page []byte, stats Stats, rows int) {
 	c.rows += int64(rows)
 }
 
-func (w *Writer) appendLevels(levels []byte, highest byte) (err error) {
+func (w *Writer) appendLevels(levels []byte, highest byte) {
 	if highest == 0 {
-		return nil
+		return
 	}
-	w.buf.packed, err = (&rle.Encoding{BitWidth: bits.Len8(highest)}).EncodeLevels(w.buf.packed, levels)
+	if count(levels, highest) == len(levels) {
+		w.buf.packed = append(binary.AppendUvarint(w.buf.packed[:0], uint64(len(levels))<<1), highest)
+	} else {
+		w.buf.packed = appendHybrid(w.buf.packed[:0], levels, bits.Len8(highest), packLevels)
+	}
 	w.buf.raw = append(binary.LittleEndian.AppendUint32(w.buf.raw, uint32(len(w.buf.packed))), w.buf.packed...)
-	return err
 }
 
-func (w *Writer) appendValues() (encoding format.Encoding, err error) {
+func (w *Writer) appendValues() format.Encoding {
 	b := &w.buf
 	if w.indexed {
-		err = w.packIndices()
+		w.encodeIndices()
 		b.raw = append(append(b.raw, byte(w.indexWidth())), b.packed...)
 		w.chunk.indexedPages++
-		return dictionaryV1, err
+		return dictionaryV1
 	}
 	if w.Type == format.Boolean {
 		b.packed = Fill(b.packed, (len(w.values.Data)+7)/8, 0)
@@ -143,7 +138,7 @@ func (w *Writer) appendValues() (encoding format.Encoding, err error) {
 		b.raw = append(b.raw, w.values.Data...)
 	}
 	w.countPlain(&w.values)
-	return format.Plain, nil
+	return format.Plain
 }
 
 func (w *Writer) countPlain(values *Values) {
@@ -156,9 +151,8 @@ func (w *Writer) countPlain(values *Values) {
 
 func (w *Writer) indexWidth() int { return max(1, bits.Len(uint(w.dictionary.Len()-1))) }
 
-func (w *Writer) packIndices() (err error) {
-	w.buf.packed, err = (&rle.Encoding{BitWidth: w.indexWidth()}).EncodeInt32(w.buf.packed, w.indices)
-	return err
+func (w *Writer) encodeIndices() {
+	w.buf.packed = appendHybrid(w.buf.packed[:0], w.indices, w.indexWidth(), packIndices)
 }
 
 // unindex replaces the open page's dictionary indices with the values that they stand for.

@@ -34,9 +34,10 @@ func (w *Writer) dictionaryPays() bool {
 	if len(w.dictionary.Data)+len(w.indices)*w.indexWidth()/8 >= w.plainBytes {
 		return false
 	}
-	if w.dictionary.Len() <= fewValues || w.packIndices() != nil {
+	if w.dictionary.Len() <= fewValues {
 		return true
 	}
+	w.encodeIndices()
 	w.unindex()
 	compress := w.Codec.encode
 	if w.Codec.quick != nil {
