@@ -173,7 +173,7 @@ _POINTS = _schema({"id": LongType(), "wide": LongType(), "narrow": LongType(), "
 
 def _points(seed: int, count: int, _day: int | None) -> pa.Table:
     draw = _Draws(seed, count)
-    columns = [draw.below(2**bits) for bits in (62, *POINT_BITS.values())]
+    columns = [draw.below(2**bits) for bits in (53, *POINT_BITS.values())]
     columns.append(pc.divide(draw.below(10**9).cast(pa.float64()), 1000))
     return pa.table(columns, names=_POINTS.column_names).cast(schema_to_pyarrow(_POINTS))
 

@@ -43,14 +43,46 @@ func (k *sortKeys) order(rows []int32) []int32 {
 	n := len(k.ends) - 1
 	k.data = slices.Grow(k.data, 8) // The last digit may reach past the end.
 	k.items, k.spare = slices.Grow(k.items[:0], n)[:n], slices.Grow(k.spare[:0], n)[:n]
-	for i := range k.items {
-		k.items[i].row = int32(i)
+	if n > 0 {
+		varying, depth := k.firstDigits()
+		k.sortBy(k.items, varying, depth)
 	}
-	k.sort(k.items, 0)
 	for _, item := range k.items {
 		rows = append(rows, item.row)
 	}
 	return rows
+}
+
+// firstDigits makes each item's digit of the first eight bytes in which keys differ at all, which often settles the whole order.
+// It returns the bits in which digits differ, and how far into the keys they reach.
+func (k *sortKeys) firstDigits() (varying uint64, depth int) {
+	var differing [4]uint64
+	depth = 8 * len(differing)
+	for row := range k.items {
+		depth = min(depth, len(k.at(int32(row))))
+	}
+	for word := 0; 8*word < depth; word++ {
+		first := k.digit(0, 8*word)
+		for row := range k.items {
+			differing[word] |= k.digit(int32(row), 8*word) ^ first
+		}
+	}
+	var places []int
+	for at := 0; at < depth; at++ {
+		if b := byte(differing[at/8] >> (56 - at%8*8)); b != 0 {
+			if places, varying = append(places, at), varying<<8|uint64(b); len(places) == 8 {
+				depth = at + 1
+			}
+		}
+	}
+	for row := range k.items {
+		item, key := sortItem{row: int32(row)}, k.data[k.ends[row]:]
+		for _, at := range places {
+			item.digit = item.digit<<8 | uint64(key[at])
+		}
+		k.items[row] = item
+	}
+	return varying, depth
 }
 
 // appendSorted appends some of the keys that order has sorted. For each, it has how many bytes it shares with the last,
@@ -86,6 +118,11 @@ func (k *sortKeys) sort(items []sortItem, depth int) {
 			varying |= items[i].digit ^ items[0].digit
 		}
 	}
+	k.sortBy(items, varying, depth)
+}
+
+// sortBy orders items by their digits, and then by their keys from a depth on.
+func (k *sortKeys) sortBy(items []sortItem, varying uint64, depth int) {
 	if len(items) <= fewItems {
 		slices.SortStableFunc(items, func(a, b sortItem) int {
 			if a.digit != b.digit {

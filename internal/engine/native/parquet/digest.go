@@ -31,6 +31,15 @@ func (d *Digest) Add(page *Page) bool {
 	if page.Rows() > len(d.weights) {
 		return false
 	}
+	if page.Dictionary == 0 && page.Values.Width == 8 && len(page.Rep) == 0 && page.Values.Len() == len(page.Def) {
+		// The commonest page needs no second pass.
+		sum, weights := d.Sum, d.weights[:len(page.Def)]
+		for i, bits := range unsafecast.Slice[uint64](page.Values.Data)[:len(weights)] {
+			sum += weights[i] * hashWord(bits)
+		}
+		d.Sum, d.weights = sum, d.weights[len(weights):]
+		return true
+	}
 	if page.Dictionary == 0 || page.Dictionary != d.hashed {
 		d.hash(page.Values)
 		d.hashed = page.Dictionary
@@ -79,7 +88,7 @@ func (d *Digest) hash(v *Values) {
 	switch hashes := d.hashes; v.Width {
 	case 8:
 		for i, bits := range unsafecast.Slice[uint64](v.Data) {
-			hashes[i] = bits ^ bits>>32 + 1
+			hashes[i] = hashWord(bits)
 		}
 	case 4:
 		for i, bits := range unsafecast.Slice[uint32](v.Data) {
@@ -91,3 +100,5 @@ func (d *Digest) hash(v *Values) {
 		}
 	}
 }
+
+func hashWord(bits uint64) uint64 { return (bits ^ bits>>32) + 1 }

@@ -218,11 +218,18 @@ func (v *Vector) Take(rows []int32) *Page {
 		narrow(v.used, slots, 0)
 		v.page.Values, v.page.Indices, v.page.Dictionary, v.page.Repetitive = &v.pool, v.used, v.identity, true
 	default:
-		for _, slot := range slots {
-			v.values.addRange(&v.pool, int(slot), int(slot)+1)
-		}
+		v.takePlain(slots)
 	}
 	return &v.page
+}
+
+func (v *Vector) takePlain(slots []uint64) {
+	data, ends := v.values.Data, v.values.ends
+	for _, slot := range slots {
+		data = append(data, v.pool.Data[v.pool.offset(int(slot)):v.pool.offset(int(slot)+1)]...)
+		ends = append(ends, uint32(len(data)))
+	}
+	v.values.Data, v.values.ends = data, ends
 }
 
 func narrow[T uint64 | int32 | uint32 | uint16 | byte](to []T, slots []uint64, base uint64) {
