@@ -7,6 +7,8 @@ RACE_PACKAGES := $(addprefix ./internal/, app/local app/web config/secret contro
 
 # These repeat code that other tests run concurrently, at a size or with a JVM or browser that would take minutes here.
 RACE_SKIP := TenThousand|Chromium|Java|OwnRESTServer
+# These run the planner alone, on one goroutine.
+RACE_SKIP := $(RACE_SKIP)|RandomKeys|LargerThanALimit|JoinedOnce|TimeOrdered
 
 # These large modules compile much sooner without optimisation. They must stay instrumented: the linker shares generic code
 # between packages, and an uninstrumented copy of sync.Map makes the detector report races that are not there.
