@@ -177,10 +177,10 @@ func (l *pipeline) addAlone(ctx context.Context, s segment, weight int64) error 
 // keepsOrder reports whether rows must stay in the order of the inputs. Otherwise a large row group overtakes small ones.
 func (j *job) keepsOrder() bool { return len(j.order.Fields) > 0 }
 
-// isShare ends a row group early in a small file, so that a reader's threads can share that file evenly. It has a twelfth of the
+// isShare ends a row group early in a small file, so that a reader's threads can share that file evenly. It has a sixth of the
 // input if that is enough rows, or else a quarter if it takes long to decode.
 func (l *pipeline) isShare(p *piece) bool {
-	return p.rows >= enoughRows && p.size >= l.inputBytes/12 || p.decoded > l.mergeRoom && p.size >= l.inputBytes/4
+	return p.rows >= enoughRows && p.size >= l.inputBytes/6 || p.decoded > l.mergeRoom && p.size >= l.inputBytes/4
 }
 
 func (l *pipeline) addSmall(ctx context.Context, s segment, size, decoded, weight int64) error {

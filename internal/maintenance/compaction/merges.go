@@ -1,12 +1,7 @@
 package compaction
 
 import (
-	"cmp"
-	"fmt"
-	"math/rand/v2"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -138,48 +133,6 @@ func (m *merger) hullOf(files []file) keyrange.Range {
 	return hull
 }
 
-// joinNeighbours merges old small files that follow one another, which a time-ordered key would otherwise leave for ever.
-func (m *merger) joinNeighbours(now time.Time) {
-	isSmall := func(s *stretch) bool { return !s.planned && s.files[0].Size < m.sizes.Min }
-	var row []*stretch
-	for _, s := range append(slices.SortedStableFunc(slices.Values(m.open), byLo), &stretch{planned: true}) {
-		if isSmall(s) {
-			row = append(row, s)
-			continue
-		}
-		// The newest of them is the last to grow old, and the others are not waited for one by one.
-		old := slices.DeleteFunc(slices.Clone(row), func(s *stretch) bool { return s.files[0].written().Add(m.settle).After(now) })
-		if len(row) > 0 {
-			m.isDue(time.Unix(newestIn(filesOf(row)), 0), now, func() bool { return len(m.similar(row)) > 0 })
-		}
-		for _, some := range m.similar(old) {
-			m.join(some)
-		}
-		row = nil
-	}
-}
-
-// similar divides a row of small files into those that are worth joining. As in tier, no file may make up much of a
-// result that is still small.
-func (m *merger) similar(row []*stretch) (all [][]*stretch) {
-	if len(row) < max(2, m.minInputs) {
-		return nil
-	}
-	files := filesOf(row)
-	size, largest := sizeOf(files), slices.MaxFunc(files, bySize)
-	if size > m.budget && len(row) > 1 {
-		return append(m.similar(row[:len(row)/2]), m.similar(row[len(row)/2:])...)
-	}
-	if size < m.sizes.Target && float64(size) < m.growth()*float64(largest.Size) {
-		at := slices.IndexFunc(files, func(f file) bool { return f.Entry == largest.Entry })
-		return append(m.similar(row[:at]), m.similar(row[at+1:])...)
-	}
-	if len(runsOf(row)) < max(2, m.minInputs) || int64(len(row)) < 2*m.sizes.Files(size) {
-		return nil
-	}
-	return [][]*stretch{row}
-}
-
 func newestIn(files []file) (written int64) {
 	for _, f := range files {
 		written = max(written, f.name.Written)
@@ -245,76 +198,4 @@ func (m *merger) merge(tangle []*stretch) {
 		some = tangleAt(some, runs[1:], key)
 	}
 	m.join(some).run = runsOf(some)[0].id
-}
-
-// step plans to merge a tangle from its lowest key on, as far as the budget goes. The rows past that key become a run of
-// their own, which the next step takes. It reports false if it can make no headway.
-func (m *merger) step(tangle []*stretch) bool {
-	if files := filesOf(tangle); m.order.curved() && (m.hasDrifted(files) || slices.ContainsFunc(files, func(f file) bool { return !m.onCurve(f) })) {
-		return m.sharedCurves && m.redraw(tangle)
-	}
-	n := 0
-	for room := m.budget; sizeOf(tangle[n].files) <= room; n++ {
-		room -= sizeOf(tangle[n].files)
-	}
-	cut, into := tangle[n].Lo, runsOf(tangle)[0].id
-	taken := slices.DeleteFunc(slices.Clone(tangle[:n]), func(s *stretch) bool { return s.Lo == cut })
-	// The files of a run that has been put on another curve may overlap one another.
-	if len(runsOf(taken)) < 2 && (!m.order.curved() || len(taken) < 3) {
-		return false
-	}
-	m.add(filesOf(taken), engine.Sorting{Run: into, Cut: []byte(cut), CutField: m.lead, Tail: uuid.NewString()})
-	m.later -= sizeOf(filesOf(taken))
-	return true
-}
-
-// newCurve names a curve after the newest rows that it is drawn over. The names of later curves sort after it.
-func newCurve(files []file, after string) string {
-	return fmt.Sprintf("%012dx%08x", max(newestIn(files), drawnAt(after)+1), rand.Uint32())
-}
-
-func drawnAt(curve string) int64 {
-	text, _, _ := strings.Cut(curve, "x")
-	at, _ := strconv.ParseInt(text, 10, 64)
-	return at
-}
-
-// hasDrifted reports whether the shared curve would be a poor fit, because an eighth of the rows came after it was drawn.
-func (m *merger) hasDrifted(files []file) bool {
-	var newer, all int64
-	for _, f := range files {
-		if all += f.Records; !m.onCurve(f) && f.name.Written > drawnAt(m.curve) {
-			newer += f.Records
-		}
-	}
-	return newer > all/8
-}
-
-// redraw plans to put some files of one run on the shared curve, since only positions on one curve can be merged by range.
-func (m *merger) redraw(tangle []*stretch) bool {
-	all := filesOf(tangle)
-	sorting := engine.Sorting{Curve: m.curve}
-	if at := slices.IndexFunc(m.partition.files, m.onCurve); at >= 0 && !m.hasDrifted(all) {
-		sorting.CurveIn = m.partition.files[at].Entry
-	} else {
-		sorting.Curve = newCurve(all, m.curve)
-		for _, f := range all {
-			sorting.CurveOver = append(sorting.CurveOver, f.Entry)
-		}
-	}
-	off := slices.DeleteFunc(all, func(f file) bool { return f.name.Curve == sorting.Curve })
-	// Files that were written one after another lie near one another.
-	slices.SortStableFunc(off, func(a, b file) int {
-		return cmp.Or(cmp.Compare(a.name.Run, b.name.Run), cmp.Compare(a.name.Curve, b.name.Curve), cmp.Compare(a.name.From, b.name.From),
-			cmp.Compare(a.name.Series, b.name.Series), cmp.Compare(a.name.Number, b.name.Number))
-	})
-	n := 0
-	for room := m.budget; n < len(off) && off[n].name.Run == off[0].name.Run && off[n].Size <= room; n++ {
-		room -= off[n].Size
-	}
-	if n > 0 {
-		sorting.Run, sorting.Written = off[0].name.Run, newestIn(off[:n])
-		m.groups = append(m.groups, group{m.partition, off[:n], &sorting})
-	}
-	return n > 0
 }
