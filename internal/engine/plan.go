@@ -77,14 +77,6 @@ func (s Sizes) Files(bytes int64) int64 {
 	return n
 }
 
-// Totals counts the data files of all the groups, and their bytes.
-func (p Plan) Totals() (files, bytes int64) {
-	for _, g := range p.Groups {
-		files, bytes = files+int64(len(g.Inputs)), bytes+g.Bytes()
-	}
-	return files, bytes
-}
-
 // Has reports whether the file is one of the group's inputs or deletes.
 func (g Group) Has(path string) bool {
 	is := func(e *manifest.Entry) bool { return e.Path == path }

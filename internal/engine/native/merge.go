@@ -98,7 +98,6 @@ type slab struct {
 	order    []uint16
 	from, to []int
 	groups   []slabGroup
-	weight   float64
 
 	// These are set when done is closed. numbers has the rows' numbers among the inputs, as varints.
 	done    chan struct{}
@@ -217,7 +216,7 @@ func (c *cutter) end(at mark, last bool) error {
 		return nil
 	}
 	rest := append(make([]uint16, 0, cap(full.order)), full.order[at.row:]...)
-	full.order, full.weight, full.to = full.order[:at.row], at.weight, slices.Clone(full.from)
+	full.order, full.to = full.order[:at.row], slices.Clone(full.from)
 	for _, chain := range full.order {
 		full.to[chain]++
 	}

@@ -62,11 +62,12 @@ type Resources struct {
 
 // NewResources takes the bytes that buffers may hold, apart from pages of unusual size.
 func NewResources(memoryBytes int64, cores int, scratch *spill.Space) *Resources {
-	return &Resources{
+	r := &Resources{
 		memoryBytes: memoryBytes, memory: semaphore.NewWeighted(memoryBytes), pages: semaphore.NewWeighted(pageBytes),
-		rows:      semaphore.NewWeighted(memoryBytes * 3 / 4),
 		taskCount: cores + 2, tasks: semaphore.NewWeighted(int64(cores + 2)), scratch: scratch,
 	}
+	r.rows = semaphore.NewWeighted(r.rowsBytes())
+	return r
 }
 
 var ofProcess = NewResources(processBytes, parquet.Cores, new(spill.Space))

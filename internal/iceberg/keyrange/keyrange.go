@@ -28,9 +28,6 @@ var (
 	None = Range{null, null}
 )
 
-// Overlaps is also true of ranges that only touch.
-func (r Range) Overlaps(other Range) bool { return r.Lo <= other.Hi && other.Lo <= r.Hi }
-
 // Hull is the least range that holds the values of both.
 func (r Range) Hull(other Range) Range {
 	if r == None {

@@ -166,7 +166,7 @@ func (m *merger) close(stretches []*stretch) {
 			m.add(s.files, engine.Sorting{Run: s.run})
 		}
 	}
-	m.remove(slices.Clone(stretches))
+	m.remove(stretches)
 }
 
 // add keeps files on the shared curve if they all are on it, because their run may have others that stay.

@@ -34,7 +34,7 @@ func (m *merger) similar(row []*stretch) (all [][]*stretch) {
 	}
 	files := filesOf(row)
 	size, largest := sizeOf(files), slices.MaxFunc(files, bySize)
-	if size > m.budget && len(row) > 1 {
+	if size > m.budget {
 		return append(m.similar(row[:len(row)/2]), m.similar(row[len(row)/2:])...)
 	}
 	if size < m.sizes.Target && float64(size) < m.growth()*float64(largest.Size) {
