@@ -65,10 +65,10 @@ Parameters:
     Description: Security groups for SubnetIds and SparkSubnetIds, separated by commas.
   WorkerMemoryMB:
     Type: Number
-    Default: 3008
+    Default: 1024
     MinValue: 1024
     MaxValue: 10240
-    Description: Memory of the native worker, which gets one vCPU per 1,769 MB. New accounts are limited to 3,008.
+    Description: Memory of the native worker, which gets one vCPU per 1,769 MB. More makes large runs quicker, and small ones dearer. New accounts are limited to 3,008.
   WorkerScratchMB:
     Type: Number
     Default: 10240
@@ -77,13 +77,13 @@ Parameters:
     Description: Disk space of the native worker, for the delete keys and the rows of a sort that do not fit in its memory.
   WorkerConcurrency:
     Type: Number
-    Default: 2
+    Default: 20
     MinValue: 2
     MaxValue: 1000
-    Description: How many native runs may go at once for crons, and as many again for commits. A new account can run only 10 functions at once in all.
+    Description: How many native runs may go at once for crons, and as many again for commits. It reserves nothing. Set 2 in a new account, which can run only 10 functions at once in all.
   NativeMaxMiB:
     Type: Number
-    Default: 8192
+    Default: 2048
     MinValue: 1
     Description: With engine auto, a plan that rewrites more than this many MiB goes to Spark.
   Spark:
@@ -360,6 +360,17 @@ Resources:
       SqsManagedSseEnabled: !If [HasStateKey, !Ref AWS::NoValue, true]
       KmsMasterKeyId: !If [HasStateKey, !Ref StateKmsKeyArn, !Ref AWS::NoValue]
 
+  # Glue's events wait here, so that one invocation records many. Only a standard queue has a batching window.
+  GlueEventQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      VisibilityTimeout: 160
+      MessageRetentionPeriod: 345600
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadEventQueue.Arn, maxReceiveCount: 8}
+      SqsManagedSseEnabled: true
+
   # Glue and EMR events that could not be handled. Lambda and EventBridge need a standard queue.
   DeadEventQueue:
     Type: AWS::SQS::Queue
@@ -435,7 +446,16 @@ Resources:
       Environment:
         Variables:
           ICETENDER_WEBHOOK_SECRET_ARN: !If [HasWebhook, !Ref WebhookSecret, ""]
-      DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt DeadEventQueue.Arn}
+          ICETENDER_DEAD_EVENT_QUEUE: !Ref DeadEventQueue
+      Events:
+        GlueEvents:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt GlueEventQueue.Arn
+            BatchSize: 200
+            MaximumBatchingWindowInSeconds: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig: {MaximumConcurrency: 5}
 
   Dispatch:
     Type: AWS::Serverless::Function
@@ -522,7 +542,7 @@ Resources:
   GlueRule:
     Type: AWS::Events::Rule
     Condition: HasGlueEvents
-    DependsOn: GlueRulePermission
+    DependsOn: GlueEventQueuePolicy
     Properties:
       Name: !Sub ["icetender-glue-${Id}", {Id: !Select [2, !Split [/, !Ref "AWS::StackId"]]}]
       Description: Tells icetender of commits to Glue tables
@@ -532,18 +552,26 @@ Resources:
         detail:
           typeOfChange: [UpdateTable]
       Targets:
-        - {Id: commit, Arn: !GetAtt Commit.Arn, DeadLetterConfig: {Arn: !GetAtt DeadEventQueue.Arn}}
+        - {Id: commit, Arn: !GetAtt GlueEventQueue.Arn, DeadLetterConfig: {Arn: !GetAtt DeadEventQueue.Arn}}
 
-  GlueRulePermission:
-    Type: AWS::Lambda::Permission
+  GlueEventQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
     Condition: HasGlueEvents
     Properties:
-      Action: lambda:InvokeFunction
-      FunctionName: !GetAtt Commit.Arn
-      Principal: events.amazonaws.com
-      SourceArn: !Sub
-        - arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/icetender-glue-${Id}
-        - Id: !Select [2, !Split [/, !Ref AWS::StackId]]
+      Queues: [!Ref GlueEventQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: DeliverGlueEvents
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt GlueEventQueue.Arn
+            Condition:
+              ArnLike:
+                aws:SourceArn: !Sub
+                  - arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/icetender-glue-${Id}
+                  - Id: !Select [2, !Split [/, !Ref AWS::StackId]]
 
   WebhookSecret:
     Type: AWS::SecretsManager::Secret
@@ -921,6 +949,10 @@ Resources:
                 Effect: Allow
                 Action: sqs:SendMessage
                 Resource: !GetAtt CommitQueue.Arn
+              - Sid: TakeGlueEvents
+                Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+                Resource: !GetAtt GlueEventQueue.Arn
               - Sid: KeepFailedEvents
                 Effect: Allow
                 Action: sqs:SendMessage

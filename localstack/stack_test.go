@@ -39,6 +39,8 @@ groups:
 policies:
   - {name: cheap, type: compaction, attach: [lake.thrifty], commitTrigger: true, group: thrifty}
   - {name: on-commit, type: compaction, attach: [lake.hooked, lake.evented, quiet.polled, edge], commitTrigger: true, options: {min-input-files: 2}}
+  - {name: fleet-compaction, type: compaction, attach: [lake.clickstream_production], commitTrigger: true}
+  - {name: fleet-manifests, type: manifest-rewrite, attach: [lake.clickstream_production], commitTrigger: true}
   - {name: nightly, type: compaction, attach: [lake.nightly], timeTrigger: "%[1]s", options: {min-input-files: 2}}
   - {name: expire-nightly, type: snapshot-expiry, attach: [lake.batched], timeTrigger: "%[1]s", batchSize: 5, options: {older-than: 1d, retain-last: 1}}
   - {name: compact, type: compaction, attach: [lake.manual], options: {min-input-files: 2}}
@@ -57,6 +59,8 @@ func TestStack(t *testing.T) {
 		name string
 		run  func(*testing.T, *world)
 	}{
+		// This one goes first, while no other table has a trigger pending.
+		{"calls stay within their budgets", callsStayInBudget},
 		{"a webhook call compacts a table", webhookCompacts},
 		{"a Glue event compacts a table, and our own commit goes quiet", glueEventCompacts},
 		{"a poll compacts a table", pollCompacts},
@@ -107,12 +111,14 @@ type world struct {
 	// forbidden, if set, is a database whose tables Glue refuses to list.
 	forbidden atomic.Pointer[string]
 	secret    string
+	meter     meter
 }
 
 func deploy(t *testing.T) *world {
 	w := &world{backend: stacktest.Backend(t)}
 	w.Stack = stacktest.Start(t, emulator.Options{
 		Backend: w.backend, Services: map[string]http.Handler{"glue": http.HandlerFunc(w.glue)},
+		Watch: w.meter.watch,
 		// Only one database has Glue's events, so that they do not stand in for the other triggers.
 		Lose: func(event []byte) bool { return !bytes.Contains(event, []byte("evented")) },
 	})

@@ -1,4 +1,5 @@
-// Commit records commit events: the webhook's, from API Gateway, and Glue's, from EventBridge.
+// Commit records commit events: the webhook's, from API Gateway, and Glue's, in batches from a queue that
+// EventBridge fills.
 package main
 
 import (
@@ -7,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -24,7 +26,8 @@ func main() {
 			Home: event.Origin{Account: h.DataAccount(), Region: h.AWS.Region},
 			Commit: func(ctx context.Context, table name.Table) error {
 				why, err := schedule.Commit(ctx, table)
-				if err == nil && why.Code != outcome.CodeNoPolicy {
+				// Most commits only wait for a run, and a line for each would cost more than recording it.
+				if err == nil && slices.Contains([]string{outcome.CodeEnqueued, outcome.CodePolicyConflict, outcome.CodeAuthDisagrees}, why.Code) {
 					h.Log.InfoContext(ctx, "commit recorded", "table", table.String(), "reasonCode", why.Code, "reason", why.Text)
 				}
 				return err
@@ -35,7 +38,11 @@ func main() {
 			if json.Unmarshal(event, &request) == nil && request.RouteKey != "" {
 				return fromGateway(ctx, receiver, request)
 			}
-			return nil, fromEventBridge(ctx, receiver, event)
+			var batch events.SQSEvent
+			if json.Unmarshal(event, &batch) != nil || len(batch.Records) == 0 {
+				return nil, errors.New("the function was invoked by neither the webhook nor the queue of Glue's events")
+			}
+			return fromQueue(ctx, h, receiver, batch.Records)
 		}
 	})
 }
@@ -54,14 +61,22 @@ func fromGateway(ctx context.Context, receiver *event.Receiver, request events.A
 	return events.APIGatewayV2HTTPResponse{StatusCode: response.Status, Headers: response.Header, Body: response.Body}, nil
 }
 
-func fromEventBridge(ctx context.Context, receiver *event.Receiver, e []byte) error {
-	config, err := receiver.Config(ctx)
-	if err != nil {
-		return err
+// fromQueue reports the events that are to be delivered again. It moves an unreadable one to the queue of dead events.
+func fromQueue(ctx context.Context, h *host.Host, receiver *event.Receiver, messages []events.SQSMessage) (events.SQSEventResponse, error) {
+	bodies := make([]string, len(messages))
+	for i, m := range messages {
+		bodies[i] = m.Body
 	}
-	tables, err := event.FromEventBridge(e, config, receiver.Home)
-	for _, table := range tables {
-		err = errors.Join(err, receiver.Commit(ctx, table))
+	response := events.SQSEventResponse{BatchItemFailures: []events.SQSBatchItemFailure{}}
+	errs, err := receiver.ReceiveBatch(ctx, h.Limits.Parallel, bodies)
+	for i, failure := range errs {
+		if failure == nil {
+			continue
+		}
+		h.Log.ErrorContext(ctx, "event failed", "messageId", messages[i].MessageId, "error", failure)
+		if !errors.Is(failure, event.ErrUnreadable) || h.Sender.SendStandard(ctx, h.DeadEvents, bodies[i]) != nil {
+			response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: messages[i].MessageId})
+		}
 	}
-	return err
+	return response, err
 }

@@ -19,8 +19,8 @@ type Settings struct {
 	// Lease is how long a native job keeps its table locked after its last heartbeat.
 	Lease time.Duration
 	// Heartbeat is how often a job stores its progress and sees whether its lease needs renewing. With 0, only the
-	// job's own writes and fence checks renew the lease.
-	Heartbeat time.Duration
+	// job's own writes and fence checks renew the lease. ManualHeartbeat takes its place when a person is waiting.
+	Heartbeat, ManualHeartbeat time.Duration
 	// NativeMaxBytes is the size past which engine auto hands a plan to Spark or, without Spark, does only part of it
 	// in one run. 0 sets no limit.
 	NativeMaxBytes int64
@@ -39,7 +39,7 @@ type Settings struct {
 // DefaultSettings suit a store that charges for each request.
 func DefaultSettings() Settings {
 	return Settings{
-		Lease: 2 * time.Minute, Heartbeat: 3 * time.Second, ConfigTTL: 10 * time.Second, Parallel: 16,
+		Lease: 2 * time.Minute, Heartbeat: 20 * time.Second, ManualHeartbeat: 3 * time.Second, ConfigTTL: 10 * time.Second, Parallel: 16,
 		MaxSparkJobs: 4, MaxSparkVCPUs: 16, SparkTimeout: 4 * time.Hour, SparkCheck: 2 * time.Minute,
 	}
 }

@@ -36,6 +36,7 @@ var creators = map[string]creator{
 	"AWS::DynamoDB::Table":            (*Stack).createTable,
 	"AWS::S3::Bucket":                 (*Stack).createBucket,
 	"AWS::SQS::Queue":                 (*Stack).createQueue,
+	"AWS::SQS::QueuePolicy":           (*Stack).createQueuePolicy,
 	"AWS::SecretsManager::Secret":     (*Stack).createSecret,
 	"AWS::IAM::ManagedPolicy":         (*Stack).createPolicy,
 	"AWS::IAM::Role":                  (*Stack).createRole,
@@ -52,7 +53,6 @@ var creators = map[string]creator{
 	"AWS::CloudWatch::Dashboard": (*Stack).onlyName,
 	"AWS::Logs::LogGroup":        (*Stack).onlyName,
 	"AWS::S3::BucketPolicy":      (*Stack).onlyName,
-	"AWS::SQS::QueuePolicy":      (*Stack).onlyName,
 }
 
 func (s *Stack) create(ctx context.Context, template *cfn.Template) error {

@@ -48,6 +48,8 @@ type Options struct {
 	Schedules bool
 	// Lose, if set, picks the events that EventBridge fails to deliver.
 	Lose func(event []byte) bool
+	// Watch, if set, sees each call that is allowed.
+	Watch func(iam.Call)
 	// Env is added to the functions' environment.
 	Env []string
 	// Log receives the functions' output, a line at a time.
@@ -70,6 +72,8 @@ type Stack struct {
 	functions map[string]*function
 	mappings  []*mapping
 	rules     []rule
+	// sources has, by the ARN of a function or a queue, those that may deliver to it.
+	sources map[string][]string
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -86,7 +90,7 @@ type Stack struct {
 func Start(ctx context.Context, options Options) (_ *Stack, err error) {
 	s := &Stack{
 		Name: cmp.Or(options.Name, "icetender"), Outputs: map[string]string{},
-		options: options, webhook: http.NewServeMux(), functions: map[string]*function{},
+		options: options, webhook: http.NewServeMux(), functions: map[string]*function{}, sources: map[string][]string{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.front = newFront(s)
@@ -189,6 +193,12 @@ func (s *Stack) Advance(by time.Duration) {
 	for _, f := range s.functions {
 		f.retireIdle()
 	}
+}
+
+// StopClock holds DynamoDB's clock still, apart from Advance, until resume is called.
+func (s *Stack) StopClock() (resume func()) {
+	s.front.stopped.Store(new(time.Now()))
+	return func() { s.front.stopped.Store(nil) }
 }
 
 // Drain returns once no function is running and the queues that are not held are empty.

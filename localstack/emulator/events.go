@@ -14,6 +14,9 @@ import (
 	"icetender/localstack/cfn"
 )
 
+// EventBridge is the caller that delivers a rule's events to a queue.
+const EventBridge = "eventbridge"
+
 // asyncTries is Lambda's first try and its two retries.
 const asyncTries = 3
 
@@ -44,15 +47,19 @@ func (s *Stack) Emit(event []byte) {
 			continue
 		}
 		for _, target := range r.Targets {
-			f := s.functions[s.logical(target.Arn)]
-			if !slices.Contains(f.invokers, r.arn) {
-				s.logf("%s has no permission to invoke %s", r.arn, f.id)
+			id := s.logical(target.Arn)
+			if !slices.Contains(s.sources[target.Arn], r.arn) {
+				s.logf("%s has no permission to deliver to %s", r.arn, id)
 				continue
 			}
 			done := s.track()
 			s.spawn(func() {
 				defer done()
-				s.invokeAsync(f, event)
+				if f := s.functions[id]; f != nil {
+					s.invokeAsync(f, event)
+				} else {
+					s.enqueue(EventBridge, id, event)
+				}
 			})
 		}
 	}
@@ -85,11 +92,32 @@ func (s *Stack) invokeAsync(f *function, event []byte) {
 	}
 	s.logf("an event was given up: %v", err)
 	if queue := s.logical(f.DeadLetterQueue.TargetArn); queue != "" {
-		_, err = sqs.NewFromConfig(s.AWS(f.role)).SendMessage(s.ctx, &sqs.SendMessageInput{QueueUrl: aws.String(s.Physical(queue)), MessageBody: aws.String(string(event))})
-		if err != nil {
-			s.logf("keeping that event: %v", err)
+		s.enqueue(f.role, queue, event)
+	}
+}
+
+func (s *Stack) enqueue(caller, queue string, event []byte) {
+	_, err := sqs.NewFromConfig(s.AWS(caller)).SendMessage(s.ctx, &sqs.SendMessageInput{QueueUrl: aws.String(s.Physical(queue)), MessageBody: aws.String(string(event))})
+	if err != nil {
+		s.logf("sending an event to %s: %v", queue, err)
+	}
+}
+
+// createQueuePolicy knows the statements that let one source send to one queue.
+func (s *Stack) createQueuePolicy(ctx context.Context, r resource) (map[string]string, error) {
+	var policy struct {
+		Statement []struct {
+			Resource  string
+			Condition struct{ ArnLike map[string]string }
 		}
 	}
+	if err := cfn.Decode(r.properties["PolicyDocument"], &policy); err != nil {
+		return nil, err
+	}
+	for _, allowed := range policy.Statement {
+		s.sources[allowed.Resource] = append(s.sources[allowed.Resource], allowed.Condition.ArnLike["aws:SourceArn"])
+	}
+	return s.onlyName(ctx, r)
 }
 
 func (s *Stack) envelope(region, source, kind string, detail any) []byte {

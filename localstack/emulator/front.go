@@ -2,6 +2,7 @@ package emulator
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"encoding/xml"
@@ -27,6 +28,8 @@ type front struct {
 	tables sync.Mutex
 	// offset is DynamoDB's clock less this machine's.
 	offset atomic.Int64
+	// stopped, unless nil, takes the place of this machine's clock.
+	stopped atomic.Pointer[time.Time]
 
 	mu        sync.Mutex
 	announced []Announcement
@@ -55,6 +58,9 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, call.Service, http.StatusForbidden, "AccessDenied", denial)
 		return
 	}
+	if watch := f.stack.options.Watch; watch != nil {
+		watch(call)
+	}
 	switch call.Service {
 	case "cloudformation":
 		f.describeStack(w, call)
@@ -62,7 +68,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.tables.Lock()
 		answer := f.ask(call, body)
 		f.tables.Unlock()
-		answer.Header().Set("Date", time.Now().Add(time.Duration(f.offset.Load())).UTC().Format(http.TimeFormat))
+		answer.Header().Set("Date", cmp.Or(f.stopped.Load(), new(time.Now())).Add(time.Duration(f.offset.Load())).UTC().Format(http.TimeFormat))
 		relay(w, answer)
 	case "sqs":
 		f.queues.serve(w, call, f.ask)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"icetender/localstack/cfn"
@@ -34,8 +35,7 @@ type function struct {
 	id, name, role string
 	env            []string
 	every          time.Duration
-	// invokers are the sources that a permission lets invoke it.
-	invokers []string
+	invocations    atomic.Int64
 
 	mu   sync.Mutex
 	idle []*instance
@@ -82,8 +82,8 @@ func (s *Stack) createFunction(_ context.Context, r resource) (map[string]string
 }
 
 func (s *Stack) createPermission(ctx context.Context, r resource) (map[string]string, error) {
-	f := s.functions[s.logical(fmt.Sprint(r.properties["FunctionName"]))]
-	f.invokers = append(f.invokers, fmt.Sprint(r.properties["SourceArn"]))
+	arn := fmt.Sprint(r.properties["FunctionName"])
+	s.sources[arn] = append(s.sources[arn], fmt.Sprint(r.properties["SourceArn"]))
 	return s.onlyName(ctx, r)
 }
 
@@ -116,6 +116,7 @@ func (s *Stack) Invoke(ctx context.Context, id string, event any) ([]byte, error
 		return nil, err
 	}
 	defer s.track()()
+	f.invocations.Add(1)
 	in := f.takeIdle()
 	if in == nil {
 		if in, err = s.launch(f); err != nil {
@@ -130,6 +131,14 @@ func (s *Stack) Invoke(ctx context.Context, id string, event any) ([]byte, error
 		return nil, fmt.Errorf("%s: %w", id, err)
 	}
 	return answer, nil
+}
+
+// Invocations counts those of all the functions.
+func (s *Stack) Invocations() (n int) {
+	for _, f := range s.functions {
+		n += int(f.invocations.Load())
+	}
+	return n
 }
 
 func (f *function) takeIdle() *instance {

@@ -45,7 +45,7 @@ func (s *Stack) createRoute(ctx context.Context, r resource) (map[string]string,
 		}
 		var response events.APIGatewayV2HTTPResponse
 		answer, err := []byte(nil), fmt.Errorf("the API has no permission to invoke %s", f.id)
-		if slices.Contains(f.invokers, source) {
+		if slices.Contains(s.sources[s.Physical(f.id+".Arn")], source) {
 			answer, err = s.Invoke(s.ctx, f.id, gatewayEvent(route, r, body))
 		}
 		if err == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,11 +20,16 @@ import (
 
 // sqsSource is the properties of a function's SQS event.
 type sqsSource struct {
-	Queue                 string
-	BatchSize             int32
-	FunctionResponseTypes []string
-	ScalingConfig         struct{ MaximumConcurrency int }
+	Queue     string
+	BatchSize int32
+	// MaximumBatchingWindowInSeconds is not waited out: a batch has what is on the queue at the time.
+	MaximumBatchingWindowInSeconds int
+	FunctionResponseTypes          []string
+	ScalingConfig                  struct{ MaximumConcurrency int }
 }
+
+// perCall is the most messages that one call to SQS receives or deletes.
+const perCall = 10
 
 // mapping feeds a function from a queue. Like Lambda's, it calls SQS with the function's role.
 type mapping struct {
@@ -42,6 +48,9 @@ func (s *Stack) addMapping(f *function, source sqsSource) error {
 	visibility, _ := strconv.Atoi(cmp.Or(s.Physical(m.queue+".VisibilityTimeout"), "30"))
 	if visibility < f.Timeout {
 		return fmt.Errorf("its timeout of %d s is past the visibility timeout of %s, %d s", f.Timeout, m.queue, visibility)
+	}
+	if window := source.MaximumBatchingWindowInSeconds; source.BatchSize > perCall && window == 0 || window > 0 && strings.HasSuffix(source.Queue, ".fifo") {
+		return fmt.Errorf("a batch of over %d messages from %s needs a batching window, and only a standard queue can have one", perCall, m.queue)
 	}
 	s.mappings = append(s.mappings, m)
 	return nil
@@ -75,23 +84,25 @@ func (m *mapping) poll() {
 	}
 }
 
-func (m *mapping) receive() []types.Message {
+func (m *mapping) receive() (batch []types.Message) {
 	m.receiving.Lock()
 	defer m.receiving.Unlock()
-	if m.held.Load() {
-		return nil
-	}
-	out, err := m.client.ReceiveMessage(m.stack.ctx, &sqs.ReceiveMessageInput{
-		QueueUrl: aws.String(m.stack.Physical(m.queue)), MaxNumberOfMessages: cmp.Or(m.BatchSize, 10),
-		MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
-	})
-	if err != nil {
-		if m.stack.ctx.Err() == nil {
-			m.stack.logf("%s: reading %s: %v", m.function.id, m.queue, err)
+	for room := cmp.Or(m.BatchSize, perCall); room > 0 && !m.held.Load(); room -= perCall {
+		out, err := m.client.ReceiveMessage(m.stack.ctx, &sqs.ReceiveMessageInput{
+			QueueUrl: aws.String(m.stack.Physical(m.queue)), MaxNumberOfMessages: min(room, perCall),
+			MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
+		})
+		if err != nil {
+			if m.stack.ctx.Err() == nil {
+				m.stack.logf("%s: reading %s: %v", m.function.id, m.queue, err)
+			}
+			break
 		}
-		return nil
+		if batch = append(batch, out.Messages...); len(out.Messages) < perCall {
+			break
+		}
 	}
-	return out.Messages
+	return batch
 }
 
 // deliver invokes the function, and deletes the messages that it did not report as failed.

@@ -12,29 +12,11 @@ import (
 	"icetender/internal/model/policy"
 )
 
-// counted is the calls that do makes, by kind, with DynamoDB's write units among them.
+// counted is the calls that do makes, by kind. Their budgets are checked on the real adapters, in package localstack.
 func (w *world) counted(do func()) map[string]int {
 	clear(w.calls)
-	w.store.units = 0
 	do()
-	if w.store.units > 0 {
-		w.calls["units"] = w.store.units
-	}
 	return maps.Clone(w.calls)
-}
-
-func TestACommitCostsTwoStoreCallsAndASendOrOneReadWhenCoalesced(t *testing.T) {
-	w := newWorld(t, 1, "a")
-	w.apply(onCommit("merge", "merge"), onCommit("expire", "expire"))
-	w.write("a", 3)
-	event := func() { w.event("a") }
-	equal(t, "enqueueing", fmt.Sprint(w.counted(event)), "map[read:1 send:1 units:1 write:1]")
-	equal(t, "behind a pending task", fmt.Sprint(w.counted(event)), "map[read:1]")
-
-	t.Logf("a run of two steps, one with work: %v", w.counted(func() { w.advance(8 * time.Second) }))
-	w.wantStory("a", "commit: done not-needed")
-	t.Logf("the first commit in a cooldown: %v", w.counted(event))
-	equal(t, "later commits in a cooldown", fmt.Sprint(w.counted(event)), "map[read:1]")
 }
 
 func TestAnUnchangedTableCostsOneCatalogCall(t *testing.T) {
@@ -49,7 +31,6 @@ func TestAnUnchangedTableCostsOneCatalogCall(t *testing.T) {
 	})
 	w.wantStory("a", "cron: not-needed | cron: not-needed")
 	equal(t, "catalog calls and samples", [2]int{calls["catalog"], calls["sample"]}, [2]int{1, 0})
-	t.Logf("a run on an unchanged table: %v", calls)
 
 	w.write("a", 3)
 	w.minutes(5)

@@ -28,7 +28,7 @@ type table struct {
 	garbage []string
 }
 
-const fileBytes = 1 << 20
+const fileBytes = 64 << 20
 
 type snapshot struct {
 	id, parent int64

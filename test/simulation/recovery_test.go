@@ -104,7 +104,7 @@ func TestADroppedTableIsForgotten(t *testing.T) {
 func TestAHeartbeatKeepsTheLeaseAndStoresProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, 1, "a")
-		w.settings.Heartbeat, w.queues.stopped[queue.CronWork] = control.DefaultSettings().Heartbeat, true
+		w.settings.ManualHeartbeat, w.queues.stopped[queue.CronWork] = control.DefaultSettings().Heartbeat, true
 		w.useStore(bubbleStore{w.store})
 		w.apply(manual("merge", "merge"))
 		w.sampling = func(table) { time.Sleep(10 * time.Minute) }

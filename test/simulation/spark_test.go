@@ -36,8 +36,8 @@ func TestAutoSendsSparkOnlyWhatNeedsIt(t *testing.T) {
 	w.write("unsafe", 7)
 	for short, want := range map[string]string{
 		"healthy": "not-needed native ", "unsafe": "refused native ", "sorted": "done spark the strategy is sort",
-		"small": "done native the plan's 3 MiB are within the native limit of 4 MiB",
-		"large": "done spark the plan's 10 MiB are over the native limit of 4 MiB",
+		"small": "done native the plan's 192 MiB are within the native limit of 256 MiB",
+		"large": "done spark the plan's 640 MiB are over the native limit of 256 MiB",
 	} {
 		w.event(short)
 		w.minutes(2)

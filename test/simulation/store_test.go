@@ -20,8 +20,6 @@ type memoryStore struct {
 	written func(*store.Item)
 	// beforeSwap, if set, runs once, between a writer's reads and its write.
 	beforeSwap func()
-	// units counts DynamoDB's write units: one for each KB of an item, and two in a transaction.
-	units int
 }
 
 func (s *memoryStore) Now(ctx context.Context) (time.Time, error) {
@@ -49,7 +47,7 @@ func (s *memoryStore) Swap(ctx context.Context, writes ...store.Write) error {
 		rival()
 	}
 	for _, w := range writes {
-		if s.partitions[w.Partition][w.Sort].Version != w.Version {
+		if s.partitions[w.Partition][w.Sort].Version != w.Version && !w.Blind {
 			return store.ErrConflict
 		}
 	}
@@ -59,9 +57,8 @@ func (s *memoryStore) Swap(ctx context.Context, writes ...store.Write) error {
 		if w.Delete {
 			continue
 		}
-		s.units += (len(w.Body) + 200 + 1023) / 1024 * min(len(writes), 2)
 		s.version++
-		w.Version = strconv.Itoa(s.version)
+		w.Version = cmp.Or(w.Next, strconv.Itoa(s.version))
 		if s.written != nil {
 			s.written(&w.Item)
 		}

@@ -74,7 +74,7 @@ func newWorld(t testing.TB, seed uint64, tables ...string) *world {
 		Archive: w.archive, Native: executor{engine: policy.Native}, Spark: executor{engine: policy.Spark},
 	}
 	w.settings, w.spark, w.steps = control.DefaultSettings(), supervisor.NoSpark{}, w.runner
-	w.settings.Heartbeat, w.settings.Parallel = 0, 1
+	w.settings.Heartbeat, w.settings.ManualHeartbeat, w.settings.Parallel = 0, 0, 1
 	w.useStore(w.store)
 	dispatch := func(ctx context.Context, body string) error { return w.scheduler().Dispatch(ctx, body) }
 	work := func(ctx context.Context, body string) error { return w.worker().Work(ctx, body) }

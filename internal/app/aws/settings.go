@@ -21,6 +21,7 @@ type Settings struct {
 	Bucket      string
 	Queues      map[queue.Name]string
 	DeadLetters string
+	DeadEvents  string
 	EventBus    string
 	// WebhookSecret is the secret's ARN.
 	WebhookSecret string
@@ -112,6 +113,7 @@ func read(get func(variable, output string) string) (Settings, error) {
 			queue.CommitWork: get("ICETENDER_COMMIT_WORK_QUEUE", "CommitWorkQueue"),
 		},
 		DeadLetters:    get("ICETENDER_DEAD_LETTER_QUEUE", "DeadLetterQueue"),
+		DeadEvents:     get("ICETENDER_DEAD_EVENT_QUEUE", "DeadEventQueue"),
 		EventBus:       get("ICETENDER_EVENT_BUS", "EventBus"),
 		WebhookSecret:  get("ICETENDER_WEBHOOK_SECRET_ARN", "WebhookSecret"),
 		SecretPrefix:   get("ICETENDER_SECRET_PREFIX", "SecretPrefix"),

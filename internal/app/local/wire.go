@@ -40,7 +40,8 @@ type Workers struct {
 // Spark jobs can be polled often.
 func (w Workers) settings() control.Settings {
 	s := control.DefaultSettings()
-	s.Lease, s.Heartbeat, s.SparkCheck = 30*time.Second, 500*time.Millisecond, time.Second
+	s.Lease, s.SparkCheck = 30*time.Second, time.Second
+	s.Heartbeat, s.ManualHeartbeat = 500*time.Millisecond, 500*time.Millisecond
 	// One Spark job uses every core.
 	s.MaxSparkJobs, s.NativeMaxBytes = 1, w.NativeMaxBytes
 	return s

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"icetender/internal/control/state"
+	"icetender/internal/model/name"
 	"icetender/internal/model/run"
 )
 
@@ -56,33 +57,47 @@ func Decode[T any](body string, valid func(T) bool) (value T, err error) {
 	return value, nil
 }
 
+// Work is the message of a work queue.
+type Work struct {
+	run.Ticket
+	// Table, unless nil, is that of the ticket's run, which saves a search for it.
+	Table *name.Table `json:"table,omitempty"`
+}
+
 // SendWork asks a worker to take the runs of r's task further. dedupSuffix makes the message's id unique, so that
 // the queue does not drop a resend as a duplicate.
 func SendWork(ctx context.Context, sender Sender, r run.Run, dedupSuffix string) error {
-	name := CronWork
+	to := CronWork
 	if r.Task.Trigger == run.OnCommit {
-		name = CommitWork
+		to = CommitWork
 	}
 	ticket := r.Ticket()
-	m, err := NewMessage("task:"+r.Task.ID, ticket.Run+":"+strconv.Itoa(r.Attempt)+":"+dedupSuffix, ticket)
+	m, err := NewMessage("task:"+r.Task.ID, ticket.Run+":"+strconv.Itoa(r.Attempt)+":"+dedupSuffix, Work{ticket, &r.Task.Tables[0]})
 	if err != nil {
 		return err
 	}
-	return sender.Send(ctx, name, m)
+	return sender.Send(ctx, to, m)
 }
 
 // DecodeWork reads a message that SendWork sent.
-func DecodeWork(body string) (run.Ticket, error) {
-	return Decode(body, func(t run.Ticket) bool { _, ok := run.HomeOf(t.Run); return ok })
+func DecodeWork(body string) (Work, error) {
+	return Decode(body, func(w Work) bool { _, ok := run.HomeOf(w.Run); return ok })
 }
 
 // RunOf is the run that a work message is about. It is not found if it has been purged.
 func RunOf(ctx context.Context, st *state.State, body string) (r run.Run, found bool, err error) {
-	ticket, err := DecodeWork(body)
-	if err == nil {
-		r, err = st.Run(ctx, ticket.Run)
+	work, err := DecodeWork(body)
+	if err != nil {
+		return r, false, err
 	}
-	if errors.Is(err, state.ErrNoRun) {
+	if work.Table != nil {
+		if l, err := st.Ledger(ctx, *work.Table); err != nil {
+			return r, false, err
+		} else if l.Open != nil && l.Open.Run.ID == work.Run {
+			return l.Open.Run, true, nil
+		}
+	}
+	if r, err = st.Run(ctx, work.Run); errors.Is(err, state.ErrNoRun) {
 		return r, false, nil
 	}
 	return r, err == nil, err

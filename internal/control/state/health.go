@@ -39,12 +39,24 @@ func (s *State) Health(ctx context.Context, table name.Table) (Health, error) {
 
 // Health returns a table's health for changing. Emptying it removes the table from Fleet.
 func (tx *Tx) Health(table name.Table) *Health {
-	return track(tx, tableKey("health", table), Health{Table: table}, func(h *Health, item *store.Item) {
-		item.Expires = tx.Now()
-		if h.Sample != nil || h.LastRun.ID != "" {
-			item.Index, item.Rank, item.Expires = fleetIndex, table.String(), tx.Now().Add(idleAge)
-		}
+	return track(tx, tableKey("health", table), Health{Table: table}, tx.placeHealth)
+}
+
+// ReplaceHealth makes Health start from a new sample, without reading what is stored. Call it first, and only while
+// closing the table's run, which sets the rest.
+func (tx *Tx) ReplaceHealth(table name.Table, latest *sample.Sample) {
+	h := &Health{Table: table, Sample: latest, SampledAt: tx.Now()}
+	tx.tracked = append(tx.tracked, &tracked{
+		item: store.Item{Key: tableKey("health", table)}, value: h, blind: true,
+		place: func(item *store.Item) { tx.placeHealth(h, item) },
 	})
+}
+
+func (tx *Tx) placeHealth(h *Health, item *store.Item) {
+	item.Expires = tx.Now()
+	if h.Sample != nil || h.LastRun.ID != "" {
+		item.Index, item.Rank, item.Expires = fleetIndex, h.Table.String(), tx.Now().Add(idleAge)
+	}
 }
 
 // Fleet is the health of every table that has had a run, by name.

@@ -42,10 +42,31 @@ type State struct {
 	store store.Store
 	// Wait pauses before an update that lost a race is tried again.
 	Wait func(ctx context.Context, try int) error
+	// seen is nil outside a Session.
+	seen map[store.Key]store.Item
 }
 
 // New keeps the records in store.
 func New(store store.Store) *State { return &State{store: store, Wait: retries.Wait} }
+
+// Session returns a State that remembers the records which it has read or written. The first try of an Update starts
+// from those, and so costs no read. If it writes, their versions are checked as ever. If it changes nothing, it has seen
+// the records as they were, so a caller that must know the present calls Forget first. A session is not safe for
+// concurrent use.
+func (s *State) Session() *State {
+	session := *s
+	session.seen = map[store.Key]store.Item{}
+	return &session
+}
+
+// Forget makes a session read its records again.
+func (s *State) Forget() { clear(s.seen) }
+
+func (s *State) remember(item store.Item) {
+	if s.seen != nil {
+		s.seen[item.Key] = item
+	}
+}
 
 // Now is the store's time.
 func (s *State) Now(ctx context.Context) (time.Time, error) {
@@ -80,16 +101,24 @@ func Decode[T any](body []byte, into *T) error {
 // get reads one record into a value, which is left alone if there is none.
 func get[T any](ctx context.Context, s *State, key store.Key, into *T) (store.Item, error) {
 	item, err := s.store.Get(ctx, key)
-	if err == nil && item.Version != "" {
-		// Decoding over the default would write to the slices that it shares with the caller, such as a table's namespace.
-		var stored T
-		err = Decode(item.Body, &stored)
-		*into = stored
-	}
 	if err != nil {
 		return item, fmt.Errorf("reading %s from the state: %w", key.Sort, err)
 	}
-	return item, nil
+	s.remember(item)
+	return item, decodeItem(item, into)
+}
+
+func decodeItem[T any](item store.Item, into *T) error {
+	if item.Version == "" {
+		return nil
+	}
+	// Decoding over the default would write to the slices that it shares with the caller, such as a table's namespace.
+	var stored T
+	if err := Decode(item.Body, &stored); err != nil {
+		return fmt.Errorf("reading %s from the state: %w", item.Sort, err)
+	}
+	*into = stored
+	return nil
 }
 
 // values decodes the result of a List or a Lookup.
@@ -99,8 +128,8 @@ func values[T any](items []store.Item, err error) ([]T, error) {
 	}
 	all := make([]T, len(items))
 	for i, item := range items {
-		if err := Decode(item.Body, &all[i]); err != nil {
-			return nil, fmt.Errorf("reading %s from the state: %w", item.Sort, err)
+		if err := decodeItem(item, &all[i]); err != nil {
+			return nil, err
 		}
 	}
 	return all, nil

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -30,10 +31,12 @@ type tracked struct {
 	value any
 	// place sets the item's index and expiry from the value as it is to be written.
 	place func(*store.Item)
+	// blind is set if the record was not read, because all of it is being replaced.
+	blind bool
 }
 
-// Update calls change on freshly read records, and writes them all back at once. If another writer came between, it
-// starts again. So change must have no other effect. It must also recognise its own earlier write, because a write can
+// Update calls change on the records that it asks for, and writes them all back at once. If another writer came between, it
+// reads them afresh and starts again. So change must have no other effect. It must also recognise its own earlier write, because a write can
 // be applied and still be reported as a conflict.
 func (s *State) Update(ctx context.Context, change func(*Tx) error) error {
 	for try := 1; ; try++ {
@@ -70,7 +73,9 @@ func track[T any](tx *Tx, key store.Key, empty T, place func(*T, *store.Item)) *
 		}
 	}
 	value, h := &empty, &tracked{}
-	if tx.err == nil {
+	if seen, ok := tx.state.seen[key]; ok && tx.err == nil {
+		h.item, tx.err = seen, decodeItem(seen, value)
+	} else if tx.err == nil {
 		h.item, tx.err = get(tx.ctx, tx.state, key, value)
 	}
 	if tx.err == nil && h.item.Version == "" {
@@ -102,13 +107,18 @@ func (tx *Tx) commit() error {
 		if h.place != nil {
 			h.place(&item)
 		}
-		writes = append(writes, store.Write{Item: item})
+		writes = append(writes, store.Write{Item: item, Next: rand.Text(), Blind: h.blind})
 	}
 	if !changed || tx.err != nil {
 		return tx.err
 	}
 	if err := tx.state.store.Swap(tx.ctx, writes...); err != nil {
+		tx.state.Forget()
 		return fmt.Errorf("writing %s to the state: %w", writes[0].Sort, err)
+	}
+	for _, w := range writes {
+		w.Version = w.Next
+		tx.state.remember(w.Item)
 	}
 	return nil
 }

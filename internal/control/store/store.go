@@ -23,7 +23,7 @@ type Key struct{ Partition, Sort string }
 // Item is one stored record.
 type Item struct {
 	Key
-	// Version is a token that the store makes anew on every write. It is empty for an absent item.
+	// Version is a token that is new after every write. It is empty for an absent item.
 	Version string
 	Body    []byte
 	// Index, if set, lists the item in that sparse index, ordered by Rank.
@@ -36,6 +36,11 @@ type Item struct {
 type Write struct {
 	Item
 	Delete bool
+	// Next, unless empty, is the item's new version, so that the writer can change it again without reading it. It must
+	// never have been used before.
+	Next string
+	// Blind replaces the item whatever its version is.
+	Blind bool
 }
 
 // Range selects, in byte order, from a partition by Sort or from an index by Rank.

@@ -35,5 +35,12 @@ func New(st *state.State, sender queue.Sender, cluster Cluster, history History,
 	return &Supervisor{state: st, sender: sender, cluster: cluster, history: history, settings: settings, log: log}
 }
 
+// In returns a supervisor that works in a session of the state.
+func (s *Supervisor) In(session *state.State) *Supervisor {
+	in := *s
+	in.state = session
+	return &in
+}
+
 // Cluster is where the supervisor runs Spark jobs.
 func (s *Supervisor) Cluster() Cluster { return s.cluster }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"icetender/internal/control/state"
+	"icetender/internal/control/supervisor"
 	"icetender/internal/maintenance/runner"
 	"icetender/internal/model/ledger"
 	"icetender/internal/model/name"
@@ -19,22 +21,36 @@ import (
 // deadlineReserve is kept back from a job's deadline for storing how its run ended.
 const deadlineReserve = 10 * time.Second
 
+// freshFor is how long a step may begin on what the job last read of its ledger and the pauses. Fence always reads both.
+const freshFor = 10 * time.Second
+
 // journal is a job's handle on a run that it has started. It implements runner.Journal.
 type journal struct {
 	*Worker
 	run run.Run
 
+	// writing guards the fields up to the next lock, and is held during each call to the store.
+	writing sync.Mutex
+	session *state.State
+	// unwritten are changes that wait for the next write. None is needed for safety: if they are lost, the marks go back
+	// and the steps run again.
+	unwritten []func(*ledger.Ledger, time.Time)
+	// thrifty is set if changes may wait. They may not for a person, a Spark job or a table whose runs are failing.
+	thrifty bool
+	// checked is when the run was last known to be neither cancelled nor paused.
+	checked time.Time
+	sample  *sample.Sample
+
 	mu       sync.Mutex
 	progress run.Progress
-	sample   *sample.Sample
 }
 
 // start gives a table's run to a job, if may allows it. It returns nil if the run is not this job's to do.
-func (w *Worker) start(ctx context.Context, t run.Task, table name.Table, jobID string, may func(*ledger.Open) bool) (j *journal, err error) {
+func (w *Worker) start(ctx context.Context, session *state.State, t run.Task, table name.Table, jobID string, may func(*ledger.Open) bool) (j *journal, err error) {
 	// A write can be applied and still be reported as a conflict. On the retry, attempt shows that it was this job that
 	// started the run.
 	attempt := 0
-	err = w.state.Update(ctx, func(tx *state.Tx) error {
+	err = session.Update(ctx, func(tx *state.Tx) error {
 		l := tx.Ledger(table)
 		if j = nil; !l.LockedBy(t) {
 			return nil
@@ -49,7 +65,9 @@ func (w *Worker) start(ctx context.Context, t run.Task, table name.Table, jobID 
 		} else if jobID == "" || o.Run.JobID != jobID || o.Run.Attempt != attempt {
 			return nil
 		}
-		j = &journal{Worker: w, run: o.Run}
+		// Dispatch read the pauses as it opened the run.
+		j = &journal{Worker: w, run: o.Run, session: session, checked: o.Run.StartedAt}
+		j.thrifty = t.Trigger != run.Manual && o.Run.Request == nil && l.Failures == 0
 		return nil
 	})
 	return j, err
@@ -65,7 +83,7 @@ func (w *Worker) checkAfter(o *ledger.Open) time.Duration {
 
 // execute runs the steps with a heartbeat beside them, which stops them once the run is cancelled or taken over.
 func (j *journal) execute(ctx context.Context, engines runner.Engines, yield func() bool) error {
-	j.log.InfoContext(ctx, "run started", "table", j.run.Table.String(), "run", j.run.ID, "attempt", j.run.Attempt, "trigger", j.run.Task.Trigger)
+	j.log.DebugContext(ctx, "run started", "table", j.run.Table.String(), "run", j.run.ID, "attempt", j.run.Attempt, "trigger", j.run.Task.Trigger)
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline.Add(-min(deadlineReserve, time.Until(deadline)/10)), run.ErrYield)
@@ -75,7 +93,11 @@ func (j *journal) execute(ctx context.Context, engines runner.Engines, yield fun
 	var beating sync.WaitGroup
 	defer beating.Wait()
 	defer stop(nil)
-	if every := j.settings.Heartbeat; every > 0 {
+	every := j.settings.Heartbeat
+	if j.run.Task.Trigger == run.Manual {
+		every = j.settings.ManualHeartbeat
+	}
+	if every > 0 {
 		beating.Go(func() { stop(j.beat(ctx, every)) })
 	}
 	return j.runner.Run(ctx, runner.Assignment{Run: j.run, Journal: j, Engines: engines, Yield: yield, Others: j.otherCatalogs, Turn: j.turn})
@@ -95,7 +117,7 @@ func (j *journal) beat(ctx context.Context, every time.Duration) error {
 		j.mu.Lock()
 		progress := j.progress
 		j.mu.Unlock()
-		err := j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
+		err := j.update(ctx, readAndWrite, func(tx *state.Tx, l *ledger.Ledger) error {
 			r := &l.Open.Run
 			if progress.Sequence > 0 && (r.Progress == nil || progress.After(*r.Progress)) {
 				progress.At = tx.Now()
@@ -111,19 +133,56 @@ func (j *journal) beat(ctx context.Context, every time.Duration) error {
 	}
 }
 
-// update changes the ledger under the job's fence, and renews a native lease once a third of it has gone.
-func (j *journal) update(ctx context.Context, change func(*state.Tx, *ledger.Ledger) error) error {
-	return j.state.Update(ctx, func(tx *state.Tx) error {
+// access is what an update is for.
+type access int
+
+const (
+	// read sees the ledger as it is now. It writes only to renew the lease.
+	read access = iota
+	// write stores a change. It reads only after a conflict.
+	write
+	readAndWrite
+)
+
+// update changes the ledger under the job's fence, and renews a native lease once a third of it has gone. Any write
+// takes the unwritten changes with it.
+func (j *journal) update(ctx context.Context, to access, change func(*state.Tx, *ledger.Ledger) error) error {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	if to != write {
+		j.session.Forget()
+	}
+	writes := false
+	err := j.session.Update(ctx, func(tx *state.Tx) error {
 		l := tx.Ledger(j.run.Table)
 		o, err := l.Fenced(j.run.Fence())
 		if err != nil {
 			return err
 		}
+		writes = to != read
 		if lease := j.settings.Lease; o.Run.Request == nil && o.Check.Sub(tx.Now()) < lease*2/3 {
-			o.Check = tx.Now().Add(lease)
+			o.Check, writes = tx.Now().Add(lease), true
+		}
+		if writes {
+			j.catchUp(l, tx.Now())
 		}
 		return change(tx, l)
 	})
+	if writes && err == nil {
+		j.unwritten = nil
+	}
+	return err
+}
+
+func (j *journal) catchUp(l *ledger.Ledger, now time.Time) {
+	for _, change := range j.unwritten {
+		change(l, now)
+	}
+}
+
+// flush stores the unwritten changes.
+func (j *journal) flush(ctx context.Context) error {
+	return j.update(ctx, write, func(*state.Tx, *ledger.Ledger) error { return nil })
 }
 
 func stopIfCancelled(l *ledger.Ledger) error {
@@ -133,15 +192,33 @@ func stopIfCancelled(l *ledger.Ledger) error {
 	return nil
 }
 
+// errLooked ends an update that was only for looking.
+var errLooked = errors.New("nothing is to be written")
+
 func (j *journal) Begin(ctx context.Context, step int) (begun runner.StepStart, err error) {
-	err = j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
-		// Marked stays set across tries, since a try that reports a conflict may have taken the mark.
-		begun.Marked = l.TakeMark(step) || begun.Marked
+	look := func(tx *state.Tx, l *ledger.Ledger) error {
 		begun.Now, begun.Resumed, begun.FileSizes = tx.Now(), l.Resumed, l.FileSizes()
 		if h := l.Policies[j.run.Steps[step].Policy]; h != nil {
 			begun.Memory = h.Memory
 		}
 		return stopIfCancelled(l)
+	}
+	now, err := j.state.Now(ctx)
+	if err != nil {
+		return begun, err
+	}
+	if j.isFresh(now) {
+		// A mark that has come since the job began stays for another run, because taking it would need a write.
+		err = j.update(ctx, write, func(tx *state.Tx, l *ledger.Ledger) error { return cmp.Or(look(tx, l), errLooked) })
+		if errors.Is(err, errLooked) {
+			err = nil
+		}
+		return begun, err
+	}
+	err = j.update(ctx, readAndWrite, func(tx *state.Tx, l *ledger.Ledger) error {
+		// Marked stays set across tries, since a try that reports a conflict may have taken the mark.
+		begun.Marked = l.TakeMark(step) || begun.Marked
+		return look(tx, l)
 	})
 	if err != nil {
 		return begun, err
@@ -149,11 +226,17 @@ func (j *journal) Begin(ctx context.Context, step int) (begun runner.StepStart, 
 	return begun, j.stopIfPaused(ctx, step)
 }
 
+func (j *journal) isFresh(now time.Time) bool {
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	return j.thrifty && now.Sub(j.checked).Abs() < freshFor
+}
+
 func (j *journal) Fence(ctx context.Context, step int) error {
 	if err := j.stopIfPaused(ctx, step); err != nil {
 		return err
 	}
-	return j.update(ctx, func(_ *state.Tx, l *ledger.Ledger) error { return stopIfCancelled(l) })
+	return j.update(ctx, read, func(_ *state.Tx, l *ledger.Ledger) error { return stopIfCancelled(l) })
 }
 
 // stopIfPaused ends a step whose policy or table is paused. A manual dry run may go on, because it changes nothing and
@@ -164,6 +247,16 @@ func (j *journal) stopIfPaused(ctx context.Context, step int) error {
 		return nil
 	}
 	pauses, err := j.state.Pauses(ctx)
+	if err != nil {
+		return err
+	}
+	now, err := j.state.Now(ctx)
+	if slices.ContainsFunc(j.run.Steps, func(s run.Step) bool { return pauses.Stopping(j.run.Table, s.Policy) != nil }) {
+		now = time.Time{}
+	}
+	j.writing.Lock()
+	j.checked = now
+	j.writing.Unlock()
 	if pause := pauses.Stopping(j.run.Table, planned.Policy); pause != nil {
 		return &outcome.Ending{Outcome: outcome.Skipped, Reason: pause.Reason()}
 	}
@@ -171,41 +264,48 @@ func (j *journal) stopIfPaused(ctx context.Context, step int) error {
 }
 
 func (j *journal) Record(ctx context.Context, step int, entry runner.Entry) error {
-	return j.update(ctx, func(_ *state.Tx, l *ledger.Ledger) error {
-		j.keep(l, entry)
-		l.Open.Run.Steps[step] = entry.Step
-		return nil
-	})
+	return j.store(ctx, entry, entry.Small, func(l *ledger.Ledger, _ time.Time) { l.Open.Run.Steps[step] = entry.Step })
 }
 
 func (j *journal) End(ctx context.Context, step int, entry runner.Entry) error {
 	s := entry.Step
 	j.log.InfoContext(ctx, "step ended", "table", j.run.Table.String(), "run", j.run.ID, "type", s.Type, "policy", s.Policy,
 		"engine", s.Engine, "outcome", s.Outcome, "reasonCode", s.Code, "reason", s.Text)
-	return j.update(ctx, func(tx *state.Tx, l *ledger.Ledger) error {
-		j.keep(l, entry)
-		l.End(step, s, entry.Revisit, tx.Now())
-		return nil
+	return j.store(ctx, entry, s.Outcome != outcome.Failed, func(l *ledger.Ledger, now time.Time) { l.End(step, s, entry.Revisit, now) })
+}
+
+// store keeps a change to a step, and what the step has learned of the table.
+func (j *journal) store(ctx context.Context, entry runner.Entry, mayWait bool, change func(*ledger.Ledger, time.Time)) error {
+	j.writing.Lock()
+	j.sample = cmp.Or(entry.Sample, j.sample)
+	j.unwritten = append(j.unwritten, func(l *ledger.Ledger, now time.Time) {
+		if entry.Sample != nil {
+			l.SetUUID(entry.Sample.UUID)
+			l.Open.Run.UUID = entry.Sample.UUID
+		}
+		if entry.Step.Policy != "" {
+			l.History(entry.Step.Policy).Memory = entry.Memory
+		}
+		change(l, now)
 	})
+	j.writing.Unlock()
+	if mayWait && j.thrifty {
+		return nil
+	}
+	return j.flush(ctx)
 }
 
-// keep stores what a step has learned of the table.
-func (j *journal) keep(l *ledger.Ledger, entry runner.Entry) {
-	if entry.Sample != nil {
-		l.SetUUID(entry.Sample.UUID)
-		l.Open.Run.UUID = entry.Sample.UUID
-		j.sample = entry.Sample
-	}
-	if entry.Step.Policy != "" {
-		l.History(entry.Step.Policy).Memory = entry.Memory
-	}
-}
-
-func (j *journal) storeHealth(tx *state.Tx) {
-	if j.sample != nil {
-		health := tx.Health(j.run.Table)
-		health.Sample, health.SampledAt = j.sample, tx.Now()
-	}
+// finish closes the run, in one write with the unwritten changes.
+func (j *journal) finish(ctx context.Context, end supervisor.Closing) error {
+	return j.supervisor.In(j.session).Finish(ctx, []name.Table{j.run.Table}, func(tx *state.Tx, l *ledger.Ledger) *supervisor.Closing {
+		if _, stale := l.Fenced(j.run.Fence()); stale != nil {
+			return nil
+		}
+		if j.catchUp(l, tx.Now()); j.sample != nil {
+			tx.ReplaceHealth(j.run.Table, j.sample)
+		}
+		return &end
+	})
 }
 
 func (j *journal) Report(progress run.Progress) {

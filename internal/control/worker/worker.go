@@ -51,7 +51,8 @@ func (w *Worker) OnProgress(report func(name.Table, run.Progress)) { w.onProgres
 
 // Work takes a task's runs as far as a worker can: to their end natively, or into a Spark job.
 func (w *Worker) Work(ctx context.Context, body string) error {
-	r, found, err := queue.RunOf(ctx, w.state, body)
+	session := w.state.Session()
+	r, found, err := queue.RunOf(ctx, session, body)
 	if !found {
 		return err
 	}
@@ -75,15 +76,15 @@ func (w *Worker) Work(ctx context.Context, body string) error {
 	yield := control.NearDeadline(ctx, yieldMargin)
 	var errs []error
 	for _, table := range t.Tables {
-		errs = append(errs, w.workNatively(ctx, t, table, jobID, engines, yield))
+		errs = append(errs, w.workNatively(ctx, session, t, table, jobID, engines, yield))
 	}
 	return errors.Join(errs...)
 }
 
 // workNatively starts one table's run, unless another worker has, and executes it.
-func (w *Worker) workNatively(ctx context.Context, t run.Task, table name.Table, jobID string, engines runner.Engines, yield func() bool) error {
+func (w *Worker) workNatively(ctx context.Context, session *state.State, t run.Task, table name.Table, jobID string, engines runner.Engines, yield func() bool) error {
 	began := time.Now()
-	j, err := w.start(context.WithoutCancel(ctx), t, table, jobID, func(o *ledger.Open) bool { return o.Run.State == run.Claimed })
+	j, err := w.start(context.WithoutCancel(ctx), session, t, table, jobID, func(o *ledger.Open) bool { return o.Run.State == run.Claimed })
 	if err != nil || j == nil {
 		return err
 	}
@@ -93,13 +94,7 @@ func (w *Worker) workNatively(ctx context.Context, t run.Task, table name.Table,
 		return w.supervisor.HandOver(ctx, j.run, handover.Files, handover.Bytes, spent)
 	}
 	as, why := supervisor.Verdict(ctx, err)
-	return w.supervisor.Finish(context.WithoutCancel(ctx), []name.Table{table}, func(tx *state.Tx, l *ledger.Ledger) *supervisor.Closing {
-		if _, stale := l.Fenced(j.run.Fence()); stale != nil {
-			return nil
-		}
-		j.storeHealth(tx)
-		return &supervisor.Closing{As: as, Why: why, Cost: spent}
-	})
+	return j.finish(context.WithoutCancel(ctx), supervisor.Closing{As: as, Why: why, Cost: spent})
 }
 
 // SparkJob executes a task's runs inside a Spark job. It leaves them open, so that the tables stay locked until the job
@@ -116,7 +111,7 @@ func (w *Worker) SparkJob(ctx context.Context, ticket run.Ticket, jobID string) 
 	yield := control.NearDeadline(ctx, w.settings.SparkTimeout/10)
 	var errs []error
 	for _, table := range t.Tables {
-		j, err := w.start(ctx, t, table, jobID, func(o *ledger.Open) bool {
+		j, err := w.start(ctx, w.state.Session(), t, table, jobID, func(o *ledger.Open) bool {
 			r := o.Run
 			return r.Request != nil && r.Request.Token == ticket.Token() && r.State != run.Running
 		})
@@ -127,7 +122,10 @@ func (w *Worker) SparkJob(ctx context.Context, ticket run.Ticket, jobID string) 
 		if err == nil {
 			err = j.execute(ctx, engines, yield)
 			errs = append(errs, w.state.Update(context.WithoutCancel(ctx), func(tx *state.Tx) error {
-				j.storeHealth(tx)
+				if j.sample != nil {
+					health := tx.Health(table)
+					health.Sample, health.SampledAt = j.sample, tx.Now()
+				}
 				return nil
 			}))
 		}

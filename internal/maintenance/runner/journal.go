@@ -9,6 +9,7 @@ import (
 )
 
 // Journal is a run's durable record, as its job sees it. Every write is refused once the job has lost the run's lock.
+// To save writes, a journal may keep a Small entry, and the end of a step that did not fail, for its next one.
 type Journal interface {
 	// Begin clears the pending trigger that the step acts on. It fails in the same cases as Fence.
 	Begin(ctx context.Context, step int) (StepStart, error)
@@ -43,4 +44,6 @@ type Entry struct {
 	Sample *sample.Sample
 	// Revisit, if set, is when the step should run again.
 	Revisit time.Time
+	// Small is set for work that deletes nothing, and is too small to be split if its worker dies.
+	Small bool
 }

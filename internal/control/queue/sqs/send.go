@@ -103,3 +103,9 @@ func (q *Queues) sendBatch(ctx context.Context, url string, messages []queue.Mes
 		}
 	}
 }
+
+// SendStandard puts one message on a queue that is not FIFO.
+func (q *Queues) SendStandard(ctx context.Context, url, body string) error {
+	_, err := q.client.SendMessage(ctx, &api.SendMessageInput{QueueUrl: &url, MessageBody: &body})
+	return err
+}

@@ -20,7 +20,8 @@ import (
 
 // The table's layout, which template.yaml repeats. All of it is a stored format.
 const (
-	format = "1"
+	// An item of the second format has a packed body.
+	plainFormat, packedFormat = "1", "2"
 
 	attrPartition = "pk"
 	attrSort      = "sk"
@@ -120,10 +121,14 @@ func decodeKey(a attributes) store.Key {
 
 func encode(item store.Item, version string) attributes {
 	a := encodeKey(item.Key)
+	format, body := plainFormat, item.Body
+	if packed := pack(body); packed != nil {
+		format, body = packedFormat, packed
+	}
 	a[attrFormat] = &types.AttributeValueMemberN{Value: format}
 	a[attrVersion] = str(version)
-	if len(item.Body) > 0 {
-		a[attrBody] = &types.AttributeValueMemberB{Value: item.Body}
+	if len(body) > 0 {
+		a[attrBody] = &types.AttributeValueMemberB{Value: body}
 	}
 	if item.Index != "" {
 		hash := fnv.New32a()
@@ -139,12 +144,19 @@ func encode(item store.Item, version string) attributes {
 
 func decode(a attributes) (store.Item, error) {
 	item := store.Item{Key: decodeKey(a), Version: text(a, attrVersion), Rank: strings.TrimPrefix(text(a, attrRank), lead)}
-	if got := text(a, attrFormat); got != format {
-		return store.Item{}, fmt.Errorf("record %q has format %q and this build reads format %s: upgrade icetender", item.Key, got, format)
+	format := text(a, attrFormat)
+	if format != plainFormat && format != packedFormat {
+		return store.Item{}, fmt.Errorf("record %q has format %q and this build reads formats up to %s: upgrade icetender", item.Key, format, packedFormat)
 	}
 	_, item.Index, _ = strings.Cut(text(a, attrShard), "#")
 	if body, ok := a[attrBody].(*types.AttributeValueMemberB); ok {
 		item.Body = body.Value
+	}
+	if format == packedFormat {
+		var err error
+		if item.Body, err = unpack(item.Body); err != nil {
+			return store.Item{}, fmt.Errorf("record %q: %w", item.Key, err)
+		}
 	}
 	if expires := text(a, attrExpires); expires != "" {
 		seconds, err := strconv.ParseInt(expires, 10, 64)

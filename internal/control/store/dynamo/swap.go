@@ -1,10 +1,12 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -25,9 +27,8 @@ var errUnknown = errors.New("DynamoDB's answer was lost and the record has chang
 
 // A swap is one call of Swap, across all of its attempts.
 type swap struct {
+	// Each write has its Next, so that an attempt can recognise an earlier one's work.
 	writes []store.Write
-	// version goes on every item written, so that an attempt can recognise an earlier one's work.
-	version string
 	// doubtful is set once an attempt may have been applied although no answer said so.
 	doubtful bool
 }
@@ -60,7 +61,10 @@ func (s *Store) Swap(ctx context.Context, writes ...store.Write) error {
 	if err := store.CheckWrites(writes); err != nil || len(writes) == 0 {
 		return err
 	}
-	call := &swap{writes: writes, version: rand.Text()}
+	call := &swap{writes: slices.Clone(writes)}
+	for i, w := range writes {
+		call.writes[i].Next = cmp.Or(w.Next, rand.Text())
+	}
 	for try := 1; ; try++ {
 		err := s.send(context.WithValue(ctx, swapKey{}, call), call)
 		refused, contended := classify(err)
@@ -84,13 +88,15 @@ func (s *Store) send(ctx context.Context, call *swap) error {
 	items := make([]types.TransactWriteItem, len(call.writes))
 	for i, w := range call.writes {
 		condition, values := aws.String("attribute_not_exists("+attrPartition+")"), attributes(nil)
-		if w.Version != "" {
+		if w.Blind {
+			condition = nil
+		} else if w.Version != "" {
 			condition, values = aws.String(attrVersion+" = :read"), attributes{":read": str(w.Version)}
 		}
 		if w.Delete {
 			items[i].Delete = &types.Delete{TableName: s.table, Key: encodeKey(w.Key), ConditionExpression: condition, ExpressionAttributeValues: values}
 		} else {
-			items[i].Put = &types.Put{TableName: s.table, Item: encode(w.Item, call.version), ConditionExpression: condition, ExpressionAttributeValues: values}
+			items[i].Put = &types.Put{TableName: s.table, Item: encode(w.Item, w.Next), ConditionExpression: condition, ExpressionAttributeValues: values}
 		}
 	}
 	// A transaction costs double, so a single write goes without one.
@@ -140,7 +146,7 @@ func (s *Store) recognise(ctx context.Context, call *swap) error {
 		switch {
 		case err != nil:
 			return err
-		case item.Version == call.version:
+		case item.Version == w.Next:
 			return nil
 		case item.Version != "" && item.Version == w.Version:
 			return store.ErrConflict

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -132,7 +133,7 @@ func apply(tx *sql.Tx, w store.Write) error {
 	switch {
 	case err != nil && !errors.Is(err, sql.ErrNoRows):
 		return err
-	case version != w.Version:
+	case version != w.Version && !w.Blind:
 		return store.ErrConflict
 	case w.Delete:
 		_, err = tx.Exec("DELETE FROM records WHERE part = ? AND sort = ?", w.Partition, w.Sort)
@@ -143,6 +144,6 @@ func apply(tx *sql.Tx, w store.Write) error {
 	}
 	expires := sql.NullInt64{Int64: store.ExpirySeconds(w.Expires), Valid: !w.Expires.IsZero()}
 	_, err = tx.Exec("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)",
-		w.Partition, w.Sort, rand.Text(), w.Index, w.Rank, expires, w.Body)
+		w.Partition, w.Sort, cmp.Or(w.Next, rand.Text()), w.Index, w.Rank, expires, w.Body)
 	return err
 }

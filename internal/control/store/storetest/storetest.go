@@ -27,6 +27,8 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 	}{
 		{"RoundTrip", suite.roundTrip},
 		{"Versions", suite.versions},
+		{"ChosenVersions", suite.chosenVersions},
+		{"BlindWrites", suite.blindWrites},
 		{"Deletes", suite.deletes},
 		{"AllOrNothing", suite.allOrNothing},
 		{"OneRacerWins", suite.oneRacerWins},
@@ -122,6 +124,29 @@ func (s suite) versions() {
 	s.swap(store.Write{Item: second, Delete: true})
 	s.swap(create("a", "1"))
 	s.conflicts("a version of the item's former life", put(first, "3"))
+}
+
+func (s suite) chosenVersions() {
+	first := create("a", "1")
+	first.Next = "chosen"
+	s.swap(first)
+	s.swap(put(store.Item{Key: key("a"), Version: "chosen"}, "2"))
+	s.conflicts("the chosen version a second time", put(store.Item{Key: key("a"), Version: "chosen"}, "3"))
+	s.equal("the body", "2", string(s.get(key("a")).Body))
+}
+
+func (s suite) blindWrites() {
+	blind := func(body string) store.Write {
+		w := create("a", body)
+		w.Blind = true
+		return w
+	}
+	s.swap(blind("1"))
+	first := s.get(key("a"))
+	s.swap(blind("2"), create("b", "1"))
+	s.conflicts("a version from before the blind write", put(first, "3"))
+	s.conflicts("a blind write beside a stale one", blind("3"), create("b", "2"))
+	s.equal("the body", "2", string(s.get(key("a")).Body))
 }
 
 func (s suite) deletes() {
