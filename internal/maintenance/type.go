@@ -67,6 +67,9 @@ type Input[T Table] struct {
 	// Leftover, unless nil, is a stored deletion plan that an earlier run did not finish.
 	// Whatever in it is still unreachable belongs in the new plan.
 	Leftover iter.Seq2[File, error]
+	// Bookmark is that of the policy's last recommendation, if all of that was carried out. It is given only to a
+	// commit-triggered step, since the others look at the whole table.
+	Bookmark string
 	// Resumed is when a person last resumed the table, which ends the hold of any earlier undo.
 	Resumed time.Time
 	// Report shows the progress of planning that takes long. It may be nil.
@@ -94,6 +97,8 @@ type Recommendation[T Table] struct {
 	Postponed bool
 	// Wake, if set, is when there will be work even if nothing is committed, as when trash is due to be emptied.
 	Wake time.Time
+	// Bookmark, if set, lets the type's next step look only at what has changed since this one. Only the type reads it.
+	Bookmark string
 	// Plan lists what a cure would do, and what it cannot, in lines for a person.
 	Plan []string
 }
@@ -146,6 +151,8 @@ type Result struct {
 	Summary string
 	// Snapshots are the ids of the snapshots that Work committed.
 	Snapshots []int64
+	// Latest, unless nil, is the table as its catalog has just shown it. That saves loading it again for Validate.
+	Latest Table
 	// Figures are counters for reports, such as "filesRewritten" or "bytesDeleted".
 	Figures map[string]int64
 	// Left, if set, says why part of the work remains. The step ends as partial.

@@ -31,10 +31,11 @@ func ReadVersion(ctx context.Context, files storage.FS, location string) (Loaded
 	if data, err = decompress(data); err != nil {
 		return Loaded{}, failf(outcome.CodeMetadataUnreadable, "%s: %w", location, unparsable{err})
 	}
-	metadata, err := table.ParseMetadataBytes(data)
+	written := document.New(data)
+	metadata, err := written.Metadata(nil)
 	switch {
 	case err == nil:
-		return Loaded{Metadata: metadata, Document: document.New(data), Location: location, Files: files}, nil
+		return Loaded{Metadata: metadata, Document: written, Location: location, Files: files}, nil
 	case !bytes.Contains(data, []byte(`"format-version"`)) && !strings.Contains(location, ".metadata.json"),
 		bytes.Contains(data, []byte(`"view-uuid"`)):
 		return Loaded{}, failf(outcome.CodeNotIceberg, "%s is not a table's metadata file", location)
@@ -48,7 +49,7 @@ func (l Loaded) Edited(edit document.Edit) (next Loaded, err error) {
 	next = Loaded{Name: l.Name, Files: l.Files, FixedHistory: l.FixedHistory}
 	logLength := l.Metadata.Properties().GetInt(table.MetadataPreviousVersionsMaxKey, table.MetadataPreviousVersionsMaxDefault)
 	if next.Document, err = l.Document.Apply(edit, document.Origin{Location: l.Location, LogLength: logLength}, time.Now()); err == nil {
-		next.Metadata, err = table.ParseMetadataBytes(next.Document.Text())
+		next.Metadata, err = next.Document.Metadata(l.Metadata)
 	}
 	return next, err
 }

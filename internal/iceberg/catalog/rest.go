@@ -64,11 +64,12 @@ func (t restTable) version(known Loaded) (Loaded, error) {
 	if t.Location != "" && t.Location == known.Location {
 		return known, nil
 	}
-	metadata, err := table.ParseMetadataBytes(t.Metadata)
+	written := document.New(t.Metadata)
+	metadata, err := written.Metadata(known.Metadata)
 	if err != nil {
 		return Loaded{}, failure{outcome.CodeMetadataUnreadable, err}
 	}
-	known.Metadata, known.Document, known.Location = metadata, document.New(t.Metadata), t.Location
+	known.Metadata, known.Document, known.Location = metadata, written, t.Location
 	return known, nil
 }
 

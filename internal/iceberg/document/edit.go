@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -140,6 +141,11 @@ func (w *editor) list(key string) []json.RawMessage {
 }
 
 func (w *editor) append(key string, item json.RawMessage) {
+	// The list may be megabytes long, so it is not parsed if its end shows that it has objects.
+	if start, ok := bytes.CutSuffix(w.members.get(key), []byte("]")); ok && bytes.HasSuffix(bytes.TrimSpace(start), []byte("}")) {
+		w.set(key, slices.Concat(start, []byte(","), item, []byte("]")))
+		return
+	}
 	w.set(key, encodeList(append(w.list(key), item)))
 }
 

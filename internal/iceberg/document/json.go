@@ -79,6 +79,22 @@ func encodeList(items []json.RawMessage) json.RawMessage {
 	return append(text, ']')
 }
 
+// appended returns a list of the items that next has after all of old's, if it begins with the very same text. Both
+// must be valid JSON.
+func appended(old, next json.RawMessage) (added json.RawMessage, grew bool) {
+	start, isList := bytes.CutSuffix(old, []byte("]"))
+	if !isList || len(next) <= len(start) || !bytes.HasPrefix(next, start) {
+		return nil, false
+	}
+	switch rest := next[len(start):]; rest[0] {
+	case ']':
+		return []byte("[]"), true
+	case ',':
+		return append([]byte("["), rest[1:]...), true
+	}
+	return nil, false
+}
+
 // parseObject and parseList take absent text for empty. What they return points into the text.
 func parseObject(text []byte) (o object, err error) {
 	err = split(text, '{', func(key string, value json.RawMessage) { o = append(o, member{key, value}) })

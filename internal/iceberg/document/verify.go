@@ -20,7 +20,8 @@ func verify(before, after *Document, e Edit) error {
 	if err != nil {
 		return err
 	}
-	for _, m := range slices.Concat(was, is) {
+	gained := slices.DeleteFunc(slices.Clone(is), func(m member) bool { return was.find(m.key) >= 0 })
+	for _, m := range slices.Concat(was, gained) {
 		if err := e.allows(m.key, was, is); err != nil {
 			return fmt.Errorf("its %s %w", m.key, err)
 		}
@@ -55,8 +56,11 @@ func (e Edit) allows(key string, was, is object) error {
 		if e.movesMain() {
 			gains = 1
 		}
-		entries, _ := parseList(old)
-		return allowsLog(encodeList(slices.Concat(e.Restore.Log, entries)), next, gains, len(e.RemoveSnapshots) > 0)
+		if len(e.Restore.Log) > 0 {
+			entries, _ := parseList(old)
+			old = encodeList(slices.Concat(e.Restore.Log, entries))
+		}
+		return allowsLog(old, next, gains, len(e.RemoveSnapshots) > 0)
 	case keyMetadataLog:
 		return allowsLog(old, next, 1, true)
 	case "schemas", "schema":
@@ -164,6 +168,9 @@ func settingsOf(ref json.RawMessage) json.RawMessage {
 
 // allowsEntries checks a list with an entry for each snapshot: the old ones less those removed, then those added.
 func allowsEntries(old, next json.RawMessage, removed map[int64]bool, added []int64) error {
+	if rest, grew := appended(old, next); grew {
+		old, next = nil, rest
+	}
 	was, badOld := parseList(old)
 	is, badNext := parseList(next)
 	if err := cmp.Or(badOld, badNext); err != nil {
@@ -186,6 +193,9 @@ func allowsEntries(old, next json.RawMessage, removed map[int64]bool, added []in
 
 // allowsLog checks a log that gains entries at its end and, if it may be trimmed, loses some at its start.
 func allowsLog(old, next json.RawMessage, gains int, trimmed bool) error {
+	if rest, grew := appended(old, next); grew {
+		old, next = nil, rest
+	}
 	was, badOld := parseList(old)
 	is, badNext := parseList(next)
 	if err := cmp.Or(badOld, badNext); err != nil {

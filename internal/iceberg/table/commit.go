@@ -70,6 +70,12 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 	if err != nil {
 		return t, err
 	}
+	return current.update(ctx, options, stage)
+}
+
+// update is Update, with a first try on t itself.
+func (t *Table) update(ctx context.Context, options CommitOptions, stage func(current *Table) (Change, error)) (*Table, error) {
+	current := t
 	for try, busy := 1, 0; ; try++ {
 		change, err := stage(current)
 		if err != nil || change.Edit.Empty() {
@@ -81,6 +87,7 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		if err := options.Fence(ctx); err != nil {
 			return current, err
 		}
+		t.catalog.located.Store(nil)
 		loaded, failure := t.catalog.source.Commit(ctx, current.Loaded, change.Requirements, change.Edit)
 		if failure == nil {
 			if change.Edit.Snapshot != nil && options.Summary[SummaryCure] == "" {
@@ -117,6 +124,16 @@ func (t *Table) Update(ctx context.Context, options CommitOptions, stage func(cu
 		}
 		current = next
 	}
+}
+
+// likelyCurrent is how long after the catalog has shown a version a snapshot is tried on that one, without a reload.
+const likelyCurrent = 10 * time.Second
+
+// isLikelyCurrent is false on a REST catalog, which would take a commit on a version that has changed in other ways than
+// its branches. The others check the whole version, so that being wrong here only costs a try.
+func (t *Table) isLikelyCurrent() bool {
+	seen := t.catalog.located.Load()
+	return !t.FixedHistory && seen != nil && seen.location == t.Location && time.Since(seen.at) < likelyCurrent
 }
 
 // unsure is the error of a commit that may have landed. It has the code of its cause.

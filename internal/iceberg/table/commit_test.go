@@ -216,10 +216,10 @@ func TestRetriesReuseTheirManifestsAndLeaveNoLitter(t *testing.T) {
 	})
 	equal(t, "delete files removed", m.mustReplace().DeleteFilesRemoved, 1)
 	equal(t, "ids", m.IDs(), want)
-	// There are manifests of live data, deleted data and deleted deletes, and a list for each try.
-	equal(t, "files written", len(written), 3+7)
+	// There are manifests of data and of deleted deletes, and a list for each try.
+	equal(t, "files written", len(written), 2+7)
 	stored := m.Stored()
-	equal(t, "files kept", len(slices.DeleteFunc(written, func(path string) bool { return !slices.Contains(stored, path) })), 3+1)
+	equal(t, "files kept", len(slices.DeleteFunc(written, func(path string) bool { return !slices.Contains(stored, path) })), 2+1)
 }
 
 func TestATableThatWasCreatedAgainIsNotCommittedTo(t *testing.T) {

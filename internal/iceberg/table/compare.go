@@ -25,11 +25,11 @@ func (t *Table) Compare(ctx context.Context, snapshotID int64) (before, after To
 	if s == nil || s.ParentSnapshotID == nil || t.Metadata.SnapshotByID(*s.ParentSnapshotID) == nil {
 		return before, after, ErrExpired
 	}
-	old, err := t.ManifestsOf(ctx, t.Metadata.SnapshotByID(*s.ParentSnapshotID))
+	old, err := t.sharedManifests(ctx, t.Metadata.SnapshotByID(*s.ParentSnapshotID))
 	if err != nil {
 		return before, after, err
 	}
-	list, err := t.ManifestsOf(ctx, s)
+	list, err := t.sharedManifests(ctx, s)
 	if err != nil {
 		return before, after, err
 	}

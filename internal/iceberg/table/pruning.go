@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"icetender/internal/iceberg/keyrange"
+	"icetender/internal/iceberg/manifest"
 	"icetender/internal/model/sample"
 )
 
@@ -24,13 +25,12 @@ type pruning struct {
 }
 
 type prunedFile struct {
-	hash       uint64
-	rows, size int64
-	ranges     []keyrange.Range
+	Rows, Size int64
+	Ranges     []keyrange.Range
 }
 
 // newPruning takes the columns that a policy names, and then those of the table's sort order.
-func (t *Table) newPruning(names []string) *pruning {
+func (t *Table) newPruning(names []string, files int64) *pruning {
 	schema, p := t.Metadata.CurrentSchema(), &pruning{}
 	var ids []int
 	for _, name := range names {
@@ -49,34 +49,31 @@ func (t *Table) newPruning(names []string) *pruning {
 			p.names, p.fields = append(p.names, name), append(p.fields, keyrange.Field{ID: id, Type: f.Type, Transform: iceberg.IdentityTransform{}})
 		}
 	}
+	for len(p.fields) > 0 && files>>p.zeros > mostPruningFiles {
+		p.zeros++
+	}
 	return p
 }
 
-func (p *pruning) add(e *Entry) {
-	if len(p.fields) == 0 {
-		return
+// of describes a file, if it is in the sample.
+func (p *pruning) of(e *Entry) (f prunedFile, sampled bool) {
+	if len(p.fields) == 0 || e.Content != manifest.Data {
+		return f, false
 	}
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(e.Path))
-	f := prunedFile{hash: hash.Sum64() >> 20, rows: e.Records, size: e.Size}
-	if p.leavesOut(f) {
-		return
+	if hash.Sum64()>>20&(1<<p.zeros-1) != 0 {
+		return f, false
 	}
-	f.ranges = keyrange.In(&e.File, p.fields)
-	if p.files = append(p.files, f); len(p.files) > mostPruningFiles {
-		p.zeros++
-		p.files = slices.DeleteFunc(p.files, p.leavesOut)
-	}
+	return prunedFile{e.Records, e.Size, keyrange.In(&e.File, p.fields)}, true
 }
-
-func (p *pruning) leavesOut(f prunedFile) bool { return f.hash&(1<<p.zeros-1) != 0 }
 
 func (p *pruning) shares() (all []sample.Pruning) {
 	spans := make([]keyrange.Span, len(p.files))
 	for i := 0; i < len(p.fields) && len(spans) > 0; i++ {
 		var bytes int64
 		for n, f := range p.files {
-			spans[n], bytes = keyrange.Span{Range: f.ranges[i], Rows: f.rows, Cost: f.size}, bytes+f.size
+			spans[n], bytes = keyrange.Span{Range: f.Ranges[i], Rows: f.Rows, Cost: f.Size}, bytes+f.Size
 		}
 		share := keyrange.Read(spans, p.fields[i].Floating()) / float64(max(1, bytes))
 		all = append(all, sample.Pruning{Column: p.names[i], Share: math.Round(share*1e6) / 1e6})

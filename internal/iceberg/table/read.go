@@ -29,12 +29,17 @@ const (
 // Manifests are those of main's head. The slice is shared, and must not be changed.
 func (t *Table) Manifests(ctx context.Context) ([]Manifest, error) {
 	return t.manifests.get(func() ([]Manifest, error) {
-		list, err := t.ManifestsOf(ctx, t.head)
+		list, err := t.sharedManifests(ctx, t.head)
 		if err == nil {
 			err = t.CheckLineage(ctx, t.head)
 		}
 		return list, err
 	})
+}
+
+// sharedManifests is ManifestsOf for a list that the run is likely to need again. The slice must not be changed.
+func (t *Table) sharedManifests(ctx context.Context, s *table.Snapshot) ([]Manifest, error) {
+	return t.catalog.cache.list(orZero(s).ManifestList, func() ([]Manifest, error) { return t.ManifestsOf(ctx, s) })
 }
 
 // ManifestsOf reads any snapshot's manifest list, and checks that it is whole. A nil snapshot has none.
@@ -112,7 +117,13 @@ const (
 // ScanManifests yields the live entries of some manifests: in order, one at a time, and the caller's to keep.
 // It reads ahead in parallel, within a bound on memory. After an error, what it yielded is not the whole.
 func (t *Table) ScanManifests(ctx context.Context, list []Manifest, yield func(*Entry) error) error {
+	return t.scanEach(ctx, list, yield, func(*Manifest) error { return nil })
+}
+
+// scanEach is ScanManifests, and calls done at the end of each manifest.
+func (t *Table) scanEach(ctx context.Context, list []Manifest, yield func(*Entry) error, done func(*Manifest) error) error {
 	type read struct {
+		of      *Manifest
 		batches chan []*Entry
 		err     error
 		weight  int64
@@ -125,7 +136,7 @@ func (t *Table) ScanManifests(ctx context.Context, list []Manifest, yield func(*
 	readers.Go(func() {
 		defer close(reads)
 		for i := range list {
-			r := &read{weight: min(max(list[i].Length, readAheadBytes/readAhead), readAheadBytes), batches: make(chan []*Entry, batchesAhead)}
+			r := &read{of: &list[i], weight: min(max(list[i].Length, readAheadBytes/readAhead), readAheadBytes), batches: make(chan []*Entry, batchesAhead)}
 			if room.Acquire(ctx, r.weight) != nil {
 				return
 			}
@@ -146,6 +157,9 @@ func (t *Table) ScanManifests(ctx context.Context, list []Manifest, yield func(*
 		}
 		if r.err != nil {
 			return r.err
+		}
+		if err := done(r.of); err != nil {
+			return err
 		}
 		room.Release(r.weight)
 	}
@@ -207,39 +221,6 @@ func (t *Table) HeaderSchema(ctx context.Context, m *Manifest) ([]byte, error) {
 
 func where(list []Manifest, keep func(*Manifest) bool) []Manifest {
 	return slices.DeleteFunc(slices.Clone(list), func(m Manifest) bool { return !keep(&m) })
-}
-
-// cacheBytes bounds the manifests that a run keeps in memory. Measuring, planning, committing and validating all read
-// the same ones from first to last, so keeping the earliest gives more hits than evicting them would.
-const cacheBytes = 32 << 20
-
-type cache struct {
-	mu    sync.Mutex
-	files map[string][]byte
-	size  int
-}
-
-func (t *Table) readManifest(ctx context.Context, path string) ([]byte, error) {
-	c := &t.catalog.cache
-	c.mu.Lock()
-	data, kept := c.files[path]
-	c.mu.Unlock()
-	if kept {
-		return data, nil
-	}
-	data, err := t.Files.Read(ctx, path)
-	if err != nil {
-		return nil, t.reading(path, err)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.files == nil {
-		c.files = map[string][]byte{}
-	}
-	if c.size+cap(data) <= cacheBytes {
-		c.files[path], c.size = data, c.size+cap(data)
-	}
-	return data, nil
 }
 
 // checkPlain refuses an encrypted table, because icetender has no keys with which to read or write its files.

@@ -207,7 +207,31 @@ func (r *replacement) stage(ctx context.Context, s *staging, found map[Identity]
 	if len(gone)+len(added) == 0 {
 		return nil, nil
 	}
-	return rev, r.write(ctx, t, rev, added, goes)
+	if err := t.absorb(ctx, rev, addedData); err != nil {
+		return nil, err
+	}
+	return rev, r.write(ctx, t, rev, added, goes, len(gone) > fewEntries)
+}
+
+// fewEntries are so few that rewriting them costs less than another manifest would.
+const fewEntries = 500
+
+// absorb has a small revision take over the small manifests that icetender has written for the same spec, if the run has
+// read them anyway. A stream of small compactions then leaves one manifest, and not one each.
+func (t *Table) absorb(ctx context.Context, rev *revision, added []*Entry) error {
+	list, err := t.Manifests(ctx)
+	room := int64(fewEntries - len(added))
+	for _, m := range list {
+		live := m.Files[manifest.Added] + m.Files[manifest.Existing]
+		if m.Kind != DataManifests || !m.Counted() || live == 0 || live > room || rev.dropped[m.Path] ||
+			!slices.ContainsFunc(added, func(e *Entry) bool { return e.SpecID == m.SpecID }) {
+			continue
+		}
+		if _, read := t.catalog.cache.manifest(m.Path); read && t.isOurs(m.SnapshotID) {
+			rev.dropped[m.Path], room = true, room-live
+		}
+	}
+	return err
 }
 
 // open reports whether a group is still to be committed.
@@ -227,12 +251,13 @@ func (r *replacement) sequence(g Group) int64 {
 
 // write writes the revision's manifests. They list the removed files as deleted entries, which other writers need in
 // order to detect a conflict with this commit.
-func (r *replacement) write(ctx context.Context, t *Table, rev *revision, added []*Entry, goes func(*Entry) bool) error {
+func (r *replacement) write(ctx context.Context, t *Table, rev *revision, added []*Entry, goes func(*Entry) bool, manyGo bool) error {
 	list, err := t.Manifests(ctx)
 	if err != nil {
 		return err
 	}
 	w, changed := t.NewWriter(r.id), map[scope]bool{}
+	w.DeletedApart = manyGo
 	defer func() { r.written, rev.files = append(r.written, w.paths...), append(rev.files, w.paths...) }()
 	add := func(status manifest.Status, e *Entry) error {
 		if status != manifest.Existing {

@@ -52,30 +52,30 @@ func (t *Table) measure(ctx context.Context, sizes sample.FileSizes) (sample.Sam
 	}
 	s.Manifests = int64(len(list))
 	partitions := map[scope]*sample.Partition{}
-	pruning := t.newPruning(sizes.Columns())
-	err = t.ScanManifests(ctx, list, func(e *Entry) error {
-		p := partitions[scopeOf(&e.File)]
-		if p == nil {
-			if _, err := t.Spec(e.SpecID); err != nil {
-				return err
+	counted, err := t.counted(ctx, list)
+	if err != nil {
+		return s, err
+	}
+	pruning := t.newPruning(sizes.Columns(), liveFiles(counted))
+	err = t.eachOutline(ctx, list, sizes, pruning, func(m *Manifest, o *outline) error {
+		for _, part := range o.Parts {
+			key := scope{m.SpecID, part.Partition}
+			p := partitions[key]
+			if p == nil {
+				if _, err := t.Spec(m.SpecID); err != nil {
+					return err
+				}
+				p = &sample.Partition{}
+				partitions[key] = p
 			}
-			p = &sample.Partition{}
-			partitions[scopeOf(&e.File)] = p
+			p.DataFiles, p.DeleteFiles = p.DataFiles+part.DataFiles, p.DeleteFiles+part.DeleteFiles
+			p.SmallFiles, p.Bytes = p.SmallFiles+part.SmallFiles, p.Bytes+part.Bytes
 		}
-		if e.Content != manifest.Data {
-			p.DeleteFiles++
-			s.DeleteRecords += e.Records
-			return nil
+		s.Records, s.DeleteRecords = s.Records+o.Records, s.DeleteRecords+o.DeleteRecords
+		for bucket, files := range o.Histogram {
+			s.Histogram[bucket] += files
 		}
-		pruning.add(e)
-		p.DataFiles++
-		p.Bytes += e.Size
-		if e.Size < sizes.SmallBelow() {
-			p.SmallFiles++
-		}
-		s.Records += e.Records
-		bucket, _ := slices.BinarySearch(sample.SizeBounds[:], e.Size)
-		s.Histogram[bucket]++
+		pruning.files = append(pruning.files, o.Pruned...)
 		return nil
 	})
 	if err != nil {

@@ -56,7 +56,11 @@ func (c *committer) commit(ctx context.Context, revise func(current *Table) (*re
 		c.proposals[len(c.proposals)-1].sent = err == nil
 		return err
 	}
-	c.latest, err = c.latest.Update(ctx, options, func(current *Table) (Change, error) {
+	update := c.latest.Update
+	if c.latest.isLikelyCurrent() {
+		update = c.latest.update
+	}
+	c.latest, err = update(ctx, options, func(current *Table) (Change, error) {
 		r, err := revise(current)
 		if r == nil || err != nil {
 			return Change{}, err

@@ -10,6 +10,8 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -36,9 +38,18 @@ type Source interface {
 type Catalog struct {
 	source Source
 	cache  cache
+	// outlines are what measuring has learned of each manifest.
+	outlines outlines
+	// located is the catalog's last answer to Locate, unless a commit has been tried since.
+	located atomic.Pointer[located]
 	// These caches are keyed by path. tallies has the manifest.Tally of each list that was read, whole has the lists
 	// that were found to be complete, and counts has the counts of manifests whose lists gave none.
 	tallies, whole, counts sync.Map
+}
+
+type located struct {
+	location string
+	at       time.Time
 }
 
 // NewCatalog loads tables from source.
@@ -46,7 +57,11 @@ func NewCatalog(source Source) *Catalog { return &Catalog{source: source} }
 
 // Locate is the table's current metadata location.
 func (c *Catalog) Locate(ctx context.Context, t name.Table) (string, error) {
-	return c.source.Locate(ctx, t)
+	location, err := c.source.Locate(ctx, t)
+	if err == nil {
+		c.located.Store(&located{location, time.Now()})
+	}
+	return location, err
 }
 
 // Load reads the table's current version.
@@ -118,15 +133,30 @@ func (t *Table) OnlyOursSince(snapshotID int64) bool {
 	if t.Version().SnapshotID == snapshotID {
 		return true
 	}
+	later, reached := t.Since(snapshotID)
+	for id := range later {
+		reached = reached && t.isOurs(id)
+	}
+	return reached
+}
+
+// isOurs reports whether a snapshot is known to be icetender's.
+func (t *Table) isOurs(snapshotID int64) bool {
+	return orZero(orZero(t.Metadata.SnapshotByID(snapshotID)).Summary).Properties[SummaryRun] != ""
+}
+
+// Since has the ids of main's snapshots after one of its ancestors. It reports false if that is not known to be one.
+func (t *Table) Since(snapshotID int64) (later map[int64]bool, reached bool) {
+	later = map[int64]bool{}
 	for s := range t.Ancestry(t.head) {
-		if s.Summary == nil || s.Summary.Properties[SummaryRun] == "" {
-			return false
+		if s.SnapshotID == snapshotID {
+			return later, true
 		}
-		if s.ParentSnapshotID != nil && *s.ParentSnapshotID == snapshotID {
-			return true
+		if later[s.SnapshotID] = true; same(s.ParentSnapshotID, &snapshotID) {
+			return later, true
 		}
 	}
-	return false
+	return nil, false
 }
 
 // Ancestry yields a snapshot, and its parents as far back as they are retained. A nil snapshot has none.

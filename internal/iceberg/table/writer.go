@@ -27,6 +27,8 @@ func NewSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64-1) }
 type Writer struct {
 	// Target is the size at which a manifest is closed. It starts as the table's.
 	Target int64
+	// DeletedApart gives deleted entries manifests of their own, so that the next commit can drop those whole.
+	DeletedApart bool
 
 	table      *Table
 	snapshotID int64
@@ -36,8 +38,7 @@ type Writer struct {
 	paths []string
 }
 
-// manifestKey is the same for entries that may share a manifest. Deleted entries get manifests of their own, so that
-// the next commit can drop those whole.
+// manifestKey is the same for entries that may share a manifest.
 type manifestKey struct {
 	kind    manifest.Kind
 	spec    int
@@ -54,7 +55,7 @@ func (t *Table) NewWriter(snapshotID int64) *Writer {
 
 // Add appends an entry.
 func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) error {
-	key := manifestKey{DataManifests, e.SpecID, status == manifest.Deleted}
+	key := manifestKey{DataManifests, e.SpecID, w.DeletedApart && status == manifest.Deleted}
 	if e.Content != manifest.Data {
 		key.kind = DeleteManifests
 	}

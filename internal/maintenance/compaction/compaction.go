@@ -46,6 +46,8 @@ type plan struct {
 	due []*partition
 	// found has those rows while the plan is carried out.
 	found *found
+	// narrowed is set if the survey passed over files because their partitions have not changed.
+	narrowed bool
 	// now is when it was made.
 	now time.Time
 	// limit, unless 0, is the most bytes to rewrite, and spent is what earlier rounds have. deferred and waiting are as in choice.
@@ -87,29 +89,37 @@ func (Type) Recommend(ctx context.Context, in input) (recommendation, error) {
 }
 
 func recommend(ctx context.Context, in input, s settings) (recommendation, error) {
-	found, err := newSurvey(ctx, in.Table, s, nil)
+	changed, wake, err := changedPartitions(ctx, in)
 	if err != nil {
 		return recommendation{}, err
 	}
-	p := &plan{survey: found, settings: s, limit: s.maxBytes, now: in.Now}
+	found, err := newSurvey(ctx, in.Table, s, changed)
+	if err != nil {
+		return recommendation{}, err
+	}
+	p := &plan{survey: found, settings: s, limit: s.maxBytes, now: in.Now, narrowed: changed != nil && found.unseen > 0}
 	if in.MaxBytes > 0 && (p.limit == 0 || in.MaxBytes < p.limit) {
 		p.limit, p.sliced = in.MaxBytes, true
 	}
-	r, err := p.recommend(ctx, in)
+	r, err := p.recommend(ctx, in, wake)
 	if err != nil {
 		return recommendation{}, err
 	}
 	return p.withRestating(r), nil
 }
 
-func (p *plan) recommend(ctx context.Context, in input) (recommendation, error) {
+// recommend takes the time, unless zero, at which the partitions that were not surveyed will have work.
+func (p *plan) recommend(ctx context.Context, in input, wake time.Time) (recommendation, error) {
 	c := choose(p.partitions, p.settings, in.Now, p.limit, 0)
-	r := recommendation{Revisit: c.revisit, Wake: c.wake}
 	if len(c.groups) == 0 && c.deferred > 0 && p.sliced {
 		// No group fits in the worker's limit, so obeying that limit would never make progress.
 		c = choose(p.partitions, p.settings, in.Now, p.settings.maxBytes, 0)
 		p.limit, p.sliced = p.settings.maxBytes, false
 	}
+	if !wake.IsZero() && (c.wake.IsZero() || wake.Before(c.wake)) {
+		c.wake = wake
+	}
+	r := recommendation{Revisit: c.revisit, Wake: c.wake, Bookmark: p.bookmark(in, c)}
 	if p.take(c); len(p.groups) > 0 {
 		r.Action, r.Check, r.Reason = p, p.check, p.reason(c)
 		if r.Files, r.Bytes = c.totals(); p.settings.sorts() {

@@ -299,7 +299,7 @@ func TestFilesPastTheLimitOfOnePlanWaitForTheNextRun(t *testing.T) {
 	p := &plan{settings: settingsFor(nil)}
 	p.settings.mostPlanned = 10
 	p.survey = must(newSurvey(t.Context(), tb.Load(), p.settings, nil))
-	result := must(tb.Work(must(p.recommend(t.Context(), input{})), tb.Job()))
+	result := must(tb.Work(must(p.recommend(t.Context(), input{Table: p.table}, time.Time{})), tb.Job()))
 	if wantFiles(t, tb, 2*(1+70-leastPlanned), 0); result.Left == nil || !strings.Contains(result.Left.Text, "12 more") {
 		t.Errorf("it %s, and left %v", result.Summary, result.Left)
 	}

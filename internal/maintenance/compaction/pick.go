@@ -36,6 +36,8 @@ type partition struct {
 	standing [][]keyrange.Range
 	// deletes is the state of all of its files' deletes, whether or not `where` lets them through.
 	deletes partitionDeletes
+	// candidates counts the files that the planner might be given, and need weighs those that call for work.
+	candidates, need int
 	// written is when someone last changed its rows. It is zero if that snapshot has expired.
 	written time.Time
 }

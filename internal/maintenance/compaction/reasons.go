@@ -105,6 +105,10 @@ func (p *plan) whyNot(c choice) outcome.Reason {
 			why.Text += ", or see that the files' bounds for the first sort column tell them apart"
 		}
 		return why
+	case p.narrowed && p.settings.sorts():
+		return outcome.Because(outcome.CodeSorted, "nothing to sort in the partitions that have changed since the last run")
+	case p.narrowed:
+		return outcome.Because(outcome.CodeCompact, "nothing to merge yet in the partitions that have changed since the last run; a merge starts at %d small files of similar size", max(2, p.settings.minInputs))
 	case p.matching == 0 && p.dataFiles > 0:
 		return outcome.Because(outcome.CodeNoMatch, "the where filter matches 0 of %s", units.Count(p.dataFiles, "data file"))
 	case p.settings.sorts():

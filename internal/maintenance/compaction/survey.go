@@ -1,6 +1,7 @@
 package compaction
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"slices"
@@ -29,13 +30,15 @@ type survey struct {
 	// restatable counts the files in the partitions' deletes. globalStay is set if that of any partition is.
 	restatable int
 	globalStay bool
-	// dataFiles counts them all, and matching those that `where` lets through.
-	dataFiles, matching int
+	// dataFiles counts them all, unseen those that were passed over, and matching the others that `where` lets through.
+	dataFiles, unseen, matching int
 	// small counts the matching files that bin-packing may merge. smallSorted counts those that it may not, because
 	// a sort wrote them.
 	small, smallSorted int
 	// planned counts the files that were added to partitions. unplanned counts those left out because of mostPlanned.
 	planned, unplanned int
+	// overflowed is set if files were left out that a partition's plan would need.
+	overflowed bool
 	// standing counts the ranges that partitions have under that name.
 	standing int
 	aside    *aside
@@ -45,7 +48,7 @@ type survey struct {
 }
 
 // To bound memory, a survey that has mostPlanned files fills each partition only up to leastPlanned, which is enough to
-// make progress.
+// make progress. One that would still have twice as many keeps only the partitions with the most to do.
 const (
 	mostPlanned  = 200_000
 	leastPlanned = 64
@@ -57,7 +60,41 @@ type partitionKey struct {
 }
 
 // newSurvey reads no data file. If only is not nil, it keeps just those partitions.
-func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partitionKey]bool) (v *survey, err error) {
+func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partitionKey]bool) (*survey, error) {
+	v, err := surveyOnce(ctx, t, s, only)
+	if err != nil || !v.overflowed || len(v.all) == 1 {
+		return v, err
+	}
+	only, left := v.neediest(s)
+	if v, err = surveyOnce(ctx, t, s, only); err == nil {
+		v.unplanned += left
+	}
+	return v, err
+}
+
+// neediest chooses partitions with about mostPlanned files in all, and counts the files that wait in the others.
+func (v *survey) neediest(s settings) (chosen map[partitionKey]bool, left int) {
+	need := func(p *partition) int {
+		if p.deletes.due {
+			return p.need + s.minInputs
+		}
+		return p.need
+	}
+	slices.SortStableFunc(v.all, func(a, b *partition) int {
+		return cmp.Or(cmp.Compare(need(b), need(a)), cmp.Compare(b.candidates, a.candidates))
+	})
+	chosen, room := map[partitionKey]bool{}, s.mostPlanned
+	for _, p := range v.all {
+		if room > 0 && p.deletes.wanted {
+			chosen[partitionKey{p.spec.ID, p.tuple}], room = true, room-p.candidates
+		} else if need(p) > 1 || s.sorts() {
+			left += min(need(p), max(1, p.candidates))
+		}
+	}
+	return chosen, left
+}
+
+func surveyOnce(ctx context.Context, t *table.Table, s settings, only map[partitionKey]bool) (v *survey, err error) {
 	var where matcher
 	if s.where != nil {
 		if where, err = compile(s.where, t.Metadata.CurrentSchema(), false); err != nil {
@@ -80,7 +117,11 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 		}
 	}
 	byKey := map[partitionKey]*partition{}
-	err = t.Scan(ctx, table.DataManifests, func(e *table.Entry) error {
+	list, err := v.manifestsFor(ctx, s, only)
+	if err != nil {
+		return nil, err
+	}
+	err = t.ScanManifests(ctx, list, func(e *table.Entry) error {
 		v.dataFiles++
 		key := partitionKey{e.SpecID, e.Partition}
 		p := byKey[key]
@@ -94,13 +135,17 @@ func newSurvey(ctx context.Context, t *table.Table, s settings, only map[partiti
 		}
 		p.saw(writes[e.SnapshotID])
 		f := file{Entry: e, sorted: isSorted(e.Path)}
-		v.describe(&f, s)
+		wanted := only == nil || only[key]
+		if wanted || listings != nil {
+			v.describe(&f, s)
+		}
 		metrics := e.Metrics
 		if listings != nil {
 			listings[maphash.String(pathSeed, e.Path)]++
 			v.noteDeletes(p, &f, s, writes)
 		}
-		if only != nil && !only[key] {
+		if !wanted {
+			v.unseen++
 			return nil
 		}
 		if where != nil {
@@ -127,15 +172,26 @@ func (v *survey) keep(p *partition, f file, s settings) {
 	} else if f.Size < s.sizes.Min {
 		v.smallSorted++
 	}
-	switch binpack := !s.sorts(); {
-	case binpack && f.deleteFiles == 0 && !s.small(f) && !s.oversized(f) && !s.moves(p):
+	if !s.sorts() && f.deleteFiles == 0 && !s.small(f) && !s.oversized(f) && !s.moves(p) {
 		if f.ranges != nil && v.standing < s.mostPlanned {
 			v.standing, p.standing = v.standing+1, append(p.standing, f.ranges)
 		}
+		return
+	}
+	// A sort must know all of a partition's runs, but can leave new files for later, as bin-packing can.
+	mayWait := f.name.Run == "" && !s.oversized(f)
+	if p.candidates++; s.urgent(f) || s.moves(p) {
+		p.need += max(2, s.minInputs)
+	} else if mayWait && (s.sorts() || s.small(f)) {
+		p.need++
+	}
+	switch {
 	case s.skipUnreadable && v.unreadable(f.Entry) != nil:
 		v.aside.add(f.Path, v.unreadable(f.Entry))
-	case binpack && v.planned >= s.mostPlanned && len(p.files) >= leastPlanned && !s.oversized(f):
+	case mayWait && v.planned >= s.mostPlanned && len(p.files) >= leastPlanned:
 		v.unplanned++
+	case v.planned >= 2*max(s.mostPlanned, leastPlanned):
+		v.unplanned, v.overflowed = v.unplanned+1, true
 	default:
 		v.planned++
 		f.Metrics = native.NeededMetrics(f.Metrics, v.keys)

@@ -204,7 +204,11 @@ func (t *tally) result() maintenance.Result {
 	if branch := t.plan.table.Branch(); branch != icetable.MainBranch {
 		summary += " on branch " + branch
 	}
-	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Figures: map[string]int64{
+	var latest maintenance.Table
+	if t.latest != nil {
+		latest = t.latest.OnBranch(icetable.MainBranch)
+	}
+	return maintenance.Result{Summary: summary, Snapshots: t.snapshots, Latest: latest, Figures: map[string]int64{
 		"filesRewritten": t.filesIn, "bytesRewritten": t.bytesIn, "filesWritten": t.filesOut, "bytesWritten": t.bytesOut,
 		"bytesCopied": t.bytesCopied, "rowsDeleted": t.rowsDeleted, "deleteFilesRemoved": t.deletesOut, "filesSetAside": int64(t.plan.aside.count()),
 		"deleteFilesWritten": t.restated, "deleteBytesWritten": t.restatedBytes, "equalityFilesRemoved": t.keyFilesOut, "deletesCarried": t.carried,

@@ -87,7 +87,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 		}
 		latest, id, err := round.table.ReplaceManifests(ctx, job.CommitOptions(), round.picked, fresh)
 		if id != 0 {
-			return round.result(id, fresh), err
+			return round.result(latest, id, fresh), err
 		}
 		if outcome.CodeOf(err) != outcome.CodeConflict {
 			return maintenance.Result{}, err
@@ -105,7 +105,7 @@ func (p *plan) Work(ctx context.Context, job maintenance.Job) (maintenance.Resul
 	}
 }
 
-func (p *plan) result(snapshotID int64, fresh []table.Manifest) maintenance.Result {
+func (p *plan) result(latest *table.Table, snapshotID int64, fresh []table.Manifest) maintenance.Result {
 	figures := map[string]int64{"manifestsRewritten": int64(len(p.picked)), "manifestsWritten": int64(len(fresh))}
 	for _, m := range p.picked {
 		figures["bytesRewritten"] += m.Length
@@ -116,7 +116,7 @@ func (p *plan) result(snapshotID int64, fresh []table.Manifest) maintenance.Resu
 	return maintenance.Result{
 		Summary: fmt.Sprintf("rewrote %s (%s) into %d (%s)",
 			units.Count(len(p.picked), "manifest"), units.FormatSize(figures["bytesRewritten"]), len(fresh), units.FormatSize(figures["bytesWritten"])),
-		Snapshots: []int64{snapshotID}, Figures: figures,
+		Snapshots: []int64{snapshotID}, Latest: latest, Figures: figures,
 	}
 }
 

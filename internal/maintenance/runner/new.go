@@ -24,6 +24,7 @@ func New(catalogs *catalog.Pool, archive maintenance.Archive, driver draft.Drive
 		Cures:    []maintenance.Type[*table.Table]{undo.New(), rollback.New(), repair.New(catalogs)},
 		Archive:  archive,
 		Trash:    trashOf,
+		Outlines: archivedOutlines{archive},
 		OnBranch: (*table.Table).OnBranch,
 		Place: func(t *table.Table) (string, string) {
 			return t.Metadata.Location(), cmp.Or(t.Files.Region(t.Metadata.Location()), t.Files.Region(table.DataFolder(t.Metadata.Location(), t.Properties())))

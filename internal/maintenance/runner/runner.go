@@ -27,6 +27,8 @@ type Runner[T maintenance.Table] struct {
 	Trash func(ctx context.Context, t T, steps []run.TaskStep) TrashContents
 	// OnBranch is the same version of a table, with another branch in the place of main.
 	OnBranch func(t T, branch string) T
+	// Outlines, unless nil, spare commit-triggered runs from reading old manifests.
+	Outlines Outlines[T]
 	// Place, unless nil, gives a table's location, and the Region of its bucket if the store has learned of one.
 	Place func(t T) (location, region string)
 	// Native and Spark write the files. Spark is only asked what it can do, unless the run is in a Spark job.
@@ -109,6 +111,10 @@ type execution[T maintenance.Table] struct {
 	loaded bool
 	// location is the table's metadata location as last seen. It is "" whenever the table may have changed since.
 	location string
+	// committed is set while table is what the last step's commit returned, and nothing has been planned on it.
+	committed bool
+	// recalled is set once the table's stored outlines have been asked for, and outlined if they are worth having.
+	recalled, outlined bool
 }
 
 // locate asks the catalog where the table's metadata is.
@@ -139,7 +145,7 @@ func (p *execution[T]) load(ctx context.Context) error {
 	if p.uuid != "" && p.uuid != version.UUID {
 		return outcome.Fail(outcome.CodeTableReplaced, "%s was dropped and created again during the run: its UUID was %s and is %s", p.Run.Table, p.uuid, version.UUID)
 	}
-	p.table, p.loaded, p.uuid, p.location = table, true, version.UUID, version.MetadataLocation
+	p.table, p.loaded, p.uuid, p.location, p.committed = table, true, version.UUID, version.MetadataLocation, false
 	return nil
 }
 

@@ -126,9 +126,13 @@ func (s *step[T]) decide(ctx context.Context) error {
 	if of := kind.Spec().Branch; of != nil && of(s.planned.Options) != icetable.MainBranch {
 		s.branch = of(s.planned.Options)
 	}
+	if err := s.recallOutlines(ctx); err != nil {
+		return err
+	}
 	if err := s.sample(ctx); err != nil {
 		return err
 	}
+	defer s.storeOutlines(ctx)
 	if settled := s.Memory.Settled; s.Run.Task.Trigger == run.OnCommit && settled != 0 && !s.Memory.Woken(s.now) && s.onBranch().OnlyOursSince(settled) {
 		s.end(outcome.NotNeeded, outcome.Because(outcome.CodeNoNewCommits, "no new commits by other writers since the last run, which saw snapshot %d", settled))
 		return nil
@@ -198,6 +202,11 @@ func (s *step[T]) before(version sample.Version, counts sample.Counts) {
 // checkDrift ends the step if the table has a newer snapshot than the one that was measured. A manual run measures the
 // table again instead, because nothing would trigger it a second time.
 func (s *step[T]) checkDrift(ctx context.Context) error {
+	if s.committed {
+		// The last step has just had this version from the catalog, and measured it.
+		s.committed, s.Memory.Drifts = false, 0
+		return nil
+	}
 	for resamples := 0; ; resamples++ {
 		sampled := s.seen.SnapshotID
 		s.location = ""

@@ -34,7 +34,10 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 	if err != nil {
 		return err
 	}
-	in.Sample = *s.Sample
+	if in.Sample = *s.Sample; in.Trigger == run.OnCommit {
+		in.Bookmark = s.Memory.Bookmark
+	}
+	s.Memory.Bookmark = ""
 	if s.Memory.Leftover != "" {
 		in.Leftover = leftover(ctx, s.runner.Archive, s.Memory.Leftover)
 	}
@@ -80,7 +83,7 @@ func (s *step[T]) recommend(ctx context.Context, kind maintenance.Type[T]) error
 
 func (s *step[T]) notNeeded(rec maintenance.Recommendation[T]) {
 	s.end(outcome.NotNeeded, rec.Reason)
-	s.Memory.Leftover, s.Memory.MaxBytes = "", 0
+	s.Memory.Leftover, s.Memory.MaxBytes, s.Memory.Bookmark = "", 0, rec.Bookmark
 	if !s.Engines.InSparkJob {
 		s.Step.Engine = policy.Native
 	}
@@ -93,6 +96,9 @@ func (s *step[T]) notNeeded(rec maintenance.Recommendation[T]) {
 	}
 }
 
+// smallBytes is the most that a Small entry rewrites. It takes a worker a few seconds.
+const smallBytes = 128 << 20
+
 // work carries out a plan and validates what it did.
 func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	s.Memory.Settled = 0
@@ -102,7 +108,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	// This entry is overwritten unless the worker dies during the work. If it does, the next plan is half the size.
 	dying := s.Entry
 	if c.engine == policy.Native && c.Check != nil {
-		dying.Memory.MaxBytes = max(c.Bytes/2, 1)
+		dying.Memory.MaxBytes, dying.Small = max(c.Bytes/2, 1), c.Bytes <= smallBytes
 	}
 	if err := s.Journal.Record(ctx, s.index, dying); err != nil {
 		return err
@@ -134,7 +140,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 		return nil
 	}
 	s.end(outcome.Done, c.Reason)
-	s.Memory.Leftover, s.Memory.MaxBytes = "", 0
+	s.Memory.Leftover, s.Memory.MaxBytes, s.Memory.Bookmark = "", 0, c.Bookmark
 	if c.Revisit.IsZero() {
 		s.Memory.Settled = planned
 		if s.onBranch().OnlyOursSince(planned) {
@@ -157,10 +163,12 @@ func (s *step[T]) job(on policy.Engine) maintenance.Job {
 	}
 }
 
-// validate reloads the table, has the action check its work, and records the table's state after the step.
+// validate has the action check its work, and records the table's state after the step.
 func (s *step[T]) validate(ctx context.Context, plan maintenance.Action[T], result maintenance.Result) error {
 	s.report("validating", run.Figure{}, run.Figure{})
-	if err := s.current(ctx); err != nil {
+	if latest, ok := result.Latest.(T); ok {
+		s.table, s.location, s.committed = latest, latest.Version().MetadataLocation, true
+	} else if err := s.current(ctx); err != nil {
 		return fmt.Errorf("reloading the table to check the result: %w", err)
 	}
 	invalid := plan.Validate(ctx, s.table, result)

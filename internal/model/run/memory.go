@@ -16,6 +16,8 @@ type Memory struct {
 	// Settled is the snapshot at which the policy last had nothing left to do.
 	Settled int64 `json:"settled,string,omitempty"`
 	Idle    *Idle `json:"idle,omitempty"`
+	// Bookmark says, in the type's own words, how far the last step looked. It begins with its version.
+	Bookmark string `json:"bookmark,omitempty"`
 	// MaxBytes limits the size of the next plan. It is set before native work and cleared afterwards, so it stays in
 	// force only if the worker dies.
 	MaxBytes int64 `json:"maxBytes,omitempty"`
