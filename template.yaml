@@ -478,7 +478,7 @@ Resources:
             Queue: !GetAtt CommitQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: 2}
+            ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
 
   Worker:
     Type: AWS::Serverless::Function

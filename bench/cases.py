@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +14,10 @@ from pyiceberg.io.pyarrow import schema_to_pyarrow
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
 
-from bench.history import EQUALITY_DELETES, POSITION_DELETES, File, History
+from bench.history import EQUALITY_DELETES, NOWHERE, POSITION_DELETES, File, History
 from bench.shapes import CLICKS, LINEITEM, NESTED, POINTS, SNAPPY, TRACES, WIDE, Shape
 from bench.sources import Pool, Source, metrics
+from bench.streaming import A_DAY, FIVE_DAYS, YESTERDAY, Streaming
 
 COMPACTION, MANIFESTS, EXPIRY, ORPHANS = "compaction", "manifest-rewrite", "snapshot-expiry", "orphan-cleanup"
 
@@ -36,7 +37,7 @@ CURVE_CONTENDERS = {"icetender": "`hilbert`", "zorder": "`zorder`", "spark": "Sp
 
 _SMALL = Pool(rows=1_500, files=2_000)
 _MEDIUM = Pool(rows=388_000, files=200)
-_MEGABYTE = Pool(rows=38_000, files=200)
+MEGABYTE = Pool(rows=38_000, files=200)
 _DAILY = Pool(rows=100, files=500, by_day=True)
 # Their keys never repeat, even at ten times the size.
 _KEYED = Pool(rows=500_000, files=80, shape=CLICKS)
@@ -55,6 +56,7 @@ class Recipe:
     fill: Callable[[History, float], list[File]]
     by_day: bool = False
     shape: Shape = LINEITEM
+    kind: type[History] = History
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,16 @@ class Case:
     strategy: str = "sort"
     # The target size of files, unless it is Iceberg's default.
     target: int | None = None
+    # In a stream, a run follows so many commits.
+    interval: int = 0
+    # The policy keeps so many snapshots, unless it keeps the default.
+    retain: int = 0
 
     @property
     def options(self) -> dict[str, str]:
         """Those of icetender's policy."""
         ordered = {"strategy": self.strategy, "sort-order": ", ".join(self.order)} if self.order else {}
+        ordered |= {"retain-last": str(self.retain)} if self.retain else {}
         return ordered | ({"target-file-size-bytes": str(self.target)} if self.target else {})
 
 
@@ -91,7 +98,7 @@ def _appends(table: History, pool: Pool, files: float, commits: float) -> None:
 
 
 def _deletes(table: History, scale: float) -> list[File]:
-    _appends(table, _MEGABYTE, 200 * scale, 20)
+    _appends(table, MEGABYTE, 200 * scale, 20)
     schema, drafts = schema_to_pyarrow(_POSITIONS), []
     for seed, file in enumerate(table.live):
         positions = sorted(random.Random(seed).sample(range(file.source.rows), file.source.rows // 20))
@@ -159,7 +166,7 @@ def _one_batch(table: History, _scale: float) -> list[File]:
 
 
 def _routine(table: History, scale: float) -> list[File]:
-    _appends(table, _MEGABYTE, max(10 * scale, 5), 10)
+    _appends(table, MEGABYTE, max(10 * scale, 5), 10)
     return []
 
 
@@ -202,6 +209,45 @@ def _replaced(pool: Pool, files: int) -> Callable[[History, float], list[File]]:
     return fill
 
 
+def _absent(source: Source, size: int | None = None, day: int | None = None) -> Source:
+    metrics = source.metrics | {"file_size_in_bytes": size or source.size}
+    return replace(source, path=NOWHERE, metrics=metrics, day=day)
+
+
+def _old(name: str, files: int, manifests: int) -> Recipe:
+    """Five days of snapshots, on top of files that are large already."""
+
+    def fill(table: History, scale: float) -> list[File]:
+        assert isinstance(table, Streaming)
+        for _ in range(manifests):
+            table.append([_absent(MEGABYTE[0], 512 << 20)] * max(1, round(files * scale / manifests)))
+        table.pad(round(FIVE_DAYS * scale))
+        return []
+
+    return Recipe(name, fill, kind=Streaming)
+
+
+def _six_days(table: History, scale: float) -> list[File]:
+    assert isinstance(table, Streaming)
+    for minute in range(1, round((FIVE_DAYS + A_DAY) * scale) + 1):
+        table.append([MEGABYTE[minute]])
+        if minute % 10 == 0:
+            table.compact(10 if minute == 10 else 11, MEGABYTE[0])
+        if minute == round(FIVE_DAYS * scale):
+            table.finish(YESTERDAY)
+    return []
+
+
+def _five_million(table: History, scale: float) -> list[File]:
+    for first in range(0, round(100_000 * scale), 5_000):
+        table.append([file for day in range(first, first + 5_000) for file in [_absent(_DAILY[0], day=day)] * 50])
+    return []
+
+
+def _stream(name: str, title: str, recipe: Recipe, interval: int) -> Case:
+    return Case(name, title, COMPACTION, recipe, alone=("stream-s3",), interval=interval)
+
+
 def _trashing(name: str, title: str, work: str, fill: Callable[[History, float], list[File]]) -> Case:
     return Case(name, title, work, Recipe(name, fill, work == ORPHANS), alone=tuple(TRASH_CONTENDERS))
 
@@ -216,6 +262,8 @@ def _against_peers(name: str, title: str, pool: Pool, files: int, goal: float = 
 
 
 _MILLION = Recipe("million", _million, by_day=True)
+_FLEET = _old("fleet", 100, 1)
+_FIVE_MILLION = Recipe("five-million", _five_million, by_day=True)
 
 CASES = {
     case.name: case
@@ -296,10 +344,23 @@ CASES = {
         Case("snapshots", "expire 1,000 snapshots", EXPIRY, Recipe("snapshots", _snapshots, True), _goals(20, 5)),
         Case("orphans", "find orphans among 50,000 files", ORPHANS, Recipe("orphans", _orphans, True), _goals(15, 5)),
         Case("routine", "compact 10 files of 1 MB", COMPACTION, Recipe("routine", _routine), alone=("icetender-s3",)),
+        _stream("stream", "100 old files, and a run after every 10 commits", _FLEET, 10),
+        _stream("stream-hourly", "100 old files, and a run after every 60 commits", _FLEET, 60),
+        _stream("stream-large", "100,000 old files, and a run after every 10 commits", _old("large", 100_000, 100), 10),
+        Case(
+            "stream-day",
+            "a day's commits of a stream",
+            EXPIRY,
+            Recipe("six-days", _six_days, kind=Streaming),
+            alone=("expiry-s3", "index-s3"),
+            retain=FIVE_DAYS * 11 // 10,
+        ),
         _trashing("trash-small", "delete 10,000 orphans of 7 KB", ORPHANS, _strays),
-        _trashing("trash-megabyte", "expire 1,000 files of 1 MB", EXPIRY, _replaced(_MEGABYTE, 1_000)),
+        _trashing("trash-megabyte", "expire 1,000 files of 1 MB", EXPIRY, _replaced(MEGABYTE, 1_000)),
         _trashing("trash-medium", "expire 200 files of 10 MB", EXPIRY, _replaced(_MEDIUM, 200)),
         Case("million-expiry", "expire snapshots of a million files", EXPIRY, _MILLION),
         Case("million-orphans", "find orphans among a million files", ORPHANS, _MILLION),
+        Case("plan", "plan to bin-pack 5 M files", COMPACTION, _FIVE_MILLION, alone=("dry-run",)),
+        Case("plan-sort", "plan to sort 5 M files", COMPACTION, _FIVE_MILLION, alone=("dry-run",), order=("l_partkey",)),
     )
 }

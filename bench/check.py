@@ -61,6 +61,10 @@ def expected_digest(table: Table) -> list[int]:
     return list(json.loads(saved.read_text()))
 
 
+def digest_of_files(table: Table, files: list[str]) -> list[int]:
+    return _digest(table, Head(files, [], [], [], 0))
+
+
 def _digest(table: Table, head: Head) -> list[int]:
     shape, options = table.case.recipe.shape, "filename = true, file_row_number = true, hive_partitioning = false"
     parameters: dict[str, Any] = {
@@ -114,6 +118,19 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
     return check_files(table, head.data, digest)
 
 
+def check_retained(table: Table) -> dict[str, float]:
+    """Checks that an expiry kept as many snapshots as it should, and all that the oldest and the newest of them need."""
+    snapshots = json.loads(Path(table.path(table.metadata_location())).read_text())["snapshots"]
+    _require(len(snapshots) == table.case.retain, f"{len(snapshots)} snapshots are left")
+    disk = _Disk(table)
+    for snapshot in (snapshots[0], snapshots[-1]):
+        for manifest in read_manifest_list(disk.new_input(snapshot["manifest-list"])):
+            for entry in manifest.fetch_manifest_entry(disk):
+                _require(os.path.exists(table.path(entry.data_file.file_path)), "a needed file was deleted")
+    gone = set(walk(table.original)) - set(walk(table.folder))
+    return {"deleted": len(gone), "deleted_metadata": sum(path.startswith("metadata/") for path in gone)}
+
+
 def check_trash(figures: dict[str, float], copied: bool) -> None:
     """Checks that the trash is large enough to hold what was deleted if it should, and is not if it should not."""
     held, deleted = figures["trash_bytes"], figures["deleted_bytes"]
@@ -126,7 +143,7 @@ def check_files(table: Table, files: list[str], digest: list[int] | None) -> dic
     rows = sum(pq.read_metadata(path).num_rows for path in files)
     _require(rows == table.facts["rows"], f"{rows} rows, not {table.facts['rows']}")
     if digest:
-        _require(_digest(table, Head(files, [], [], [], 0)) == digest, "the rows changed")
+        _require(digest_of_files(table, files) == digest, "the rows changed")
         check_sorted(table, files)
     return figures
 

@@ -7,14 +7,18 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from statistics import mean
 
-from bench import check, clustering, s3, scans, spark
+from bench import check, clustering, s3, scans, spark, stream
 from bench.cases import COMPACTION, EXPIRY, ORPHANS, PEERS, Case
+from bench.history import METADATA
 from bench.places import BINARY, CORES, ROOT
 from bench.results import Result, Usage
+from bench.streaming import YESTERDAY
 from bench.table import Table
 
 # A contender runs up to five times, while it has used less than this many seconds. Its median run counts.
@@ -64,6 +68,53 @@ def _batches(table: Table) -> Iterator[Result]:
     table.refresh()
     usage, figures = clustering.ingest(table, lambda: _run_icetender(table))
     yield _result(table, "batches", [usage], figures)
+
+
+def _stream(table: Table) -> Iterator[Result]:
+    table.refresh()
+    runs, figures = stream.follow(table)
+    usages, requests = [run.usage for run in runs], sum((run.requests for run in runs), Counter[str]())
+    result = _result(table, "stream-s3", usages, figures)
+    result.seconds, result.cpu = mean(u.seconds for u in usages), mean(u.cpu for u in usages)
+    result.requests = dict(requests)
+    result.series = [(r.usage.seconds, r.usage.cpu, r.figures["bytesRewritten"] + figures["metadata"]) for r in runs]
+    yield result
+
+
+def _expiry_of_a_day(table: Table) -> Iterator[Result]:
+    table.options = {"trash": "0s"}
+    table.refresh()
+    with s3.serve(table.folder.parent, False) as server:
+        table.refresh(server.endpoint)
+        usage, requests = _run_icetender(table), server.requests()
+    result = _result(table, "expiry-s3", [usage], check.check_retained(table))
+    result.requests = requests
+    yield result
+
+
+def _index_of_a_day(table: Table) -> Iterator[Result]:
+    """What a day of the table's commits adds to a dry run of orphan cleanup on a neighbour."""
+    table.refresh()
+    with table.neighbour() as neighbour, s3.serve(table.folder.parent, False) as server:
+        table.refresh(server.endpoint)
+        config = json.loads(table.config.read_text())
+        config["policies"] = [{"name": "orphans", "type": ORPHANS, "attach": [neighbour]}]
+        table.config.write_text(json.dumps(config))
+        measured = []
+        for version in (YESTERDAY, YESTERDAY, METADATA):
+            table.point_at(version)
+            before = Counter(server.requests())
+            measured.append((_run_icetender(table, dry=True), Counter(server.requests()) - before))
+    (unchanged, fewer), (changed, more) = measured[1:]
+    added = Usage(changed.seconds - unchanged.seconds, changed.cpu - unchanged.cpu, changed.memory)
+    result = _result(table, "index-s3", [added], {})
+    result.requests = dict(more - fewer)
+    yield result
+
+
+def _dry_run(table: Table) -> Iterator[Result]:
+    table.refresh()
+    yield _result(table, "dry-run", [_run_icetender(table, dry=True)], {})
 
 
 def _spark(table: Table) -> Iterator[Result]:
@@ -129,6 +180,10 @@ CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
     "no-trash": partial(_icetender, name="no-trash", trash=False),
     "zorder": partial(_icetender, name="zorder", strategy="zorder"),
     "batches": _batches,
+    "stream-s3": _stream,
+    "expiry-s3": _expiry_of_a_day,
+    "index-s3": _index_of_a_day,
+    "dry-run": _dry_run,
     "copy": _copy,
     "pyarrow": _pyarrow,
     **{name: partial(_peer, name=name) for name in PEERS},
@@ -143,7 +198,7 @@ CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
 def competes(contender: str, case: Case) -> bool:
     return {
         "copy": case.work == COMPACTION and "spark-warm" in case.goals,
-        **dict.fromkeys(("zorder", "batches"), False),
+        **dict.fromkeys(("zorder", "batches", "stream-s3", "expiry-s3", "index-s3", "dry-run"), False),
         "scans": case.work == COMPACTION,
         "spark": "spark-job" in case.goals,
         **{name: name in case.goals for name in ("pyarrow", *PEERS)},
@@ -151,10 +206,11 @@ def competes(contender: str, case: Case) -> bool:
     }.get(contender, True)
 
 
-def _run_icetender(table: Table) -> Usage:
-    usage, printed = _timed(table, [str(BINARY), "run", "--config", str(table.config), "--json"])
+def _run_icetender(table: Table, dry: bool = False) -> Usage:
+    command = [str(BINARY), "run", "--config", str(table.config), "--json", *(["--dry-run"] if dry else [])]
+    usage, printed = _timed(table, command)
     (step,) = (step for run in json.loads(printed)["runs"] for step in run["steps"])
-    if step["outcome"] != "done":
+    if step["outcome"] != ("planned" if dry else "done"):
         raise check.WrongResult(f"icetender's step ended as {step['outcome']}: {step['reason']}")
     return usage
 

@@ -37,7 +37,9 @@ from bench.sources import Source
 
 METADATA = "metadata/00001-00000000-0000-0000-0000-000000000001.metadata.json"
 DATA, POSITION_DELETES, EQUALITY_DELETES = 0, 1, 2
-_EXISTING, _ADDED, _DELETED = 0, 1, 2
+# A source at NOWHERE is only listed, in the folder ABSENT. It stands for a file that the work must not read.
+NOWHERE, ABSENT = Path("/nowhere"), "data/absent"
+EXISTING, ADDED, DELETED = 0, 1, 2
 _MANIFEST_ENTRIES, _BLOCK_ENTRIES = 10_000, 100
 # PyIceberg declares these as longs, which Java cannot read.
 _EQUALITY_IDS = NestedField(135, "equality_ids", ListType(136, IntegerType()))
@@ -73,6 +75,8 @@ class History:
         """Puts a file in the table's folder, for the next commit or as an orphan."""
         self._names += 1
         scattered = uuid.UUID(int=self._names * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128)
+        if source.path == NOWHERE:
+            return File(f"{ABSENT}/{scattered}.parquet", source, len(self._snapshots) + 1)
         path = f"{_data_folder(self.folder, source.day)}/{scattered}.parquet"
         os.link(source.path, f"{self.folder}/{path}")
         return File(path, source, len(self._snapshots) + 1)
@@ -90,11 +94,11 @@ class History:
         files = [self.link(source) for source in sources]
         (self.live if content == DATA else self.deletes).extend(files)
         self.tracked.update(file.path for file in files)
-        self._add_manifests([(_ADDED, file) for file in files], content)
+        self._add_manifests([(ADDED, file) for file in files], content)
 
     def drop_oldest(self, count: int) -> None:
         """Deletes whole files and merges the manifests, as a retention job does."""
-        entries = [(_DELETED if i < count else _EXISTING, file) for i, file in enumerate(self.live)]
+        entries = [(DELETED if i < count else EXISTING, file) for i, file in enumerate(self.live)]
         self.live, self._manifests = self.live[count:], []
         self._add_manifests(entries, DATA)
         self._commit("delete")
@@ -103,7 +107,7 @@ class History:
         named = [self._snapshots[-1]["manifest-list"], *(manifest.manifest_path for manifest in self._manifests)]
         return {uri[len(self.location) + 1 :] for uri in named} | {file.path for file in self.live + self.deletes}
 
-    def finish(self) -> None:
+    def finish(self, path: str = METADATA) -> None:
         head = self._snapshots[-1]
         metadata = {
             "format-version": 2,
@@ -126,13 +130,13 @@ class History:
             "snapshot-log": [{key: s[key] for key in ("snapshot-id", "timestamp-ms")} for s in self._snapshots],
             "metadata-log": [],
         }
-        (self.folder / METADATA).write_text(json.dumps(metadata))
-        for path in (self.folder / "metadata").iterdir():
-            os.utime(path, (LONG_AGO, LONG_AGO))
+        (self.folder / path).write_text(json.dumps(metadata))
+        for file in (self.folder / "metadata").iterdir():
+            os.utime(file, (LONG_AGO, LONG_AGO))
 
     def _commit(self, operation: str) -> None:
         sequence = len(self._snapshots) + 1
-        own, parent = _snapshot_id(sequence), _snapshot_id(sequence - 1) if self._snapshots else None
+        own, parent = snapshot_id(sequence), snapshot_id(sequence - 1) if self._snapshots else None
         path = f"metadata/snap-{own}.avro"
         with write_manifest_list(2, self._output(path), own, parent, sequence, "deflate") as writer:
             writer.add_manifests(self._manifests[::-1])
@@ -185,7 +189,7 @@ class History:
                 avro.encoder.write(avro.sync_bytes)
         self.tracked.add(path)
         counts: dict[str, int] = {}
-        for word, status in (("added", _ADDED), ("existing", _EXISTING), ("deleted", _DELETED)):
+        for word, status in (("added", ADDED), ("existing", EXISTING), ("deleted", DELETED)):
             rows = [file.source.rows for held, file in entries if held == status]
             counts |= {f"{word}_files_count": len(rows), f"{word}_rows_count": sum(rows)}
         partitions = [_partition(source) for source in {file.source for _, file in entries}]
@@ -197,8 +201,8 @@ class History:
                 partition_spec_id=0,
                 content=min(content, 1),
                 sequence_number=sequence,
-                min_sequence_number=min((f.sequence for status, f in entries if status != _DELETED), default=sequence),
-                added_snapshot_id=_snapshot_id(sequence),
+                min_sequence_number=min((f.sequence for status, f in entries if status != DELETED), default=sequence),
+                added_snapshot_id=snapshot_id(sequence),
                 partitions=construct_partition_summaries(self.spec, self.schema, partitions),
                 **counts,
             )
@@ -208,10 +212,10 @@ class History:
         """Links to one source differ only in their names, so a million entries need few encodings."""
         key, name = (file.source, status, file.sequence), file.path[-_NAME_LENGTH:].encode()
         if key not in self._encoded:
-            inherited = None if status == _ADDED else file.sequence
+            inherited = None if status == ADDED else file.sequence
             entry = ManifestEntry.from_args(
                 status=status,
-                snapshot_id=_snapshot_id(file.sequence if status == _EXISTING else len(self._snapshots) + 1),
+                snapshot_id=snapshot_id(file.sequence if status == EXISTING else len(self._snapshots) + 1),
                 sequence_number=inherited,
                 file_sequence_number=inherited,
                 data_file=DataFile.from_args(
@@ -235,7 +239,7 @@ def _has_keys(file: File) -> bool:
     return "equality_ids" in file.source.metrics
 
 
-def _snapshot_id(sequence: int) -> int:
+def snapshot_id(sequence: int) -> int:
     return sequence * 0x9E3779B97F4A7C15 % 2**63
 
 

@@ -25,26 +25,22 @@ def sections(results: Results, scale: float) -> dict[str, str]:
     """The page's generated parts, by name. One for which nothing was measured is left out."""
     at_scale = {(case, who): result for (case, who, size), result in results.items() if size == scale}
     parts = {
-        "results": {
-            "Speed": _speed(at_scale),
-            "Time, CPU and memory": _usage(at_scale),
-            "The compacted table": _output(at_scale),
-            "Sorting as data arrives": _batches(at_scale),
-            "Clustering by columns of 21 and 10 bits": _curves(at_scale),
-            "Through S3, with 20 ms added to each request": _s3(at_scale),
-            "What the trash adds": _trash(at_scale),
-            "At ten times the size": _tenfold(results, scale),
-        },
-        "million": {"A million files": _million(at_scale)},
+        "speed": _speed(at_scale),
+        "usage": _usage(at_scale),
+        "output": _output(at_scale),
+        "batches": _batches(at_scale),
+        "curves": _curves(at_scale),
+        "s3": _s3(at_scale),
+        "stream": _stream(at_scale),
+        "day": _day(at_scale),
+        "trash": _trash(at_scale),
+        "tenfold": _tenfold(results, scale),
+        "million": _million(at_scale),
     }
-    note = [f"Measured on {machine}." for machine in sorted({result.machine for result in at_scale.values()})]
-    note += [] if scale == 1 else [f"Every table is at {scale:g} times its stated size."]
-    rendered = {}
-    for name, part in parts.items():
-        tables = {title: list(rows) for title, rows in part.items()}
-        if texts := [f"### {title}\n\n{markdown(rows)}" for title, rows in tables.items() if len(rows) > 1]:
-            rendered[name] = "\n\n".join(note + texts if name == "results" else texts)
-    return rendered
+    note = " ".join(f"Measured on {machine}." for machine in sorted({result.machine for result in at_scale.values()}))
+    note += "" if scale == 1 else f" Every table is at {scale:g} times its stated size."
+    tables = {name: list(rows) for name, rows in parts.items()}
+    return {name: f"{markdown(rows)}\n\n{note}" for name, rows in tables.items() if len(rows) > 1}
 
 
 def _speed(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
@@ -123,6 +119,24 @@ def _s3(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
             yield [case.title, *usage, f"{sum(result.requests.values()):,}", counts]
 
 
+def _stream(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+    yield ["table", "runs", "time", "CPU", "CPU of the first", "peak memory", "reads", "writes", "written for each byte"]
+    for case in CASES.values():
+        if result := results.get((case.name, "stream-s3")):
+            times = map(_seconds, (result.seconds, result.cpu, result.output["first_cpu"]))
+            requests = (f"{result.count(*kinds) / result.runs:.1f}" for kinds in (READS, WRITES))
+            written = result.output["bytesWritten"] / result.output["ingested"]
+            yield [case.title, str(result.runs), *times, _mib(result.memory), *requests, f"{written:.1f}"]
+
+
+def _day(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+    yield ["work", "time", "CPU", "peak memory", "reads", "writes"]
+    for who, title in {"expiry-s3": "expire a day's snapshots", "index-s3": "add a day to the ownership index"}.items():
+        if result := results.get(("stream-day", who)):
+            usage = [_seconds(result.seconds), _seconds(result.cpu), _mib(result.memory)]
+            yield [title, *usage, f"{result.count(*READS):,}", f"{result.count(*WRITES):,}"]
+
+
 def _trash(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
     yield ["work", "storage", "time", "with trash / without", "peak memory", "reads", "writes", "in the trash folder"]
     for case in CASES.values():
@@ -155,7 +169,7 @@ def _tenfold(results: Results, scale: float) -> Iterator[list[str]]:
 def _million(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
     yield ["work", "live files", "time", "peak memory"]
     for case in CASES.values():
-        if case.recipe.name == "million" and (result := results.get((case.name, "icetender"))):
+        if "million" in case.recipe.name and (result := results.get((case.name, case.alone[0]))):
             yield [case.title, f"{result.input_files:,}", _seconds(result.seconds), _mib(result.memory)]
 
 

@@ -44,6 +44,8 @@ class Result:
     requests: dict[str, int] = field(default_factory=dict)
     # The times of the fastest run and the slowest. The other figures are the median run's.
     spread: tuple[float, float] = (0, 0)
+    # In a stream, each run's seconds, CPU seconds and bytes read. The other times are then means, and requests sums.
+    series: list[tuple[float, float, float]] = field(default_factory=list)
     machine: str = field(default_factory=_machine)
 
     def count(self, *operations: str) -> int:

@@ -8,11 +8,11 @@ import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.cases import EXPIRY, ORPHANS, Case
+from bench.cases import EXPIRY, MEGABYTE, ORPHANS, Case
 from bench.history import METADATA, History
 from bench.places import CACHE
 
@@ -54,7 +54,7 @@ class Table:
 
     def _build(self) -> None:
         shutil.rmtree(self.home, ignore_errors=True)
-        history = History(self.original, self.location, self.case.recipe.by_day, self.case.recipe.shape)
+        history = self.case.recipe.kind(self.original, self.location, self.case.recipe.by_day, self.case.recipe.shape)
         orphans = self.case.recipe.fill(history, self.scale)
         history.finish()
         shutil.rmtree(self.home / "drafts", ignore_errors=True)
@@ -87,6 +87,29 @@ class Table:
         policy = {"name": self.case.name, "type": self.case.work, "attach": [CATALOG], "engine": "native"}
         policies = [{**policy, "options": self.case.options | self.options}]
         self.config.write_text(json.dumps({"catalogs": {CATALOG: catalog}, "policies": policies}, indent=2))
+
+    def point_at(self, metadata: str) -> None:
+        with closing(sqlite3.connect(self.catalog)) as db, db:
+            location = f"{self.location}/{metadata}"
+            db.execute("update iceberg_tables set metadata_location = ? where table_name = ?", (location, NAME))
+
+    @contextmanager
+    def neighbour(self) -> Iterator[str]:
+        """Adds a table of ten small files and one orphan to the catalog, and gives its name."""
+        name, folder = "neighbour", self.folder.with_name("neighbour")
+        shutil.rmtree(folder, ignore_errors=True)
+        history = History(folder, f"{self.warehouse}/{name}", False, self.case.recipe.shape)
+        history.append([MEGABYTE[0]] * 10)
+        history.link(MEGABYTE[0])
+        history.finish()
+        with closing(sqlite3.connect(self.catalog, isolation_level=None)) as db:
+            row = (CATALOG, NAMESPACE, name, f"{history.location}/{METADATA}")
+            db.execute("replace into iceberg_tables values (?, ?, ?, ?, null, 'TABLE')", row)
+            try:
+                yield f"{CATALOG}.{NAMESPACE}.{name}"
+            finally:
+                db.execute("delete from iceberg_tables where table_name = ?", (name,))
+                shutil.rmtree(folder)
 
     def metadata_location(self) -> str:
         with closing(sqlite3.connect(self.catalog)) as db:

@@ -29,6 +29,8 @@ type Plan struct {
 	Sizes     Sizes
 	// Reencode forbids copying column chunks as they are stored.
 	Reencode bool
+	// Interim is set if an output that is still small will be merged again as more data arrives.
+	Interim bool
 	// Order is that of a sort or a curve. In bin-packing it is the table's, if it has one, and each group's inputs are
 	// then in the order in which their rows are to stay.
 	Order  Order

@@ -10,6 +10,7 @@ import (
 	"icetender/internal/control"
 	"icetender/internal/control/queue"
 	"icetender/internal/control/state"
+	"icetender/internal/maintenance"
 	"icetender/internal/model/ledger"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
@@ -37,6 +38,29 @@ func TestASilentDeathFreesTheSlotsAndIsFollowedByASmallerPlan(t *testing.T) {
 	runs := w.runs("a")
 	equal(t, "reason", runs[0].Steps[0].Code, "worker-died")
 	equal(t, "second plan", runs[1].Steps[0].Result, "merged 8 files")
+}
+
+func TestAWorkerThatDiesWithUnwrittenStepsLosesNoTrigger(t *testing.T) {
+	w := started(t, 2, onCommit("merge", "merge"), onCommit("expire", "expire"))
+	var job *process
+	w.inPass = func(context.Context, string, maintenance.Pass) { job.dead, w.inPass = true, nil }
+	job = w.work(nil)
+	w.minutes(8)
+
+	w.wantStory("a", "commit: failed skipped | commit: not-needed | commit: not-needed")
+	equal(t, "files", w.tables["a"].files, 1)
+	equal(t, "failures", w.ledger("a").Failures, 0)
+}
+
+func TestASmallPlanIsHalvedOnceItsTableIsFailing(t *testing.T) {
+	w := started(t, 2, onCommit("merge", "merge"))
+	for _, want := range []int64{0, fileBytes} {
+		job := w.work(nil)
+		w.advance(2 * time.Second)
+		job.dead, w.queues.stopped[queue.CommitWork] = true, true
+		w.minutes(6)
+		equal(t, "the next plan's limit", w.ledger("a").Policies["merge"].Memory.MaxBytes, want)
+	}
 }
 
 func TestAWorkerThatLostItsLeaseCommitsNothing(t *testing.T) {

@@ -12,14 +12,15 @@ import (
 	"icetender/internal/control/ops/doctor"
 )
 
-// otherFunctions is how many functions a stack can run at once beside its workers: two of expand, four of dispatch, and
-// one each of tick, reconcile, settle and commit. Only a burst of commits takes more.
-const otherFunctions = 10
+// otherFunctions is how many functions a stack can run at once beside those that WorkerConcurrency limits, which are
+// its two kinds of worker and the dispatch of commits. They are two of expand, two of dispatch, and one each of tick,
+// reconcile, settle and commit. Only a burst of commits takes more.
+const otherFunctions = 8
 
 // stackForDoctor describes the stack in use. It is here so that no function links these clients.
 func (a *app) stackForDoctor() *doctor.Stack {
 	s := a.stack
-	described := &doctor.Stack{Functions: otherFunctions + 2*s.WorkerConcurrency}
+	described := &doctor.Stack{Functions: otherFunctions + 3*s.WorkerConcurrency}
 	if s.DataRole == "" && s.CatalogPolicy == "" {
 		described.Buckets, described.Databases = s.DataBuckets, s.GlueDatabases
 	}

@@ -87,9 +87,14 @@ func (j *job) eachColumn(ctx context.Context, columns []int, work func(t *task, 
 }
 
 func (j *job) encode(ctx context.Context, p *piece) error {
+	release, err := p.fetch()
+	defer release()
+	if err != nil {
+		return err
+	}
 	j.dropDeleted(p)
 	p.chunks = make([]*parquet.Encoded, len(j.layout.leaves))
-	err := j.eachColumn(ctx, p.largestFirst(), func(t *task, i int) (err error) {
+	err = j.eachColumn(ctx, p.largestFirst(), func(t *task, i int) (err error) {
 		if j.copyable(p, i) {
 			p.chunks[i], err = j.copyColumn(t, p, i)
 		} else {
@@ -105,6 +110,30 @@ func (j *job) encode(ctx context.Context, p *piece) error {
 	}
 	p.segments = nil
 	return err
+}
+
+// fetch reads those of the piece's row groups that are small, in files that are not in memory.
+func (p *piece) fetch() (release func(), err error) {
+	releases := make([]func(), len(p.segments))
+	var reads errgroup.Group
+	reads.SetLimit(columnsAtOnce)
+	for i, s := range p.segments {
+		if s.Held() < s.Size() && s.rows() == s.group.Rows {
+			reads.Go(func() (err error) {
+				if releases[i], err = s.Fetch(s.group); err != nil {
+					return reading(s.path(), err)
+				}
+				return nil
+			})
+		}
+	}
+	return func() {
+		for _, release := range releases {
+			if release != nil {
+				release()
+			}
+		}
+	}, reads.Wait()
 }
 
 // largestFirst orders the columns so that no core is left with a long one at the end.

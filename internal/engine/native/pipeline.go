@@ -179,7 +179,11 @@ func (j *job) keepsOrder() bool { return len(j.order.Fields) > 0 }
 
 // isShare ends a row group early in a small file, so that a reader's threads can share that file evenly. It has a sixth of the
 // input if that is enough rows, or else a quarter if it takes long to decode.
+// A file that will be merged again keeps whole row groups, which that merge can copy.
 func (l *pipeline) isShare(p *piece) bool {
+	if l.job.interim && l.inputBytes < l.job.sizes.Min {
+		return false
+	}
 	return p.rows >= enoughRows && p.size >= l.inputBytes/6 || p.decoded > l.mergeRoom && p.size >= l.inputBytes/4
 }
 

@@ -83,6 +83,7 @@ type Rewriter struct {
 	table    Table
 	sizes    engine.Sizes
 	reencode bool
+	interim  bool
 	layout   *layout
 	mapping  iceberg.NameMapping
 	numbers  numericDefaults
@@ -104,6 +105,7 @@ func New(table Table, plan engine.Plan) (*Rewriter, error) {
 		return nil, err
 	}
 	r.sizes, r.reencode, r.operation, r.order = plan.Sizes, plan.Reencode, plan.Operation, plan.Order
+	r.interim = plan.Interim
 	r.origins = r.table.Resources.scratch.NewFile()
 	r.origins.Hold = originBytes
 	// A policy's own order is of no use without bounds.

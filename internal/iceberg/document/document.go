@@ -38,6 +38,11 @@ func New(text []byte) *Document {
 		if err != nil {
 			return nil, fmt.Errorf("the table's metadata is not a valid JSON object: %w", err)
 		}
+		for i, m := range members {
+			if members.find(m.key) < i {
+				return nil, fmt.Errorf("the table's metadata has the key %q twice", m.key)
+			}
+		}
 		return members, nil
 	})}
 }

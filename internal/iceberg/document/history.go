@@ -11,7 +11,6 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Nearly all of a busy table's metadata is its history, which iceberg-go would scan many times over. So the snapshots and
@@ -51,9 +50,6 @@ func (h *withHistory) whole(s *table.Snapshot) *table.Snapshot {
 }
 
 func (h *withHistory) SnapshotLogs() iter.Seq[table.SnapshotLogEntry] { return slices.Values(h.log) }
-
-// lenient reads what Java writes, as encoding/json would.
-var lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // Metadata parses the document, for reading. If earlier is the metadata of a version to which this one has only added
 // snapshots, the others are not decoded again. It may be nil.

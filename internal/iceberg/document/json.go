@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"slices"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
+
+// lenient reads what encoding/json would. Java writes half of a surrogate pair as it is, in a summary or a column's comment.
+var lenient = jsonv2.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // member is one key of a JSON object, with its value as it was written.
 type member struct {
@@ -110,8 +114,7 @@ func split(text []byte, opening jsontext.Kind, yield func(key string, value json
 	if text == nil {
 		return nil
 	}
-	// Java writes half of a surrogate pair as it is, in a summary or a column's comment.
-	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true))
+	d := jsontext.NewDecoder(bytes.NewBuffer(text), lenient)
 	if token, err := d.ReadToken(); err != nil {
 		return err
 	} else if token.Kind() != opening {
@@ -132,6 +135,12 @@ func split(text []byte, opening jsontext.Kind, yield func(key string, value json
 		}
 		end := int(d.InputOffset())
 		yield(key, text[end-len(value):end:end])
+	}
+	if _, err := d.ReadToken(); err != nil {
+		return err
+	}
+	if rest := bytes.TrimSpace(text[d.InputOffset():]); len(rest) > 0 {
+		return fmt.Errorf("it goes on after its end, with %.20q", rest)
 	}
 	return nil
 }

@@ -153,6 +153,7 @@ func (p *plan) take(c choice) {
 func (p *plan) rewrite() engine.Plan {
 	s := p.settings
 	rewrite := engine.Plan{Base: p.table.Location, Operation: engine.Operation(s.order.strategy), Sizes: s.sizes, Reencode: s.reencode, Order: s.order.planned()}
+	rewrite.Interim = s.tiered
 	for _, g := range p.groups {
 		rewrite.Groups = append(rewrite.Groups, p.inputs(g))
 	}

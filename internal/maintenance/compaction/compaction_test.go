@@ -401,3 +401,20 @@ func TestValidationFindsRecordsThatASnapshotLost(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestASurveyOfManyPartitionsKeepsThoseWithMostToDo(t *testing.T) {
+	for _, options := range []policy.Options{nil, {keyStrategy: "sort", keySortOrder: "id"}} {
+		tb := newTable(t, byKind)
+		var files []manifest.File
+		for id := range 3 * leastPlanned {
+			files = append(files, tb.Write(rows(fmt.Sprint("lone", id), id)...)...)
+		}
+		tb.Commit(files...)
+		fragment(tb, "last", span(1000, 1012)...)
+		s := must(settingsOf(input{Options: must(Type{}.Spec().Resolve(options, nil))}, tb.Load().Metadata))
+		s.mostPlanned = 10
+		if v := must(newSurvey(t.Context(), tb.Load(), s, nil)); len(v.partitions) != 1 || v.planned != 12 || v.dataFiles != len(files)+12 {
+			t.Errorf("with %v, the survey has %d of %d files in %d partitions", options, v.planned, v.dataFiles, len(v.partitions))
+		}
+	}
+}

@@ -32,7 +32,10 @@ type maintainer struct {
 	dead func() bool
 
 	// id, if set, is that of every run.
-	id       string
+	id string
+	// trigger and only, if set, are the runs' trigger and their one type.
+	trigger  run.Trigger
+	only     string
 	runs     int
 	steps    []run.Step
 	memories map[int]run.Memory
@@ -51,9 +54,12 @@ func newMaintainer(t *testing.T, tbl *tabletest.Table) *maintainer {
 
 func (m *maintainer) run() ([]run.Step, error) {
 	m.runs++
-	r := run.Run{ID: cmp.Or(m.id, fmt.Sprint("r-", m.runs)), Attempt: 1, Table: m.table.Name, Task: run.Task{Trigger: run.Manual}}
+	r := run.Run{ID: cmp.Or(m.id, fmt.Sprint("r-", m.runs)), Attempt: 1, Table: m.table.Name, Task: run.Task{Trigger: cmp.Or(m.trigger, run.Manual)}}
 	m.steps = nil
 	for _, spec := range runner.Specs() {
+		if m.only != "" && m.only != spec.Name {
+			continue
+		}
 		r.Task.Steps = append(r.Task.Steps, run.TaskStep{Type: spec.Name, Engine: policy.Native, Options: m.options[spec.Name]})
 		m.steps = append(m.steps, run.Step{Type: spec.Name, Outcome: outcome.Pending})
 	}

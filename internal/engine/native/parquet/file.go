@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -19,6 +20,9 @@ const (
 	// A long range is fetched in several requests at once, since each is slow on object storage.
 	rangeBytes   = 8 << 20
 	rangesAtOnce = 4
+	// A row group of up to spanBytes is fetched whole, since a request for each of its chunks would cost more than
+	// the rest of a copy.
+	spanBytes = 2 * rangeBytes
 )
 
 // File is a Parquet file, in memory or behind ranged reads.
@@ -28,6 +32,13 @@ type File struct {
 	ranged io.ReaderAt
 	// tail is the end of the file, or all of it. It usually holds the page indexes too.
 	tail []byte
+	// fetched has, as its keys, the *span of each row group that Fetch holds.
+	fetched sync.Map
+}
+
+type span struct {
+	offset int64
+	data   []byte
 }
 
 // Load parses a file that is all in memory.
@@ -100,12 +111,41 @@ func (f *File) Bytes(offset, length int64) ([]byte, error) {
 	if start := offset - (f.size - f.Held()); start >= 0 {
 		return f.tail[start : start+length], nil
 	}
+	for held := range f.fetched.Range {
+		if s := held.(*span); offset >= s.offset && offset+length <= s.offset+int64(len(s.data)) {
+			return s.data[offset-s.offset:][:length:length], nil
+		}
+	}
+	return f.read(offset, length, rangeBytes)
+}
+
+// Fetch reads a small row group in one request, and keeps it until release is called. It leaves one whose footer makes no
+// sense to those who read its chunks.
+func (f *File) Fetch(group *RowGroup) (release func(), err error) {
+	from, to := f.size, int64(0)
+	for i := range group.Chunks {
+		chunk := &group.Chunks[i]
+		from, to = min(from, chunk.Meta.Start()), max(to, chunk.Meta.Start()+chunk.Meta.StoredSize)
+	}
+	if from < 0 || from >= to || to > f.size || to-from > spanBytes || from >= f.size-f.Held() {
+		return func() {}, nil
+	}
+	s := &span{offset: from}
+	if s.data, err = f.read(from, to-from, spanBytes); err != nil {
+		return nil, err
+	}
+	f.fetched.Store(s, true)
+	return func() { f.fetched.Delete(s) }, nil
+}
+
+// read asks for at most each bytes in a request.
+func (f *File) read(offset, length, each int64) ([]byte, error) {
 	data := make([]byte, length)
 	var reads errgroup.Group
 	reads.SetLimit(rangesAtOnce)
-	for at := int64(0); at < length; at += rangeBytes {
+	for at := int64(0); at < length; at += each {
 		reads.Go(func() error {
-			part := data[at:min(length, at+rangeBytes)]
+			part := data[at:min(length, at+each)]
 			if n, err := f.ranged.ReadAt(part, offset+at); n < len(part) {
 				return fmt.Errorf("reading %d bytes at %d: %w", len(part), offset+at, err)
 			}
