@@ -361,6 +361,8 @@ CASES = {
         Case("million-expiry", "expire snapshots of a million files", EXPIRY, _MILLION),
         Case("million-orphans", "find orphans among a million files", ORPHANS, _MILLION),
         Case("plan", "plan to bin-pack 5 M files", COMPACTION, _FIVE_MILLION, alone=("dry-run",)),
-        Case("plan-sort", "plan to sort 5 M files", COMPACTION, _FIVE_MILLION, alone=("dry-run",), order=("l_partkey",)),
+        Case(
+            "plan-sort", "plan to sort 5 M files", COMPACTION, _FIVE_MILLION, alone=("dry-run",), order=("l_partkey",)
+        ),
     )
 }

@@ -119,7 +119,7 @@ def check_table(table: Table, digest: list[int] | None) -> dict[str, float]:
 
 
 def check_retained(table: Table) -> dict[str, float]:
-    """Checks that an expiry kept as many snapshots as it should, and all that the oldest and the newest of them need."""
+    """Checks that an expiry kept as many snapshots as it should, and all that the oldest and the newest need."""
     snapshots = json.loads(Path(table.path(table.metadata_location())).read_text())["snapshots"]
     _require(len(snapshots) == table.case.retain, f"{len(snapshots)} snapshots are left")
     disk = _Disk(table)

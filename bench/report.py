@@ -120,7 +120,17 @@ def _s3(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
 
 
 def _stream(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
-    yield ["table", "runs", "time", "CPU", "CPU of the first", "peak memory", "reads", "writes", "written for each byte"]
+    yield [
+        "table",
+        "runs",
+        "time",
+        "CPU",
+        "CPU of the first",
+        "peak memory",
+        "reads",
+        "writes",
+        "written for each byte",
+    ]
     for case in CASES.values():
         if result := results.get((case.name, "stream-s3")):
             times = map(_seconds, (result.seconds, result.cpu, result.output["first_cpu"]))

@@ -53,13 +53,16 @@ class Result:
         return sum(count for name, count in self.requests.items() if name.startswith(operations))
 
 
+Saved = dict[tuple[str, str, float], Result]
+
+
 def save(path: Path, result: Result) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as out:
         print(json.dumps({"format": _FORMAT, **asdict(result)}), file=out)
 
 
-def load(path: Path) -> dict[tuple[str, str, float], Result]:
+def load(path: Path) -> Saved:
     """The latest measurement of each case, contender and scale."""
     if not path.exists():
         raise SystemExit(f"run `make bench` first: {path} does not exist")

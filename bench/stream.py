@@ -116,7 +116,9 @@ def _serve(table: Table) -> Iterator[_Serve]:
     table.config.write_text(json.dumps(config))
     command = [str(BINARY), "serve", "--config", str(table.config), "--listen", "127.0.0.1:0", "--json"]
     environment = os.environ | s3.CREDENTIALS | {"ICETENDER_WEBHOOK_SECRET": _SECRET}
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=environment
+    ) as process:
         assert process.stderr
         try:
             yield _Serve(table, process.pid, process.stderr)
