@@ -79,8 +79,6 @@ func callsStayInBudget(t *testing.T, w *world) {
 		"invocations": 2, "reads": 5, "writes": 4, "units": 8, "sends": 1, "catalog": 4, "link_checks": 1, "gets": 16 + files, "puts": 4,
 	})
 
-	// The function's first event reads the configuration too.
-	w.glueEvents(t, "manual.none", 1)
 	counts["mark"] = w.counted(t, func() { w.glueEvents(t, short, 1) })
 	within(t, "the first commit within minInterval", counts["mark"], map[string]int{"invocations": 1, "reads": 1, "writes": 1, "units": 1, "sends": 0})
 	batch := w.counted(t, func() { w.glueEvents(t, short, batchOfEvents) })
@@ -90,7 +88,6 @@ func callsStayInBudget(t *testing.T, w *world) {
 
 	w.advance(pastCooldown)
 	release := w.Hold("CommitQueue")
-	w.glueEvents(t, "manual.none", 1)
 	counts["enqueue"] = w.counted(t, func() { w.glueEvents(t, short, 1) })
 	within(t, "a commit that queues a run", counts["enqueue"], map[string]int{"invocations": 1, "reads": 1, "writes": 1, "units": 1, "sends": 1})
 	release()

@@ -57,7 +57,7 @@ func (m *meter) writes() int {
 func (m *meter) watch(call iam.Call) {
 	var request struct {
 		IndexName     string
-		Item          item
+		Key, Item     item
 		RequestItems  map[string]struct{ Keys []item }
 		TransactItems []struct{ Put struct{ Item item } }
 		Entries       []json.RawMessage
@@ -84,6 +84,8 @@ func (m *meter) watch(call iam.Call) {
 		c.Sends += max(1, len(request.Entries))
 	case request.IndexName != "":
 		c.Lookups++
+	case call.Key == "CommitRole" && call.Operation == "GetItem" && !strings.HasPrefix(request.Key["pk"].S, "table#"):
+		// Each instance reads the configuration every ten seconds, however many events it has.
 	case call.Operation == "GetItem", call.Operation == "Query":
 		c.Reads++
 	case call.Operation == "BatchGetItem":

@@ -19,12 +19,15 @@ import (
 // withHistory is metadata whose snapshots are kept apart. Those that it returns share their summaries, and must not be changed.
 type withHistory struct {
 	table.Metadata
-	// text is the list that the snapshots were decoded from.
-	text      json.RawMessage
+	// text is the list that the snapshots were decoded from, and all the document that it is part of.
+	text, all json.RawMessage
 	snapshots []table.Snapshot
 	index     map[int64]int
 	log       []table.SnapshotLogEntry
 }
+
+// MarshalJSON gives the whole document, where the library would give only what it has seen.
+func (h *withHistory) MarshalJSON() ([]byte, error) { return h.all, nil }
 
 func (h *withHistory) Snapshots() []table.Snapshot { return slices.Clone(h.snapshots) }
 
@@ -58,7 +61,7 @@ func (d *Document) Metadata(earlier table.Metadata) (table.Metadata, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", table.ErrInvalidMetadata, err)
 	}
-	h := &withHistory{text: members.get(keySnapshots)}
+	h := &withHistory{text: members.get(keySnapshots), all: d.text}
 	rest := h.text
 	if known, ok := earlier.(*withHistory); ok {
 		if added, grew := appended(known.text, h.text); grew {

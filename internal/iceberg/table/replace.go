@@ -210,7 +210,7 @@ func (r *replacement) stage(ctx context.Context, s *staging, found map[Identity]
 	if err := t.absorb(ctx, rev, addedData); err != nil {
 		return nil, err
 	}
-	return rev, r.write(ctx, t, rev, added, goes, len(gone) > fewEntries)
+	return rev, r.write(ctx, t, rev, added, goes, len(gone) <= fewEntries)
 }
 
 // fewEntries are so few that rewriting them costs less than another manifest would.
@@ -251,13 +251,13 @@ func (r *replacement) sequence(g Group) int64 {
 
 // write writes the revision's manifests. They list the removed files as deleted entries, which other writers need in
 // order to detect a conflict with this commit.
-func (r *replacement) write(ctx context.Context, t *Table, rev *revision, added []*Entry, goes func(*Entry) bool, manyGo bool) error {
+func (r *replacement) write(ctx context.Context, t *Table, rev *revision, added []*Entry, goes func(*Entry) bool, fewGo bool) error {
 	list, err := t.Manifests(ctx)
 	if err != nil {
 		return err
 	}
 	w, changed := t.NewWriter(r.id), map[scope]bool{}
-	w.DeletedApart = manyGo
+	w.mixed = fewGo
 	defer func() { r.written, rev.files = append(r.written, w.paths...), append(rev.files, w.paths...) }()
 	add := func(status manifest.Status, e *Entry) error {
 		if status != manifest.Existing {

@@ -27,9 +27,9 @@ func NewSnapshotID() int64 { return 1 + rand.Int64N(math.MaxInt64-1) }
 type Writer struct {
 	// Target is the size at which a manifest is closed. It starts as the table's.
 	Target int64
-	// DeletedApart gives deleted entries manifests of their own, so that the next commit can drop those whole.
-	DeletedApart bool
 
+	// mixed lets deleted entries share a manifest with live ones, which saves a file in a small commit.
+	mixed      bool
 	table      *Table
 	snapshotID int64
 	open       map[manifestKey]*manifest.Writer
@@ -38,7 +38,8 @@ type Writer struct {
 	paths []string
 }
 
-// manifestKey is the same for entries that may share a manifest.
+// manifestKey is the same for entries that may share a manifest. Deleted entries get manifests of their own, so that
+// the next commit can drop those whole.
 type manifestKey struct {
 	kind    manifest.Kind
 	spec    int
@@ -55,7 +56,7 @@ func (t *Table) NewWriter(snapshotID int64) *Writer {
 
 // Add appends an entry.
 func (w *Writer) Add(ctx context.Context, status manifest.Status, e *Entry) error {
-	key := manifestKey{DataManifests, e.SpecID, w.DeletedApart && status == manifest.Deleted}
+	key := manifestKey{DataManifests, e.SpecID, !w.mixed && status == manifest.Deleted}
 	if e.Content != manifest.Data {
 		key.kind = DeleteManifests
 	}

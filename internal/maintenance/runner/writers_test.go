@@ -59,7 +59,13 @@ func TestSoakWritersCommitAllThroughMaintenance(t *testing.T) {
 				m.options["compaction"] = policy.Options{"strategy": "sort", "sort-order": "note DESC"}
 			}
 			done := map[string]int{}
-			for range 4 {
+			for round := range 5 {
+				if round == 4 {
+					// A compaction may leave no manifests to merge.
+					m.only = "manifest-rewrite"
+					write()
+					write()
+				}
 				steps, err := m.run()
 				if err != nil {
 					t.Fatal(err)
