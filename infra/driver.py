@@ -2,45 +2,182 @@
 
     spark-submit driver.py RUN ATTEMPT RUNNER [ARGUMENT...]
 
-It starts the Go runner, and carries out the rewrites that the runner sends over a pipe, one JSON object a line.
-Each runs on a draft of the table that lives in memory. Nothing here commits to a catalog or builds SQL.
+It starts the Go runner, and carries out what the runner sends over a pipe, one JSON object a line. That is mostly
+tasks, each of which starts the runner's executable on an executor. Iceberg's own procedures do the rest, on a draft
+of the table that lives in memory. Nothing here commits to a catalog or builds SQL.
 """
 
 from __future__ import annotations
 
+import base64
+import errno
 import json
 import os
+import platform
+import random
+import struct
 import subprocess
 import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
+from pyspark import SparkConf, SparkContext, SparkFiles, TaskContext
 from pyspark.sql import SparkSession
 
-PROTOCOL = 2
-# The most rewrites that Spark is given at once.
-THREADS = 64
+PROTOCOL = 3
+# More than the requests that the runner has open at once.
+THREADS = 4096
 # How long a table is kept before it is loaded again, for the storage credentials that may come with it.
 RELOAD_SECONDS = 300
 
+# What a task gets of an executor's memory overhead unless the user sets that, and what the JVM keeps of it.
+TASK_MIB, JVM_MIB = 1280, 384
+# A frame's key and length, and the key of the last. The package spark/task describes them.
+HEAD, LAST = struct.Struct(">iI"), -1
+
+
+def attempt(setup: dict[str, Any], task: bytes, parcels: Iterable[bytes] = ()) -> Iterator[tuple[int, bytes]]:
+    """Runs on an executor, and yields the frames of one process. That stops when its input closes, however we end."""
+    process: Any = start_task(setup)
+    try:
+        with suppress(BrokenPipeError):  # its exit status says more
+            for bodies in (setup["access"], task), parcels:
+                for body in bodies:
+                    process.stdin.writelines([HEAD.pack(0, len(body)), body])
+            process.stdin.write(HEAD.pack(LAST, 0))
+            process.stdin.flush()
+        while len(head := process.stdout.read(HEAD.size)) == HEAD.size:
+            key, size = HEAD.unpack(head)
+            if len(body := process.stdout.read(size)) < size:
+                break
+            yield key, body
+            if key == LAST:
+                return
+    finally:
+        process.stdout.close()
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        status = process.wait()
+    advice = "; if it was killed for memory, raise spark.executor.memoryOverhead" if status < 0 else ""
+    raise RuntimeError(f"icetender's task ended with status {status} and no report{advice}")
+
+
+def start_task(setup: dict[str, Any]) -> subprocess.Popen[bytes]:
+    context: Any = TaskContext.get()
+    scratch = random.choice(os.environ.get("SPARK_LOCAL_DIRS", "").split(","))
+    share = json.dumps({"memory": setup["memory"], "cores": context.cpus(), "scratch": scratch})
+    environment = {**os.environ, "ICETENDER_SPARK_TASK": share, "GOMAXPROCS": str(context.cpus())}
+    executable = SparkFiles.get(setup["executable"]) if setup["shipped"] else setup["executable"]
+    try:
+        return subprocess.Popen([executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        raise RuntimeError(
+            f"icetender's executable does not run on the executors, which are {platform.system()} on "
+            f"{platform.machine()}; set spark.icetender.executable to the path of a build for those"
+        ) from None
+
+
+class Tasks:
+    """Has the executors run the native engine."""
+
+    def __init__(self, context: Any, executable: str) -> None:
+        self.context, self.conf = context, context.getConf()
+        other = self.conf.get("spark.icetender.executable")
+        # A relative path is in an archive that every executor has unpacked.
+        shipped = bool(other) or os.path.isabs(executable) and not is_local(self.conf)
+        if shipped:
+            context.addFile(os.path.abspath(other or executable))
+            executable = os.path.basename(other or executable)
+        memory = TASK_MIB
+        if overhead := self.conf.get("spark.executor.memoryOverhead"):
+            slots = context.defaultParallelism if is_local(self.conf) else slots_of(self.conf)
+            memory = (mebibytes(overhead) - JVM_MIB) // slots
+        self.setup = {"executable": executable, "shipped": shipped, "memory": memory << 20}
+
+    def width(self) -> int:
+        """Counts the executors that have been asked for, as well as those that are there."""
+        counts = ["spark.executor.instances"]
+        if self.conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+            counts.append("spark.dynamicAllocation.maxExecutors")
+        executors = 0 if is_local(self.conf) else max(int(self.conf.get(key, "0")) for key in counts)
+        present = int(self.context.defaultParallelism) // int(self.conf.get("spark.task.cpus", "1"))
+        # Some clusters spell "no limit" as the largest integer.
+        return max(1, present, executors * slots_of(self.conf) if executors < 10_000 else 0)
+
+    def run(self, stage: dict[str, Any]) -> list[str]:
+        # Secrets travel in the tasks' function. Spark would write the tasks' data, or a broadcast, to disks.
+        setup = {**self.setup, "access": base64.b64decode(stage["access"])}
+        tasks = [base64.b64decode(task) for task in stage["tasks"]]
+        self.context.setJobDescription(stage["title"])
+        frames = self.context.parallelize(tasks, len(tasks)).flatMap(lambda task: attempt(setup, task))
+        reports = self.shuffle(setup, frames, stage) if "ranges" in stage else frames.values().collect()
+        return [base64.b64encode(report).decode() for report in reports]
+
+    def shuffle(self, setup: dict[str, Any], frames: Any, stage: dict[str, Any]) -> Any:
+        """The first tasks' reports go through a partition of their own, after those of the ranges."""
+        ranges, task = stage["ranges"], self.context.broadcast(base64.b64decode(stage["collect"]))
+
+        def collect(index: int, received: Iterable[tuple[int, bytes]]) -> Iterable[bytes]:
+            bodies = (body for _, body in received)
+            return bodies if index == ranges else [report for _, report in attempt(setup, task.value, bodies)]
+
+        shuffled = frames.partitionBy(ranges + 1, lambda key: ranges if key == LAST else key)
+        try:
+            return shuffled.mapPartitionsWithIndex(collect).collect()
+        finally:
+            # The next sort counts on the disk space. Failing to free it is no reason to lose this one.
+            with suppress(Py4JJavaError):
+                shuffled.cleanShuffleDependencies()
+                task.destroy()
+
+
+def is_local(conf: Any) -> bool:
+    return str(conf.get("spark.master", "local")).partition("[")[0] == "local"
+
+
+def slots_of(conf: Any) -> int:
+    """How many tasks one executor runs at once."""
+    return max(1, int(conf.get("spark.executor.cores", "1")) // int(conf.get("spark.task.cpus", "1")))
+
+
+def mebibytes(size: str) -> int:
+    jvm: Any = SparkContext._jvm
+    return int(jvm.org.apache.spark.network.util.JavaUtils.byteStringAsMb(size))
+
 
 class Rewriter:
-    """Runs Iceberg's Spark actions. Spark starts with the first, so a job that rewrites nothing has no executors."""
+    """Carries out requests. Spark starts with the first, so a job that rewrites nothing has no executors."""
 
-    def __init__(self) -> None:
+    def __init__(self, executable: str) -> None:
+        self.executable = executable
         self.spark: Any = None
+        self.tasks: Tasks | None = None
         self.catalogs: dict[str, Any] = {}
         self.tables: dict[str, tuple[float, Any]] = {}
         self.loading = threading.Lock()
 
     def carry_out(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Returns the draft's rows, or its manifest list after an action."""
         with self.loading:
             self.spark = self.spark or start_spark()
+            if request["name"] in ("width", "run_tasks"):
+                tasks = self.tasks = self.tasks or Tasks(self.spark.sparkContext, self.executable)
+        if request["name"] == "width":
+            return {"width": tasks.width()}
+        if request["name"] == "run_tasks":
+            return {"reports": tasks.run(request["stage"])}
+        return self.procedure(request)
+
+    def procedure(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Returns the draft's rows, or its manifest list after one of Iceberg's actions."""
+        with self.loading:
             table = self.table(request["catalog"], request["path"])
         # Iceberg's threads inherit their session from this one.
         self.spark._jvm.SparkSession.setActiveSession(self.spark._jsparkSession)
@@ -121,9 +258,21 @@ def load_driver(jvm: Any, name: str) -> None:
         ) from None
 
 
+def with_room_for_tasks() -> SparkConf:
+    """The submitted settings. Tasks run outside the JVM, and YARN and Kubernetes kill what outgrows its overhead."""
+    SparkContext._ensure_initialized()
+    conf = SparkConf()
+    if not is_local(conf):
+        factor = float(conf.get("spark.executor.memoryOverheadFactor", "0.1"))
+        jvm = max(JVM_MIB, int(factor * mebibytes(conf.get("spark.executor.memory", "1g"))))
+        conf.setIfMissing("spark.executor.memoryOverhead", f"{jvm + TASK_MIB * slots_of(conf)}m")
+    return conf
+
+
 def start_spark() -> Any:
     builder = (
         SparkSession.Builder()
+        .config(conf=with_room_for_tasks())
         .appName("icetender")
         .config("spark.sql.extensions", "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions")
         .config("spark.sql.catalogImplementation", "in-memory")
@@ -154,14 +303,17 @@ def describe(error: Py4JJavaError) -> dict[str, str]:
         cause = error.java_exception
         while cause.getCause() is not None:
             cause = cause.getCause()
-        return {"error": cause.toString(), "trace": str(error)}
+        text = cause.toString()
+        if cause.getClass().getSimpleName() == "PythonException":
+            text = text.strip().rpartition("\n")[2]
+        return {"error": text, "trace": str(error)}
     except Exception:
         return {"error": "Spark failed, and its JVM no longer answers"}
 
 
-def serve(requests_in: int, replies_out: int) -> None:
+def serve(requests_in: int, replies_out: int, executable: str) -> None:
     """Answers the runner until it closes its end of the pipe."""
-    rewriter = Rewriter()
+    rewriter = Rewriter(executable)
     with open(requests_in, encoding="utf-8") as requests, open(replies_out, "w", encoding="utf-8") as replies:
         replying = threading.Lock()
 
@@ -190,7 +342,7 @@ def main(run: str, attempt: str, *command: str) -> int:
     )
     os.close(requests_out)
     os.close(replies_in)
-    serve(requests_in, replies_out)
+    serve(requests_in, replies_out, command[0])
     status = runner.wait()
     if status < 0:
         print(f"RunnerError: killed by signal {-status}; if for memory, raise spark.driver.memoryOverhead", flush=True)

@@ -14,4 +14,4 @@ $(SPARK_ENV): | $(TEST_ENV)
 spark-tools tools test: $(SPARK_ENV)
 
 test-spark: build $(TEST_ENV) $(SPARK_ENV)
-	ICETENDER_SPARK_SUITE=1 go test -p 1 -timeout 60m -run 'SparkSuite|OneSparkJob' ./internal/maintenance/compaction ./localstack/emr
+	ICETENDER_SPARK_SUITE=1 go test -p 1 -timeout 60m -run 'SparkSuite|OneSparkJob' ./internal/maintenance/compaction ./localstack/emr ./test/cluster

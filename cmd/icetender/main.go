@@ -9,10 +9,14 @@ import (
 
 	"icetender/internal/app/cli"
 	"icetender/internal/app/memlimit"
+	"icetender/internal/engine/spark/task"
 )
 
 func main() {
 	memlimit.FollowHeap()
+	if task.Started() {
+		os.Exit(task.Main())
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// The first signal asks for a clean stop. After it, a second one kills.
 	context.AfterFunc(ctx, stop)

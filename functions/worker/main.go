@@ -14,13 +14,17 @@ import (
 	"icetender/internal/app/memlimit"
 	"icetender/internal/control/worker"
 	"icetender/internal/engine/spark"
-	"icetender/internal/engine/spark/draft"
+	"icetender/internal/engine/spark/task"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/storage/drivers"
 	"icetender/internal/maintenance/runner"
 )
 
 func main() {
+	if task.Started() {
+		memlimit.FollowHeap()
+		os.Exit(task.Main())
+	}
 	if spark.InJob() {
 		// The runner shares the driver's memory with the JVM.
 		memlimit.FollowHeap()
@@ -43,7 +47,7 @@ func job(ctx context.Context, job spark.Job) error {
 	return newWorker(h, job.Driver).SparkJob(ctx, job.Ticket, job.ID)
 }
 
-func newWorker(h *host.Host, driver draft.Driver) *worker.Worker {
+func newWorker(h *host.Host, driver spark.Driver) *worker.Worker {
 	archive := drivers.NewArchive(h.Archive())
 	return worker.New(h.State, h.Configs, h.Supervisor(archive.Remove), runner.New(&catalog.Pool{}, archive, driver), h.Limits, h.Log)
 }

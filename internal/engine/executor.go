@@ -69,6 +69,14 @@ type Move struct {
 	From, To, At  int64
 }
 
+// Rows counts those of the result's Files.
+func (r Result) Rows() (rows int64) {
+	for _, file := range r.Files {
+		rows += file.Records
+	}
+	return rows
+}
+
 // Paths are those of the result's Files.
 func (r Result) Paths() (paths []string) {
 	for _, file := range r.Files {

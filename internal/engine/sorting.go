@@ -50,6 +50,11 @@ type Sorting struct {
 	IntoSpec *int
 }
 
+// MustSort is false for a group that is not sorted, or only because bin-packing would like to keep the table's order.
+func (p Plan) MustSort(g Group) bool {
+	return g.Sorting != nil && (p.Order.Folder != "" || g.Sorting.IntoSpec != nil)
+}
+
 // Ordered describes a sort's result, as in "sorted by day DESC, bucket(4, id)".
 func (p Plan) Ordered() string {
 	how := map[Operation]string{ZOrder: "z-ordered by ", Hilbert: "in Hilbert order by "}[p.Operation]

@@ -15,7 +15,6 @@ import (
 	"icetender/internal/control/supervisor"
 	"icetender/internal/control/worker"
 	"icetender/internal/engine/spark"
-	"icetender/internal/engine/spark/draft"
 	"icetender/internal/engine/spark/submit"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/maintenance/runner"
@@ -32,6 +31,7 @@ type Workers struct {
 	// of a job starts, to which the state's folder is appended.
 	SparkSubmit string
 	SparkJob    []string
+	SparkTarget submit.Target
 	// NativeMaxBytes is as in control.Settings.
 	NativeMaxBytes int64
 }
@@ -42,20 +42,20 @@ func (w Workers) settings() control.Settings {
 	s := control.DefaultSettings()
 	s.Lease, s.SparkCheck = 30*time.Second, time.Second
 	s.Heartbeat, s.ManualHeartbeat = 500*time.Millisecond, 500*time.Millisecond
-	// One Spark job uses every core.
+	// One Spark job uses every core, here or in its share of a cluster.
 	s.MaxSparkJobs, s.NativeMaxBytes = 1, w.NativeMaxBytes
 	return s
 }
 
 func (l *Local) newSupervisor(w Workers, sender queue.Sender) *supervisor.Supervisor {
 	cluster := submit.New(submit.Settings{
-		Dir: filepath.Join(l.dir, "spark"), SparkSubmit: w.SparkSubmit, Runner: append(slices.Clip(w.SparkJob), l.dir),
+		Dir: filepath.Join(l.dir, "spark"), SparkSubmit: w.SparkSubmit, Target: w.SparkTarget, Runner: append(slices.Clip(w.SparkJob), l.dir),
 	})
 	history := supervisor.History{Finished: func(context.Context, run.Run) {}, RemovePlan: l.Archive.Remove}
 	return supervisor.New(l.State, sender, cluster, history, w.settings(), l.log)
 }
 
-func (l *Local) newWorker(w Workers, runs *supervisor.Supervisor, driver draft.Driver) *worker.Worker {
+func (l *Local) newWorker(w Workers, runs *supervisor.Supervisor, driver spark.Driver) *worker.Worker {
 	return worker.New(l.State, l.Configs, runs, runner.New(w.Catalogs, l.Archive, driver), w.settings(), l.log)
 }
 

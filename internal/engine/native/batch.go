@@ -40,6 +40,7 @@ type batchBuffers struct {
 // loader cuts a group's inputs into batches, and starts them.
 type loader struct {
 	*sorter
+	keep    func(context.Context, *batch) error
 	tasks   *errgroup.Group
 	filling *batch
 	started int
@@ -48,10 +49,10 @@ type loader struct {
 	staged []*spill.File
 }
 
-// load turns all the group's live rows into chains.
-func (s *sorter) load(ctx context.Context) error {
+// load reads all the group's live rows, and gives each batch of them to keep.
+func (s *sorter) load(ctx context.Context, keep func(context.Context, *batch) error) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	l := &loader{sorter: s, tasks: tasks}
+	l := &loader{sorter: s, keep: keep, tasks: tasks}
 	tasks.SetLimit(1 + s.table.Resources.sortsAtOnce())
 	tasks.Go(func() error {
 		for file, err := range prefetch(ctx, s.table.Files, s.group.Inputs) {
@@ -188,7 +189,7 @@ func (l *loader) start(ctx context.Context) error {
 		if err := l.read(ctx, b); err != nil {
 			return err
 		}
-		err := l.store(ctx, b)
+		err := l.keep(ctx, b)
 		if l.keeps(b.size.Load(), l.table.Resources.batchBytes()) {
 			l.buffers.put(b.batchBuffers)
 		}

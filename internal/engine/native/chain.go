@@ -33,12 +33,17 @@ type packedColumn struct {
 
 func (c *packedColumn) at(block int) []byte { return c.data[c.ends[block]:c.ends[block+1]] }
 
-// store sorts a batch into one chain or, if its keys are long, into several.
-func (s *sorter) store(ctx context.Context, b *batch) (err error) {
-	b.sizes = parquet.Fill(b.sizes, int(b.live), int64(len(s.leaves))*parquet.SlotBytes)
+// measure finds the size of each of the batch's rows.
+func (b *batch) measure() {
+	b.sizes = parquet.Fill(b.sizes, int(b.live), int64(len(b.columns))*parquet.SlotBytes)
 	for _, v := range b.columns {
 		v.AddSizes(b.sizes)
 	}
+}
+
+// store sorts a batch into one chain or, if its keys are long, into several.
+func (s *sorter) store(ctx context.Context, b *batch) (err error) {
+	b.measure()
 	maker := s.newKeyMaker(b.columns)
 	defer maker.finish()
 	for row := 0; row < int(b.live); {

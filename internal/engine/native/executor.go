@@ -15,10 +15,10 @@ type Executor struct {
 	Resources *Resources
 }
 
-// ResourcesOf are those of a native executor, and otherwise nil.
-func ResourcesOf(executor engine.Executor) *Resources {
-	native, _ := executor.(Executor)
-	return native.Resources
+// Searcher is an executor that can also read files without writing any. Executor's methods say what these do.
+type Searcher interface {
+	Screen(ctx context.Context, base *table.Table, plan engine.Plan, g engine.Group, access policy.Access) ([]*engine.FileFault, error)
+	FindDeleted(ctx context.Context, base *table.Table, groups []engine.Group, access policy.Access, stop func() bool) (*Deleted, error)
 }
 
 // Capabilities implements engine.Executor. Of the groups in flight, those that do not fit in memory wait in Reserve.
@@ -50,6 +50,12 @@ func (e Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (e
 	if plan.Operation == engine.RewriteManifests {
 		return manifestWriter{base, plan.Sizes.Target}, nil
 	}
+	rewriter, err := e.Rewriter(base, plan)
+	return dataWriter{base, rewriter}, err
+}
+
+// Rewriter prepares to write a plan's data files.
+func (e Executor) Rewriter(base *table.Table, plan engine.Plan) (*Rewriter, error) {
 	described, err := Describe(base)
 	if err != nil {
 		return nil, err
@@ -59,7 +65,21 @@ func (e Executor) Start(base *table.Table, plan engine.Plan, _ policy.Access) (e
 	if err == nil {
 		_, err = rewriter.layout.keyFields(plan.Order.Fields)
 	}
-	return dataWriter{base, rewriter}, err
+	return rewriter, err
+}
+
+// FindDeleted is the function of that name, for planned groups.
+func (e Executor) FindDeleted(ctx context.Context, base *table.Table, groups []engine.Group, _ policy.Access, stop func() bool) (*Deleted, error) {
+	described, err := Describe(base)
+	bound := make([]Group, len(groups))
+	for i := 0; i < len(groups) && err == nil; i++ {
+		bound[i], err = Bind(base, groups[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	described.Resources = e.Resources
+	return FindDeleted(ctx, described, bound, stop)
 }
 
 // Describe gathers what a rewrite needs to know of a table.

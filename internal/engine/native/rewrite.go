@@ -206,7 +206,7 @@ func (r *Rewriter) Rewrite(ctx context.Context, group Group, done func(files, by
 			err = j.run(ctx, done)
 		}
 		if err == nil {
-			err = j.check()
+			err = j.check(j.result.Rows())
 		}
 		if err == nil && !j.inflated() {
 			return j.result, nil
@@ -241,12 +241,8 @@ func (j *job) run(ctx context.Context, done func(files, bytes int64)) error {
 }
 
 // check compares what was written with the manifests and the delete files. Nothing is committed unless it passes.
-func (j *job) check() error {
+func (j *job) check(written int64) error {
 	listed := j.group.Rows()
-	var written int64
-	for _, file := range j.result.Files {
-		written += file.Records
-	}
 	if r := j.result; r.RowsRead != listed || written != r.RowsRead-r.RowsDeleted {
 		return j.group.CheckFailed("the manifests list %s, but icetender read %s, found %s deleted and wrote %s",
 			units.Count(listed, "row"), units.Number(r.RowsRead), units.Number(r.RowsDeleted), units.Number(written))

@@ -20,37 +20,68 @@ const (
 	sampledBytes = 256
 )
 
+// SampledRow has a row's number, and its key in each of the fields that were sampled.
+type SampledRow struct {
+	Number int64
+	Keys   [][]byte
+}
+
 // findCurve reads the curve that the group is to use, or draws it.
 func (s *sorter) findCurve(ctx context.Context) (*curve, error) {
-	in := s.sorting.CurveIn
-	if in == nil {
-		if s.sorting.CurveOver != nil {
-			return s.drawCurve(ctx, s.sorting.CurveOver)
-		}
-		return s.drawCurve(ctx, s.group.Inputs)
+	if s.sorting.CurveIn != nil {
+		return s.readCurve(ctx)
 	}
-	file, err := open(ctx, s.table.Files, in)
+	files := s.sorting.CurveOver
+	if files == nil {
+		files = s.group.Inputs
+	}
+	rows, err := s.sampleRows(ctx, files, s.fields, samplePoints)
+	if err != nil {
+		return nil, err
+	}
+	return s.drawCurve(rows), nil
+}
+
+func (s *sorter) readCurve(ctx context.Context) (*curve, error) {
+	file, err := open(ctx, s.table.Files, s.sorting.CurveIn)
 	if err != nil {
 		return nil, err
 	}
 	defer file.release()
 	c, err := parseCurve(file.Property(curveKey), len(s.fields))
-	return c, reading(in.Path, err)
+	return c, reading(file.path(), err)
 }
 
-func (s *sorter) drawCurve(ctx context.Context, files []*manifest.Entry) (*curve, error) {
+// drawCurve takes rows whose first keys are those of the order's fields.
+func (s *sorter) drawCurve(rows []SampledRow) *curve {
+	c, steps := &curve{Version: curveVersion}, 1<<rankBits
+	// A step takes about 16 bytes in each file's footer, which must stay a small part of a small file.
+	for s.sorting.Curve != "" && steps > 16 && int64(16*steps*len(s.fields)) > s.sizes.Target/32 {
+		steps /= 2
+	}
+	keys := make([][]byte, len(rows))
+	for field := range s.fields {
+		for i, row := range rows {
+			keys[i] = row.Keys[field]
+		}
+		c.Columns = append(c.Columns, stepsOf(keys, steps))
+	}
+	return c
+}
+
+// sampleRows samples some files at so many evenly spaced points.
+func (s *sorter) sampleRows(ctx context.Context, files []*manifest.Entry, fields []keyField, count int64) (all []SampledRow, err error) {
 	total, points := Group{Inputs: files}.Rows(), map[*manifest.Entry][]int64{}
 	var hit []*manifest.Entry
 	for i, first, point := 0, int64(0), int64(0); i < len(files); first, i = first+files[i].Records, i+1 {
-		for ; point < samplePoints && total*(2*point+1)/(2*samplePoints) < first+files[i].Records; point++ {
-			points[files[i]] = append(points[files[i]], total*(2*point+1)/(2*samplePoints)-first)
+		for ; point < count && total*(2*point+1)/(2*count) < first+files[i].Records; point++ {
+			points[files[i]] = append(points[files[i]], total*(2*point+1)/(2*count)-first)
 		}
 		if points[files[i]] != nil {
 			hit = append(hit, files[i])
 		}
 	}
 	var mu sync.Mutex
-	samples := make([][][]byte, len(s.fields))
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(1 + columnsAtOnce)
 	tasks.Go(func() error {
@@ -63,34 +94,24 @@ func (s *sorter) drawCurve(ctx context.Context, files []*manifest.Entry) (*curve
 			}
 			tasks.Go(func() error {
 				defer file.release()
-				return s.sampleFile(ctx, file, points[file.entry], func(field int, key []byte) {
-					mu.Lock()
-					defer mu.Unlock()
-					samples[field] = append(samples[field], slices.Clone(key[:min(len(key), sampledBytes)]))
-				})
+				rows, err := s.sampleFile(ctx, file, fields, points[file.entry])
+				mu.Lock()
+				defer mu.Unlock()
+				all = append(all, rows...)
+				return err
 			})
 		}
 		return nil
 	})
-	if err := tasks.Wait(); err != nil {
-		return nil, err
-	}
-	c, steps := &curve{Version: curveVersion}, 1<<rankBits
-	// A step takes about 16 bytes in each file's footer, which must stay a small part of a small file.
-	for s.sorting.Curve != "" && steps > 16 && int64(16*steps*len(samples)) > s.sizes.Target/32 {
-		steps /= 2
-	}
-	for _, sample := range samples {
-		c.Columns = append(c.Columns, stepsOf(sample, steps))
-	}
-	return c, nil
+	err = tasks.Wait()
+	return all, err
 }
 
-func (s *sorter) sampleFile(ctx context.Context, file *source, points []int64, add func(field int, key []byte)) error {
+func (s *sorter) sampleFile(ctx context.Context, file *source, fields []keyField, points []int64) (all []SampledRow, err error) {
 	t := s.table.Resources.newTask(ctx)
 	defer t.end()
 	if err := t.occupy(); err != nil {
-		return err
+		return nil, err
 	}
 	// The same files always give the same curve.
 	random := rand.New(rand.NewPCG(uint64(points[0]), uint64(file.entry.Size)))
@@ -104,16 +125,22 @@ func (s *sorter) sampleFile(ctx context.Context, file *source, points []int64, a
 			}
 		}
 		slices.Sort(rows)
-		for i := range s.fields {
-			if f := &s.fields[i]; f.column >= 0 && len(rows) > 0 {
+		for _, row := range rows {
+			all = append(all, SampledRow{s.firstRows[file.entry] + segment.first + row, make([][]byte, len(fields))})
+		}
+		for i := range fields {
+			if f, next := &fields[i], all[len(all)-len(rows):]; f.column >= 0 && len(rows) > 0 {
 				scan.reset(segment, &file.columns[f.column])
-				if err := f.sample(&scan, rows, func(key []byte) { add(i, key) }); err != nil {
-					return err
+				err := f.sample(&scan, rows, func(key []byte) {
+					next[0].Keys[i], next = slices.Clone(key[:min(len(key), sampledBytes)]), next[1:]
+				})
+				if err != nil {
+					return nil, err
 				}
 			}
 		}
 	}
-	return nil
+	return all, nil
 }
 
 // sample yields the keys of some rows of a row group, which are in ascending order.

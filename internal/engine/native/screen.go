@@ -12,16 +12,17 @@ import (
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
 	"icetender/internal/iceberg/table"
+	"icetender/internal/model/policy"
 )
 
 // Screen rewrites each of a group's inputs alone, without its deletes and without storing the result, and returns the
 // faults of those that fail. The caller has reserved the group's memory.
-func Screen(ctx context.Context, base *table.Table, plan engine.Plan, g engine.Group) (faults []*engine.FileFault, err error) {
+func (e Executor) Screen(ctx context.Context, base *table.Table, plan engine.Plan, g engine.Group, _ policy.Access) (faults []*engine.FileFault, err error) {
 	described, err := Describe(base)
 	if err != nil {
 		return nil, err
 	}
-	described.Files = unwritten{described.Files}
+	described.Files, described.Resources = unwritten{described.Files}, e.Resources
 	r, err := New(described, engine.Plan{Sizes: plan.Sizes, Reencode: true})
 	if err != nil {
 		return nil, err

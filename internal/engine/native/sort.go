@@ -44,57 +44,83 @@ type sorter struct {
 	reported int64
 }
 
-func (j *job) sort(ctx context.Context, done func(files, bytes int64)) (err error) {
-	s := &sorter{job: j, sorting: *j.group.Sorting, firstRows: map[*manifest.Entry]int64{}, progress: done}
+// newSorter numbers the rows of the group's inputs from first on. The caller closes its scratch file.
+func (j *job) newSorter(first int64, done func(files, bytes int64)) (s *sorter, err error) {
+	s = &sorter{job: j, sorting: *j.group.Sorting, firstRows: map[*manifest.Entry]int64{}, progress: done}
 	for _, leaf := range j.layout.leaves {
 		s.leaves = append(s.leaves, leaf.leaf)
 	}
 	s.leaves = append(s.leaves, parquet.Leaf{Type: format.Int64, Width: 8})
 	s.loaded, s.written = make([]atomic.Uint64, len(s.leaves)), make([]atomic.Uint64, len(s.leaves))
 	s.unlike, s.footprint = make([]bool, len(s.leaves)), sortFootprint(j.group, len(s.leaves))
-	var rows int64
 	for _, input := range j.group.Inputs {
-		s.firstRows[input], rows = rows, rows+input.Records
+		s.firstRows[input], first = first, first+input.Records
 	}
 	if s.fields, err = j.layout.keyFields(j.order.Fields); err != nil {
-		return err
-	}
-	if err = s.parts.prepare(s); err != nil {
-		return err
-	}
-	if err = j.loadDeletes(ctx); err != nil {
-		return err
-	}
-	if curved := j.operation == engine.ZOrder || j.operation == engine.Hilbert; curved && len(s.fields) > 1 {
-		if s.curve, err = s.findCurve(ctx); err != nil {
-			return err
-		}
-		s.curve.hilbert = j.operation == engine.Hilbert
+		return nil, err
 	}
 	s.scratch = j.table.Resources.scratch.NewFile()
 	s.scratch.Hold = j.table.Resources.heldBytes(j.group)
+	return s, s.parts.prepare(s)
+}
+
+func (j *job) sort(ctx context.Context, done func(files, bytes int64)) error {
+	s, err := j.newSorter(0, done)
+	if err != nil {
+		return err
+	}
 	defer s.scratch.Close()
-	if err = s.load(ctx); err != nil {
+	if err = j.loadDeletes(ctx); err != nil {
+		return err
+	}
+	if s.curved() {
+		c, err := s.findCurve(ctx)
+		if err != nil {
+			return err
+		}
+		s.follow(c)
+	}
+	if err = s.load(ctx, s.store); err != nil {
 		return err
 	}
 	if err = s.write(ctx); err != nil {
 		return err
 	}
-	return s.checkRows()
+	return j.checkRows(sums(s.loaded), sums(s.written))
+}
+
+// curved is false for a curve of one column, which is a plain sort.
+func (r *Rewriter) curved() bool {
+	return (r.operation == engine.ZOrder || r.operation == engine.Hilbert) && len(r.order.Fields) > 1
+}
+
+// follow has the rows ordered on a curve, unless that is nil.
+func (s *sorter) follow(c *curve) {
+	if s.curve = c; c != nil {
+		c.hilbert = s.operation == engine.Hilbert
+	}
 }
 
 // keeps reports whether buffers of some size may stay idle, which they may not if they have grown for unusual rows.
 func (s *sorter) keeps(bytes, usual int64) bool { return bytes <= min(usual, s.footprint) }
 
-// checkRows shows that every value is still in the row that it came in.
-func (s *sorter) checkRows() error {
-	for i := range s.leaves {
-		if s.loaded[i].Load() == s.written[i].Load() {
+func sums(digests []atomic.Uint64) []uint64 {
+	all := make([]uint64, len(digests))
+	for i := range digests {
+		all[i] = digests[i].Load()
+	}
+	return all
+}
+
+// checkRows shows from a sorter's digests that every value is still in the row that it came in.
+func (j *job) checkRows(loaded, written []uint64) error {
+	for i := range loaded {
+		if loaded[i] == written[i] {
 			continue
-		} else if i == len(s.layout.leaves) {
-			return s.group.CheckFailed("the sorted rows are not the ones that were read")
+		} else if i == len(j.layout.leaves) {
+			return j.group.CheckFailed("the sorted rows are not the ones that were read")
 		}
-		return s.group.CheckFailed("after sorting, the values of column %s are not in the rows in which they were read", s.layout.leaves[i].fullName)
+		return j.group.CheckFailed("after sorting, the values of column %s are not in the rows in which they were read", j.layout.leaves[i].fullName)
 	}
 	return nil
 }

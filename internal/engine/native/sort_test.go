@@ -41,6 +41,7 @@ func (c testCase) checkSort(t *testing.T, folder string) {
 	if err != nil {
 		return
 	}
+	checkDividedSort(t, r, group, result.Rows())
 	var sorted struct {
 		Outputs []map[string]any `json:"outputs"`
 		Places  []int64          `json:"places"`
@@ -57,4 +58,38 @@ func (c testCase) checkSort(t *testing.T, folder string) {
 		sorted.Places[i] = int64(place)
 	}
 	must(0, os.WriteFile(filepath.Join(folder, "sorted.json"), must(json.Marshal(sorted)), 0o600))
+}
+
+// checkDividedSort sorts the same rows in three ranges, with a share for each input.
+func checkDividedSort(t *testing.T, r *Rewriter, group Group, rows int64) {
+	const ranges = 3
+	var shares []Share
+	var sample []SampledRow
+	var first int64
+	for i, input := range group.Inputs {
+		share := Share{group, first}
+		share.Inputs, first = group.Inputs[i:i+1], first+input.Records
+		shares, sample = append(shares, share), append(sample, must(r.Sample(t.Context(), share, 2))...)
+	}
+	division := must(r.Divide(t.Context(), group, sample, sample, ranges))
+	var parcels [ranges][][]byte
+	var read, written []Account
+	for _, share := range shares {
+		account, _, err := r.Scatter(t.Context(), share, division, func(keyRange int, parcel []byte) error {
+			parcels[keyRange] = append(parcels[keyRange], slices.Clone(parcel))
+			return nil
+		})
+		read = append(read, must(account, err))
+	}
+	for _, some := range parcels {
+		result, account, err := r.Collect(t.Context(), group, division, func(yield func([]byte, error) bool) {
+			for i := 0; i < len(some) && yield(some[i], nil); i++ {
+			}
+		})
+		written, rows = append(written, must(account, err)), rows-result.Rows()
+		must(0, r.table.Files.Delete(t.Context(), result.Paths()))
+	}
+	if err := r.Reconcile(group, read, written); err != nil || rows != 0 {
+		t.Errorf("divided by key range, the sort has %d rows fewer: %v", rows, err)
+	}
 }

@@ -1,64 +1,65 @@
 package spark
 
 import (
-	"context"
-	"errors"
+	"slices"
 
-	"golang.org/x/sync/semaphore"
-
+	"icetender/internal/config/secret"
 	"icetender/internal/engine"
 	"icetender/internal/engine/native"
-	"icetender/internal/engine/spark/draft"
+	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
-	"icetender/internal/model/name"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
 	"icetender/internal/outcome"
 )
 
-// Executor is the engine.Executor that has Iceberg's Spark procedures write the files.
-type Executor struct{ driver draft.Driver }
+// Executor is the engine.Executor that has Spark run the native engine on a plan's groups, as tasks. It leaves to
+// Procedures the manifests, and the groups that the native engine cannot read.
+type Executor struct {
+	driver  Driver
+	secrets *secret.Resolver
+}
 
-// NewExecutor sends its procedures to a driver.
-func NewExecutor(driver draft.Driver) Executor { return Executor{driver} }
+// NewExecutor sends its work to a driver.
+func NewExecutor(driver Driver) Executor { return Executor{driver, secret.NewResolver()} }
 
-// Capabilities implements engine.Executor. A Spark job is costly to repeat, so one group's failure does not stop the rest.
+// Capabilities implements engine.Executor. It is Reserve that holds groups back, by the size of the cluster. A Spark job
+// is costly to repeat, so one group's failure does not stop the rest.
 func (Executor) Capabilities() engine.Capabilities {
-	return engine.Capabilities{Parallel: 32, KeepGoing: true, SortBytes: run.MaxSortBytes}
+	return engine.Capabilities{Parallel: mostTasks * bundleGroups, KeepGoing: true, SortBytes: run.MaxSortBytes, SharedCurves: true}
 }
 
 // Check implements engine.Executor.
 func (Executor) Check(base *table.Table, plan engine.Plan) error {
-	if plan.Operation == engine.RewriteManifests && base.Metadata.Version() >= 3 {
-		return outcome.Unsupported(outcome.CodeUnsupportedFormat, "Spark cannot rewrite the manifests of a table in format version 3 or later, because Iceberg 1.10 drops the files' first row ids")
+	if plan.Operation != engine.RewriteManifests {
+		if err := (native.Executor{}).Check(base, plan); !outcome.IsUnsupported(err) {
+			return err
+		}
+		if _, err := (native.Executor{}).Rewriter(base, plan); err == nil {
+			plan.Groups = slices.DeleteFunc(slices.Clone(plan.Groups), readable)
+		}
 	}
-	if why := cannotArrange(base.Metadata.CurrentSchema(), plan); why != "" {
-		return outcome.Unsupported(outcome.CodeBadSortOrder, "Spark cannot %s", why)
-	}
-	// The native reader checks what Spark writes, so a table that it refuses outright is refused here too.
-	if err := (native.Executor{}).Check(base, plan); !outcome.IsUnsupported(err) {
-		return err
-	}
-	return nil
+	return Procedures{}.Check(base, plan)
+}
+
+// readable reports whether the native engine can read all of a group's files, as far as metadata tells.
+func readable(g engine.Group) bool {
+	foreign := func(e *manifest.Entry) bool { return native.Readable(e) != nil }
+	return !slices.ContainsFunc(g.Inputs, foreign) && !slices.ContainsFunc(g.Deletes, foreign) && !slices.ContainsFunc(g.Global, foreign)
 }
 
 // Start implements engine.Executor.
 func (e Executor) Start(base *table.Table, plan engine.Plan, access policy.Access) (engine.Writer, error) {
-	return &writer{driver: e.driver, access: access, base: base, plan: plan, disk: semaphore.NewWeighted(run.MaxSortBytes)}, nil
-}
-
-// NoDriver stands in for the driver outside a Spark job. There an Executor is only asked what it can do, and a run
-// that needs it is handed over to a job.
-type NoDriver struct{}
-
-var errNoDriver = errors.New("this process is not part of a Spark job")
-
-// Rewrite implements draft.Driver.
-func (NoDriver) Rewrite(context.Context, policy.Access, draft.Procedure) (string, error) {
-	return "", errNoDriver
-}
-
-// Count implements draft.Driver.
-func (NoDriver) Count(context.Context, policy.Access, name.Table, string) (int64, error) {
-	return 0, errNoDriver
+	procedures := newProcedureWriter(e.driver, base, plan, access)
+	if plan.Operation == engine.RewriteManifests {
+		return procedures, nil
+	}
+	rewriter, err := native.Executor{}.Rewriter(base, plan)
+	if outcome.IsUnsupported(err) {
+		return procedures, nil
+	} else if err != nil {
+		return nil, err
+	}
+	tasks, err := e.dispatcher(base, plan, access)
+	return &taskWriter{dispatcher: tasks, rewriter: rewriter, procedures: procedures}, err
 }

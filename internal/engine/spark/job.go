@@ -1,6 +1,6 @@
-// Package spark is the executor that has Spark write the files. A Spark job is a PySpark driver and a runner, which
+// Package spark is the executor that has Spark spread the work over a cluster. A Spark job is a PySpark driver and a runner, which
 // is icetender's own executable, started by the driver. This package is the runner's end of the pipe between them.
-// Its subpackages start such jobs, on EMR Serverless and with a local spark-submit.
+// Its subpackages start such jobs, on EMR Serverless and with spark-submit, and do their tasks.
 package spark
 
 import (
@@ -14,13 +14,12 @@ import (
 
 	"icetender/infra"
 	"icetender/internal/config/secret"
-	"icetender/internal/engine/spark/draft"
 	"icetender/internal/model/run"
 )
 
 const (
 	// protocol is the version of what the driver and the runner say to each other.
-	protocol = 2
+	protocol = 3
 	// jobVariable is how the driver tells the runner of its ticket and its pipe.
 	jobVariable   = "ICETENDER_SPARK_JOB"
 	emrIDVariable = "SERVERLESS_EMR_JOB_ID"
@@ -31,7 +30,7 @@ type Job struct {
 	Ticket run.Ticket
 	// ID is the cluster's id for this job, or "" if the cluster did not say.
 	ID     string
-	Driver draft.Driver
+	Driver Driver
 }
 
 // InJob reports whether the driver started this process.

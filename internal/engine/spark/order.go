@@ -12,12 +12,14 @@ import (
 // zOrderTypes are those that Iceberg 1.10 can interleave. It accepts a date too, but takes every date for null.
 var zOrderTypes = []string{"boolean", "int", "long", "float", "double", "string", "uuid", "binary", "timestamptz"}
 
-// cannotArrange completes "Spark cannot" for a plan whose order is beyond Iceberg's procedure, or returns "".
+// cannotArrange completes "Spark's own procedure cannot" for a plan whose order is beyond Iceberg's procedure, or returns "".
 func cannotArrange(schema *iceberg.Schema, plan engine.Plan) string {
 	if plan.Operation == engine.Hilbert {
 		return "order rows on a Hilbert curve"
 	} else if slices.ContainsFunc(plan.Groups, func(g engine.Group) bool { return g.Sorting != nil && g.Sorting.IntoSpec != nil }) {
 		return "move files into another partition spec for icetender"
+	} else if slices.ContainsFunc(plan.Groups, func(g engine.Group) bool { return g.Sorting != nil && g.Sorting.Curve != "" }) {
+		return "order rows on a curve that other files share"
 	}
 	for i := 0; i < len(plan.Order.Fields) && plan.Operation == engine.ZOrder; i++ {
 		f, by := plan.Order.Fields[i], "z-order by "+plan.Order.Columns[i]

@@ -33,17 +33,21 @@ type request struct {
 	// Path is the table's namespace levels and its name.
 	Path    []string    `json:"path"`
 	Catalog javaCatalog `json:"catalog"`
+	// Stage is set in place of all that, if the name is run_tasks.
+	Stage *Stage `json:"stage,omitempty"`
 }
 
 type reply struct {
-	ID           int    `json:"id"`
-	ManifestList string `json:"manifestList"`
-	Rows         int64  `json:"rows"`
-	Error        string `json:"error"`
-	Trace        string `json:"trace"`
+	ID           int      `json:"id"`
+	ManifestList string   `json:"manifestList"`
+	Rows         int64    `json:"rows"`
+	Width        int      `json:"width"`
+	Reports      [][]byte `json:"reports"`
+	Error        string   `json:"error"`
+	Trace        string   `json:"trace"`
 }
 
-// Session is a draft.Driver over the driver's pipe. It is safe for concurrent use.
+// Session is a Driver over the driver's pipe. It is safe for concurrent use.
 type Session struct {
 	secrets *secret.Resolver
 	// awaited maps a request's id to the channel for its reply.
@@ -76,19 +80,30 @@ func NewSession(requests io.Writer, replies io.Reader, secrets *secret.Resolver,
 
 // Rewrite implements draft.Driver.
 func (s *Session) Rewrite(ctx context.Context, access policy.Access, procedure draft.Procedure) (string, error) {
-	r, err := s.ask(ctx, access, procedure)
+	r, err := s.call(ctx, access, procedure)
 	return r.ManifestList, err
 }
 
 // Count implements draft.Driver.
 func (s *Session) Count(ctx context.Context, access policy.Access, table name.Table, metadata string) (int64, error) {
-	r, err := s.ask(ctx, access, draft.Procedure{Name: "count_rows", Table: table, Draft: metadata})
+	r, err := s.call(ctx, access, draft.Procedure{Name: "count_rows", Table: table, Draft: metadata})
 	return r.Rows, err
 }
 
-// ask interrupts all of Spark's work when ctx ends, and still waits for the reply: Spark must have stopped writing
-// before the caller removes its files.
-func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft.Procedure) (reply, error) {
+// Width implements Driver.
+func (s *Session) Width(ctx context.Context) (int, error) {
+	r, err := s.ask(ctx, request{Procedure: draft.Procedure{Name: "width"}}, "starting Spark failed")
+	return r.Width, err
+}
+
+// Run implements Driver.
+func (s *Session) Run(ctx context.Context, stage Stage) ([][]byte, error) {
+	r, err := s.ask(ctx, request{Procedure: draft.Procedure{Name: "run_tasks"}, Stage: &stage}, "Spark failed to "+stage.Title)
+	return r.Reports, err
+}
+
+// call sends a procedure, with what Iceberg's Java library needs to open the table.
+func (s *Session) call(ctx context.Context, access policy.Access, procedure draft.Procedure) (reply, error) {
 	properties, err := catalog.Properties(ctx, access, s.secrets)
 	if err != nil {
 		return reply{}, err
@@ -97,11 +112,18 @@ func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft
 	if err != nil {
 		return reply{}, err
 	}
+	return s.ask(ctx, request{Procedure: procedure, Path: procedure.Table.Parts()[1:], Catalog: java}, "the procedure "+procedure.Name+" failed on Spark")
+}
+
+// ask interrupts all of Spark's work when ctx ends, and still waits for the reply: Spark must have stopped writing
+// before the caller removes its files. An error of Spark's starts with the words in failed.
+func (s *Session) ask(ctx context.Context, question request, failed string) (reply, error) {
 	answer := make(chan reply, 1)
 	s.mu.Lock()
 	s.lastID++
 	s.awaited.Store(s.lastID, answer)
-	err = s.requests.Encode(request{s.lastID, procedure, procedure.Table.Parts()[1:], java})
+	question.ID = s.lastID
+	err := s.requests.Encode(question)
 	s.mu.Unlock()
 	if err != nil {
 		return reply{}, fmt.Errorf("%w: %w", errDriverGone, err)
@@ -111,7 +133,7 @@ func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft
 	for done := ctx.Done(); ; done, again = nil, time.After(interruptInterval) {
 		select {
 		case r := <-answer:
-			return r, s.failure(ctx, procedure, r)
+			return r, s.failure(ctx, failed, r)
 		case <-s.gone:
 			return reply{}, errDriverGone
 		case <-done:
@@ -123,13 +145,13 @@ func (s *Session) ask(ctx context.Context, access policy.Access, procedure draft
 	}
 }
 
-func (s *Session) failure(ctx context.Context, procedure draft.Procedure, r reply) error {
+func (s *Session) failure(ctx context.Context, failed string, r reply) error {
 	if r.Error == "" {
 		return nil
 	}
 	if ctx.Err() == nil {
-		slog.WarnContext(ctx, "Spark failed", "table", procedure.Table, "procedure", procedure.Name, "trace", s.secrets.Redact(r.Trace))
+		slog.WarnContext(ctx, failed, "trace", s.secrets.Redact(r.Trace))
 	}
 	line, _, _ := strings.Cut(s.secrets.Redact(r.Error), "\n")
-	return cmp.Or(context.Cause(ctx), fmt.Errorf("the procedure %s failed on Spark: %.*s", procedure.Name, maxErrorLength, line))
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("%s: %.*s", failed, maxErrorLength, line))
 }

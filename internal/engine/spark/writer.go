@@ -2,114 +2,117 @@ package spark
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
+	"io/fs"
 
-	"github.com/apache/iceberg-go"
-	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/errgroup"
 
 	"icetender/internal/engine"
 	"icetender/internal/engine/native"
-	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/storage"
-	"icetender/internal/iceberg/table"
-	"icetender/internal/model/policy"
-	"icetender/internal/model/run"
+	"icetender/internal/model/units"
+	"icetender/internal/outcome"
 )
 
-// oneGroup is a file group size so large that Spark never splits a group. The plan has made the groups already.
-const oneGroup = 1 << 50
-
-// writer runs one procedure for each group, on a draft that holds only that group's files.
-type writer struct {
-	driver draft.Driver
-	access policy.Access
-	base   *table.Table
-	plan   engine.Plan
-	// disk is the space that the job has for shuffles.
-	disk *semaphore.Weighted
+// taskWriter has the native engine write each group on Spark's executors, and checks what comes back.
+type taskWriter struct {
+	*dispatcher
+	bundler bundler
+	// rewriter divides sorts and checks them. It writes nothing here.
+	rewriter   *native.Rewriter
+	procedures *procedureWriter
 }
 
-func (w *writer) Reserve(ctx context.Context, g engine.Group) (func(), error) {
-	bytes := min(g.Bytes(), run.MaxSortBytes)
-	return func() { w.disk.Release(bytes) }, w.disk.Acquire(ctx, bytes)
-}
+func (w *taskWriter) Close() { w.rewriter.Close() }
 
-func (*writer) Close() {}
-
-func (w *writer) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (result engine.Result, err error) {
-	d := draft.Draft{Driver: w.driver, Access: w.access, Table: w.base, SpecID: g.SpecID}
-	g.Deletes, g.Global = slices.Concat(g.Deletes, g.Global), nil
-	bound, err := native.Bind(w.base, g)
-	switch {
-	case err != nil:
-	case w.plan.Operation == engine.RewriteManifests:
-		d.Properties = map[string]string{"commit.manifest.target-size-bytes": fmt.Sprint(w.plan.Sizes.Target)}
-		result.Manifests, err = d.Manifests(ctx, draft.Procedure{Name: "rewrite_manifests"}, g.Manifests)
-	default:
-		result, err = w.rewriteData(ctx, d, bound)
+func (w *taskWriter) Reserve(ctx context.Context, g engine.Group) (func(), error) {
+	if !readable(g) {
+		return w.procedures.Reserve(ctx, g)
 	}
+	leave, err := w.gate.enter(ctx, placesFor(g))
+	if err != nil || !w.divides(g) {
+		return leave, err
+	}
+	release, err := w.procedures.reserveDisk(ctx, g)
 	if err != nil {
-		storage.Discard(ctx, w.base.Files, result.Paths())
-		return engine.Result{}, err
+		leave()
+		return nil, err
 	}
-	done(int64(len(g.Inputs)+len(g.Manifests)), g.Bytes())
-	return result, nil
+	return func() { release(); leave() }, nil
 }
 
-// rewriteData returns the files that Spark wrote even if they fail their check, so that they can be removed.
-func (w *writer) rewriteData(ctx context.Context, d draft.Draft, g native.Group) (engine.Result, error) {
-	procedure := w.dataProcedure(&d, g.Spec)
-	expected, err := expect(ctx, d, g)
-	if err != nil {
-		return engine.Result{}, err
+func (w *taskWriter) Write(ctx context.Context, g engine.Group, done func(files, bytes int64)) (engine.Result, error) {
+	if !readable(g) {
+		return w.procedures.Write(ctx, g, done)
 	}
-	written, left, err := d.Files(ctx, procedure, slices.Concat(g.Inputs, g.Deletes))
+	result, err := w.write(ctx, g)
+	if err == nil && result.Inflated == 0 {
+		err = w.check(ctx, g, result)
+	}
 	if err == nil {
-		err = checkData(ctx, w.base, g, expected, written, left)
+		done(int64(len(g.Inputs)), g.Bytes())
+		return result, nil
 	}
-	for i := range written {
-		written[i].SortOrderID = claimedOrder(w.base.Metadata.CurrentSchema(), w.plan.Order)
+	if storage.Discard(ctx, w.base.Files, result.Paths()); !outcome.IsUnsupported(err) {
+		return engine.Result{}, err
 	}
-	return engine.Result{Files: written, RowsRead: g.Rows(), RowsDeleted: expected.Deleted}, err
-}
-
-// dataProcedure also gives the draft the plan's sort order and output folder.
-func (w *writer) dataProcedure(d *draft.Draft, spec *manifest.Spec) draft.Procedure {
-	sizes, order := w.plan.Sizes, w.plan.Order
-	procedure := draft.Procedure{Name: "rewrite_data_files", Strategy: string(w.plan.Operation), Options: map[string]string{
-		"rewrite-all":               "true",
-		"max-file-group-size-bytes": fmt.Sprint(oneGroup),
-		"target-file-size-bytes":    fmt.Sprint(sizes.Target),
-		"min-file-size-bytes":       fmt.Sprint(sizes.Min),
-		"max-file-size-bytes":       fmt.Sprint(sizes.Max),
-	}}
-	switch {
-	case w.plan.Operation == engine.BinPack:
-		// Spark's bin-packing would mix the files' ranges.
-		if d.Order = order.Fields; len(d.Order) > 0 {
-			procedure.Strategy = string(engine.Sort)
+	// Only the files themselves could tell that the native engine does not support them.
+	if why := w.procedures.cannotWrite(g); why != "" {
+		refusal := outcome.Refuse(outcome.CodeOf(err), "%v, and Spark's own procedure cannot %s", err, why)
+		if fault, is := errors.AsType[*engine.FileFault](err); is {
+			refusal = &engine.FileFault{Path: fault.Path, Err: refusal}
 		}
-		return procedure
-	case w.plan.Operation == engine.Sort:
-		d.Order = order.Fields
-	case constantIn(spec, order):
-		// Any arrangement is in that order, and Spark refuses to be asked for it.
-		procedure.Strategy = string(engine.BinPack)
-	default:
-		procedure.Columns = order.Columns
+		return engine.Result{}, refusal
 	}
-	folder := table.DataFolder(w.base.Metadata.Location(), w.base.Properties()) + "/" + order.Folder
-	d.Properties = map[string]string{"write.data.path": folder, "write.location-provider.impl": ""}
-	return procedure
+	return w.procedures.Write(ctx, g, done)
 }
 
-// constantIn reports whether each partition of the spec has a single value of every column in the order.
-func constantIn(spec *manifest.Spec, order engine.Order) bool {
-	return !slices.ContainsFunc(order.Fields, func(column engine.SortField) bool {
-		return !slices.ContainsFunc(spec.Fields, func(f manifest.PartitionField) bool {
-			return f.SourceID() == column.SourceID && f.Transform.Equals(iceberg.IdentityTransform{})
+// write returns the files that it knows of even after an error, so that they can be removed.
+func (w *taskWriter) write(ctx context.Context, g engine.Group) (engine.Result, error) {
+	if w.divides(g) {
+		return w.sortInRanges(ctx, g)
+	}
+	report, err := w.bundler.rewrite(ctx, w.dispatcher, g)
+	if err != nil {
+		return engine.Result{}, err
+	}
+	return report.Result, w.errorOf(ctx, report.Failure)
+}
+
+// statsAtOnce is how many of a group's new files are looked up at a time.
+const statsAtOnce = 16
+
+// check holds a result against the plan, and against the storage as the runner sees it. An executor that wrote to a disk
+// of its own would otherwise have its files committed.
+func (w *taskWriter) check(ctx context.Context, g engine.Group, r engine.Result) error {
+	bound, err := native.Bind(w.base, g)
+	if err != nil {
+		return err
+	}
+	if listed := bound.Rows(); r.RowsRead != listed || r.Rows() != listed-r.RowsDeleted || r.RowsDeleted != 0 && len(g.Deletes)+len(g.Global) == 0 {
+		return bound.CheckFailed("the manifests list %s, but Spark's tasks read %s, found %s deleted and wrote %s",
+			units.Count(listed, "row"), units.Number(r.RowsRead), units.Number(r.RowsDeleted), units.Number(r.Rows()))
+	}
+	seen := map[string]bool{}
+	for _, f := range r.Files {
+		placed := bound.Into != nil && f.SpecID == bound.Into.ID || bound.Into == nil && f.SpecID == g.SpecID && f.Partition == g.Partition
+		if f.Content != manifest.Data || !placed || seen[f.Path] {
+			return bound.CheckFailed("a Spark task reported %s twice, or for another partition", f.Path)
+		}
+		seen[f.Path] = true
+	}
+	stats, ctx := errgroup.WithContext(ctx)
+	stats.SetLimit(statsAtOnce)
+	for _, f := range r.Files {
+		stats.Go(func() error {
+			stored, err := w.base.Files.Stat(ctx, f.Path)
+			if errors.Is(err, fs.ErrNotExist) || err == nil && stored.Size != f.Size {
+				return fmt.Errorf("%w. %s", bound.CheckFailed("the driver does not find %s as a Spark task wrote it", f.Path), sameFiles)
+			}
+			return err
 		})
-	})
+	}
+	return stats.Wait()
 }

@@ -94,7 +94,7 @@ func (t *tally) write(ctx context.Context, p *plan, writer engine.Writer, rewrit
 		faults := []*engine.FileFault{fault}
 		giveUp := retry == maxRetries || p.aside.count() >= maxScreened
 		if retry == 0 && !giveUp {
-			if faults, err = p.screen(ctx, rewrite, inputs, fault); err != nil {
+			if faults, err = t.screen(ctx, p, rewrite, inputs, fault); err != nil {
 				return nil, err
 			}
 		}
@@ -131,8 +131,8 @@ func (s settings) stillPays(g group) bool {
 }
 
 // screen finds all of a group's bad data files, once one fault has shown.
-func (p *plan) screen(ctx context.Context, rewrite engine.Plan, inputs engine.Group, first *engine.FileFault) ([]*engine.FileFault, error) {
-	faults, err := native.Screen(ctx, p.table, rewrite, inputs)
+func (t *tally) screen(ctx context.Context, p *plan, rewrite engine.Plan, inputs engine.Group, first *engine.FileFault) ([]*engine.FileFault, error) {
+	faults, err := t.searcher().Screen(ctx, p.table, rewrite, inputs, t.job.Access)
 	if outcome.IsUnsupported(err) {
 		// The native engine cannot judge this table, so Spark's checks have to find each file.
 		err = nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"icetender/internal/engine"
 	"icetender/internal/engine/native"
 	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
@@ -201,6 +202,9 @@ func (p *plan) withRestating(r recommendation) recommendation {
 	}
 	if r.Action != nil {
 		why = outcome.Because(r.Reason.Code, "%s; %s", r.Reason.Text, why.Text)
+	} else {
+		// Any executor can search for deleted rows, and a large search is worth a cluster.
+		r.Check = func(engine.Executor) error { return nil }
 	}
 	r.Action, r.Reason, r.Files, r.ValidUntil = p, why, r.Files+int64(own+global+positions), time.Time{}
 	return r

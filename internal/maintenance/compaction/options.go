@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"icetender/internal/engine"
+	"icetender/internal/engine/native"
 	"icetender/internal/maintenance/compaction/filter"
 	"icetender/internal/model/policy"
 	"icetender/internal/model/run"
@@ -207,6 +208,10 @@ func settingsOf(in input, m table.Metadata) (s settings, err error) {
 	}
 	if s.order, err = orderOf(s, m); err != nil {
 		return s, err
+	}
+	if s.sharedCurves && s.order.curved() && in.Table != nil {
+		// Spark's own procedure writes what the native engine cannot, and it shares no curve.
+		s.sharedCurves = native.Executor{}.Check(in.Table, engine.Plan{}) == nil
 	}
 	if key, err := checkSizes(s.sizes); err != nil {
 		return s, outcome.Refuse(outcome.CodeBadOption, "%s: %v", key, err)

@@ -32,6 +32,14 @@ func (f *found) close() {
 	}
 }
 
+// searcher is the job's executor, or else this process.
+func (t *tally) searcher() native.Searcher {
+	if searcher, is := t.job.Executor.(native.Searcher); is {
+		return searcher
+	}
+	return native.Executor{}
+}
+
 // findDeleted finds the deleted rows of the partitions that are due, and picks the files to rewrite again, by their
 // true counts.
 func (t *tally) findDeleted(ctx context.Context, p *plan) error {
@@ -39,19 +47,15 @@ func (t *tally) findDeleted(ctx context.Context, p *plan) error {
 		return nil
 	}
 	t.progress.tell("finding deleted rows", 0, 0)
-	described, err := native.Describe(p.table)
-	groups := make([]native.Group, len(p.due))
-	for i := 0; i < len(groups) && err == nil; i++ {
-		groups[i], err = native.Bind(p.table, p.inputs(group{partition: p.due[i], files: p.due[i].deletes.files}))
+	groups := make([]engine.Group, len(p.due))
+	for i, due := range p.due {
+		groups[i] = p.inputs(group{partition: due, files: due.deletes.files})
 	}
+	deleted, err := t.searcher().FindDeleted(ctx, p.table, groups, t.job.Access, t.yield)
 	if err != nil {
 		return err
 	}
-	described.Resources = native.ResourcesOf(t.job.Executor)
-	f := &found{deletes: p.deletes, counts: map[*table.Entry]int64{}, rewritten: map[*table.Entry]bool{}}
-	if f.deleted, err = native.FindDeleted(ctx, described, groups, t.yield); err != nil {
-		return err
-	}
+	f := &found{deleted: deleted, deletes: p.deletes, counts: map[*table.Entry]int64{}, rewritten: map[*table.Entry]bool{}}
 	for _, g := range groups {
 		for _, e := range g.Inputs {
 			if err := t.countDeleted(p, f, e); err != nil {

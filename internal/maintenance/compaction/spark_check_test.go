@@ -56,10 +56,10 @@ func TestWhatSparkWritesIsHeldAgainstItsInputs(t *testing.T) {
 				table.Commit(table.EqualityDeletes([]string{"id"}, c.deleted...)...)
 			}
 			first := table.Live(manifest.DataManifests)[0].Path
-			plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Executor{}.Capabilities() })
+			plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Procedures{}.Capabilities() })
 			noError(t, err)
 			job := table.Job()
-			job.Executor = spark.NewExecutor(writing(table, c.written))
+			job.Executor = spark.Procedures{Driver: writing(table, c.written)}
 			_, err = table.Work(plan, job)
 			if moved := !slices.ContainsFunc(table.Live(manifest.DataManifests), func(e *manifest.Entry) bool { return e.Path == first }); moved != (c.want == "") || c.want == "" && err != nil ||
 				c.want != "" && (outcome.CodeOf(err) != outcome.CodeRewriteCheckFailed || !strings.Contains(err.Error(), c.want)) {
@@ -74,10 +74,10 @@ func TestSparkIsNotGivenAFileThatEnginesReadDifferently(t *testing.T) {
 	misplaced := table.Write(tabletest.Rows("y", 2)...)[0]
 	misplaced.Partition = table.Append(tabletest.Rows("x", 1)...)[0].Partition
 	table.Commit(misplaced)
-	plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Executor{}.Capabilities() })
+	plan, err := table.Plan(compaction.New(), packTwo, func(in *tabletest.Input) { in.Executor = spark.Procedures{}.Capabilities() })
 	noError(t, err)
 	job := table.Job()
-	job.Executor = spark.NewExecutor(writing(table, tabletest.Rows("x", 1, 2)))
+	job.Executor = spark.Procedures{Driver: writing(table, tabletest.Rows("x", 1, 2))}
 	if _, err := table.Work(plan, job); outcome.CodeOf(err) != outcome.CodeEnginesDisagree || !strings.Contains(err.Error(), misplaced.Path) {
 		t.Errorf("got %v", err)
 	}

@@ -133,7 +133,7 @@ func (l *sparkLab) maintain(t *testing.T, driver draft.Driver, kind maintenance.
 	noError(t, err)
 	var executor engine.Executor = native.Executor{}
 	if driver != nil {
-		executor = spark.NewExecutor(driver)
+		executor = spark.Procedures{Driver: driver}
 	}
 	in := maintenance.Input[*table.Table]{Table: loaded, Trigger: run.Manual, Now: time.Now(), Executor: executor.Capabilities()}
 	in.Sample, err = loaded.Sample(ctx, sample.FileSizes{})

@@ -135,9 +135,12 @@ func (s *step[T]) preferNative(ctx context.Context, kind maintenance.Type[T], in
 		c.engine, c.why = policy.Spark, size+" are over "+limited
 	case large:
 		c.Release()
+		whole := c.Bytes
 		in.MaxBytes = limit
 		c, _, err = s.runner.ask(ctx, kind, in, policy.Native)
-		c.why = size + " are over " + limited + ", and " + whyNotLarge + ", so the work is split over several runs"
+		if c.why = size + " are over " + limited + ", and " + whyNotLarge; c.Bytes < whole {
+			c.why += ", so the work is split over several runs"
+		}
 	case s.planned.Engine == policy.Native:
 		c.why = "the policy asks for the native engine"
 	case c.Check == nil || c.notSpark != nil:

@@ -21,7 +21,7 @@ func (m *maintainer) compactOnly(trigger run.Trigger, on policy.Engine, engines 
 	return m.steps[0], err
 }
 
-func TestASortGoesToSparkOnlyIfItIsLargeAndSparkCanDoIt(t *testing.T) {
+func TestASortGoesToSparkOnlyIfItIsLargeOrThePolicyAsks(t *testing.T) {
 	for _, c := range []struct {
 		strategy, order string
 		on              policy.Engine
@@ -33,9 +33,9 @@ func TestASortGoesToSparkOnlyIfItIsLargeAndSparkCanDoIt(t *testing.T) {
 		{"sort", "id", policy.Auto, false, outcome.Done, "no size limit"},
 		{"sort", "id", policy.Auto, true, "", "over the native limit"},
 		{"zorder", "id, note", policy.Auto, true, "", "over the native limit"},
-		{"zorder", "id, bucket(4, note)", policy.Auto, true, outcome.Partial, "Spark cannot z-order by note under the transform"},
-		{"hilbert", "id, note", policy.Auto, true, outcome.Partial, "Spark cannot order rows on a Hilbert curve"},
-		{"hilbert", "id, note", policy.Spark, false, outcome.Done, "only the native engine"},
+		{"zorder", "id, bucket(4, note)", policy.Auto, true, "", "over the native limit"},
+		{"hilbert", "id, note", policy.Auto, true, "", "over the native limit"},
+		{"hilbert", "id, note", policy.Spark, false, "", "asks for Spark"},
 	} {
 		tb, engines := tabletest.InMemory(t).Create("t", tabletest.Options{}), runner.Engines{}
 		for id := range 4 {

@@ -6,7 +6,6 @@ import (
 
 	"icetender/internal/engine/native"
 	"icetender/internal/engine/spark"
-	"icetender/internal/engine/spark/draft"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -18,7 +17,7 @@ import (
 )
 
 // New makes a runner that reaches catalogs through the pool, which stays the caller's to close.
-func New(catalogs *catalog.Pool, archive maintenance.Archive, driver draft.Driver) *Runner[*table.Table] {
+func New(catalogs *catalog.Pool, archive maintenance.Archive, driver spark.Driver) *Runner[*table.Table] {
 	return &Runner[*table.Table]{
 		Types:    Types(ownership.NewIndex(catalogs, archive)),
 		Cures:    []maintenance.Type[*table.Table]{undo.New(), rollback.New(), repair.New(catalogs)},

@@ -1,13 +1,12 @@
 package parquet
 
 import (
-	"hash/maphash"
-
 	"github.com/parquet-go/bitpack/unsafecast"
+	"github.com/zeebo/xxh3"
 )
 
 // Digest is a checksum of a column in which each row has a weight. It stays the same if rows move with their weights, and
-// changes if a value goes to another row. It keeps its buffers from one column to the next.
+// changes if a value goes to another row. Every process finds the same sum. It keeps its buffers from one column to the next.
 type Digest struct {
 	Sum    uint64
 	maxDef byte
@@ -96,7 +95,7 @@ func (d *Digest) hash(v *Values) {
 		}
 	default:
 		for i := range hashes {
-			hashes[i] = maphash.Bytes(seed, v.At(i))
+			hashes[i] = xxh3.Hash(v.At(i))
 		}
 	}
 }

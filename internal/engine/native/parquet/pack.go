@@ -8,7 +8,7 @@ import (
 	"github.com/parquet-go/bitpack/unsafecast"
 )
 
-// Packed rows are for scratch space, and only the process that packed them reads them. They have the number of entries
+// Packed rows are for scratch space and shuffles, and only the build that packed them reads them. They have the number of entries
 // and of values, the levels that cannot be inferred, the distinct byte arrays, and the slots in as few bytes as they need.
 
 // Pack appends some rows to dst.

@@ -106,8 +106,8 @@ func TestJobRunsThePublishedRunner(t *testing.T) {
 	f := newFixture(t, `test "$ICETENDER_TABLE $AWS_REGION" = "state us-east-1"`, func() time.Time { return time.Unix(1e9, 0) })
 	id := f.submit(t, "token")
 	status := f.ending(t, id)
-	// One minute of 4 vCPUs and 16 GB.
-	if want := (4*run.EMRVCPUHour + 16*run.EMRGBHour) / 60; status.Error != "" || status.Cost.Estimated || math.Abs(status.Cost.USD-want) > 1e-9 {
+	// One minute of 4 vCPUs and 15 GB.
+	if want := (4*run.EMRVCPUHour + 15*run.EMRGBHour) / 60; status.Error != "" || status.Cost.Estimated || math.Abs(status.Cost.USD-want) > 1e-9 {
 		t.Errorf("status is %+v, want a success that cost %v", status, want)
 	}
 	if _, err := f.s3.Backend.HeadObject("stack", strings.TrimPrefix(status.Logs, "s3://stack/")+"SPARK_DRIVER/stdout.gz"); err != nil {

@@ -17,7 +17,8 @@ const (
 	mib = 1 << 20
 	gib = 1 << 30
 
-	// bytesPerVCPU is what one vCPU rewrites in a quarter of an hour, at 6 MB/s.
+	// bytesPerVCPU is what the native engine sorts on one vCPU in under ten minutes, and Iceberg's procedures merge in a
+	// quarter of an hour. Less would have a job spend much of its bill on starting executors.
 	bytesPerVCPU = 5 * gib
 	// bytesPerFile is the cost of opening a file, as Iceberg's own planning counts it.
 	bytesPerFile = 4 * mib
@@ -26,6 +27,13 @@ const (
 	// defaultMaxVCPUs is a new account's quota.
 	defaultMaxVCPUs = 16
 
+	// An executor's overhead has taskMiB for each of its cores, where the native engine runs, and jvmMiB besides. Its heap
+	// is for Iceberg's procedures, since only the job finds out whether it needs them.
+	taskMiB, jvmMiB = 1280, 384
+	heapMiBPerCore  = 2048
+
+	// scratchGB is what a task takes of the disk to sort two files of the default size.
+	scratchGB             = 3
 	freeDiskGB, maxDiskGB = 20, 200
 )
 
@@ -74,14 +82,14 @@ func size(spec run.JobSpec) (sizing, int, error) {
 	}
 	// The Go runner lives in the driver's overhead.
 	s.orDefault("spark.driver.memoryOverhead", fmt.Sprintf("%dg", 2*s.count("spark.driver.cores", driverCores)))
-	driverCores, err := s.fit("driver", driverCores, 2048)
+	driverCores, err := s.fit("driver", driverCores)
 	if err != nil {
 		return nil, 0, err
 	}
 	for executorCores > 1 && (executorCores > limit-driverCores || executorCores > max(wanted, 2)) {
 		executorCores /= 2
 	}
-	if executorCores, err = s.fit("executor", executorCores, 3584); err != nil {
+	if executorCores, err = s.fit("executor", executorCores); err != nil {
 		return nil, 0, err
 	}
 	room := (limit - driverCores) / executorCores
@@ -91,8 +99,8 @@ func size(spec run.JobSpec) (sizing, int, error) {
 	}
 
 	executors := s.allocate(max(1, (wanted+executorCores-1)/executorCores), room, spec.Bytes > 0)
-	// A sort holds its input on the executors' disks twice, less compressed than Parquet.
-	disk := 4 * min(spec.Bytes, run.MaxSortBytes) / int64(executors) / gib
+	// A sort's shuffle is on the executors' disks, less compressed than Parquet. Iceberg's procedure holds it twice.
+	disk := 4*min(spec.Bytes, run.MaxSortBytes)/int64(executors)/gib + int64(scratchGB*executorCores)
 	s.orDefault("spark.emr-serverless.executor.disk", fmt.Sprintf("%dg", min(max(disk, freeDiskGB), maxDiskGB)))
 	if !slices.ContainsFunc(spec.Task.Steps, rewrites) {
 		return s, driverCores, nil
@@ -106,22 +114,26 @@ func rewrites(step run.TaskStep) bool {
 }
 
 // fit chooses the cores and memory of the driver or the executors from the shapes that EMR offers.
-func (s sizing) fit(role string, cores, mibPerCore int) (int, error) {
+func (s sizing) fit(role string, cores int) (int, error) {
 	key := "spark." + role + "."
 	chosen := s[key+"cores"] != ""
 	cores = s.count(key+"cores", cores)
-	s.orDefault(key+"memory", fmt.Sprintf("%dm", cores*mibPerCore))
+	s.orDefault(key+"memory", fmt.Sprintf("%dm", cores*heapMiBPerCore))
 
 	heap, _ := s.bytes(key + "memory")
 	overhead, set := s.bytes(key + "memoryOverhead")
 	if !set {
 		factor, _ := strconv.ParseFloat(cmp.Or(s[key+"memoryOverheadFactor"], s["spark.emr-serverless.memoryOverheadFactor"], "0.1"), 64)
-		overhead = max(heap*factor, 384*mib)
+		overhead = max(heap*factor, jvmMiB*mib)
 	}
 	gb := int(math.Ceil((heap + overhead) / gib))
 	for _, offered := range shapes {
 		if gb <= offered.maxGB && (offered.cores == cores || offered.cores > cores && !chosen) {
-			s[key+"cores"] = strconv.Itoa(offered.cores)
+			if s[key+"cores"] = strconv.Itoa(offered.cores); !set && role == "executor" {
+				// Tasks make do with less where a large heap has left no more.
+				room := min(overhead+float64(offered.cores*taskMiB*mib), float64(offered.maxGB)*gib-heap)
+				s[key+"memoryOverhead"] = fmt.Sprintf("%dm", int64(room/mib))
+			}
 			return offered.cores, nil
 		}
 	}

@@ -18,9 +18,9 @@ func TestJobIsSizedToItsPlan(t *testing.T) {
 		refusal        string
 	}{
 		{name: "a small plan gets one small executor", files: 10, bytes: gib, vcpus: 4,
-			want: options{"spark.executor.cores": "2", "spark.executor.memory": "7168m", "spark.dynamicAllocation.maxExecutors": "1"}},
+			want: options{"spark.executor.cores": "2", "spark.executor.memory": "4096m", "spark.executor.memoryOverhead": "2969m", "spark.dynamicAllocation.maxExecutors": "1"}},
 		{name: "a large plan stops at the cap", files: 1000, bytes: 900 * gib, vcpus: 14,
-			want: options{"spark.executor.instances": "3", "spark.emr-serverless.executor.disk": "133g"}},
+			want: options{"spark.executor.instances": "3", "spark.emr-serverless.executor.disk": "145g"}},
 		{name: "a higher cap is used only as far as the plan needs", files: 100, bytes: 100 * gib, limit: 400, vcpus: 26},
 		{name: "many files get a larger driver", files: 200_000, bytes: gib, vcpus: 16,
 			want: options{"spark.driver.cores": "4", "spark.driver.memoryOverhead": "8g"}},
@@ -29,6 +29,10 @@ func TestJobIsSizedToItsPlan(t *testing.T) {
 		{name: "the least cap", bytes: 900 * gib, limit: 2, vcpus: 2},
 		{name: "memory brings the cores that it needs", bytes: gib, options: options{"spark.executor.memory": "40g"}, vcpus: 10,
 			want: options{"spark.executor.cores": "8", "spark.executor.memory": "40g"}},
+		{name: "a large heap leaves tasks what the shape has left", bytes: gib, options: options{"spark.executor.cores": "4", "spark.executor.memory": "27g"}, vcpus: 6,
+			want: options{"spark.executor.memoryOverhead": "3072m"}},
+		{name: "an overhead that is asked for stays", bytes: gib, options: options{"spark.executor.memoryOverhead": "1g"}, vcpus: 4,
+			want: options{"spark.executor.memoryOverhead": "1g"}},
 		{name: "asked-for executors stop at the cap", bytes: gib, vcpus: 16,
 			options: options{"spark.executor.instances": "50", "spark.dynamicAllocation.minExecutors": "40"},
 			want:    options{"spark.executor.instances": "7", "spark.dynamicAllocation.minExecutors": "7"}},

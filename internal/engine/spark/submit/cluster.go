@@ -1,4 +1,4 @@
-// Package submit runs Spark jobs on this machine, with spark-submit.
+// Package submit runs Spark jobs with spark-submit. Their drivers are on this machine, and their tasks here or on a cluster.
 package submit
 
 import (
@@ -6,12 +6,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,12 +18,14 @@ import (
 	"icetender/internal/model/run"
 )
 
-// The variables that choose a local Spark.
+// The variables that choose a Spark.
 const (
-	// CommandVariable names spark-submit. Without it there is no local Spark.
+	// CommandVariable names spark-submit. Without it there is no Spark.
 	CommandVariable = "ICETENDER_SPARK_SUBMIT"
-	// JarsVariable lists jars, or folders of them, to use in place of Packages.
+	// JarsVariable lists jars, or folders of them, to use in place of Packages. It is "none" for a Spark that has them.
 	JarsVariable = "ICETENDER_SPARK_JARS"
+	// MasterVariable is the default of Target's Master.
+	MasterVariable = "ICETENDER_SPARK_MASTER"
 )
 
 // Packages are what Spark 3.5 fetches for a job, unless JarsVariable is set.
@@ -47,9 +47,10 @@ type Settings struct {
 	// SparkSubmit is what Find returned. Without it the cluster takes no new plan, but it can still follow and
 	// cancel the jobs that another process started.
 	SparkSubmit string
+	Target      Target
 }
 
-// Cluster is a supervisor.Cluster of one machine.
+// Cluster is a supervisor.Cluster whose jobs are processes of this machine.
 type Cluster struct {
 	settings Settings
 }
@@ -75,7 +76,7 @@ type request struct {
 	Timeout time.Duration `json:"timeout"`
 }
 
-// Unreachable implements supervisor.Cluster. A local job reaches whatever this process does.
+// Unreachable implements supervisor.Cluster. A job's driver reaches whatever this process does.
 func (c *Cluster) Unreachable(policy.Catalog) string {
 	if c.settings.SparkSubmit == "" {
 		return run.NoSpark
@@ -86,24 +87,12 @@ func (c *Cluster) Unreachable(policy.Catalog) string {
 // Prepare implements supervisor.Cluster.
 func (c *Cluster) Prepare(_ context.Context, spec run.JobSpec) (run.Request, error) {
 	cores := min(runtime.NumCPU(), cmp.Or(spec.MaxVCPUs, runtime.NumCPU()))
-	command := []string{c.settings.SparkSubmit, "--master", fmt.Sprintf("local[%d]", cores)}
-	jars, err := localJars()
+	command := append([]string{c.settings.SparkSubmit}, c.settings.Target.arguments(spec.Task.JobOptions, cores)...)
+	jars, err := jarArguments()
 	if err != nil {
 		return run.Request{}, fmt.Errorf("%w: %s: %w", run.ErrRejected, JarsVariable, err)
 	}
-	if jars == nil {
-		command = append(command, "--packages", Packages)
-	} else {
-		command = append(command, "--jars", strings.Join(jars, ","))
-	}
-	// In local mode the driver does the executors' work, so it needs their memory.
-	conf := policy.MergeJobOptions(spec.Task.JobOptions, map[string]string{
-		"spark.driver.memory": cmp.Or(spec.Task.JobOptions["spark.executor.memory"], spec.Task.JobOptions["spark.driver.memory"], "4g"),
-	})
-	maps.Copy(conf, Loopback)
-	for _, key := range slices.Sorted(maps.Keys(conf)) {
-		command = append(command, "--conf", key+"="+conf[key])
-	}
+	command = append(command, jars...)
 	command = append(command, c.process(spec.Token).file("driver.py"))
 	command = append(command, infra.DriverArguments(spec.Ticket.Run, spec.Ticket.Attempt, c.settings.Runner...)...)
 	body, err := json.Marshal(request{requestVersion, command, spec.Timeout})
@@ -117,7 +106,14 @@ var Loopback = map[string]string{
 	"spark.ui.enabled":         "false",
 }
 
-func localJars() (jars []string, err error) {
+func jarArguments() (_ []string, err error) {
+	switch os.Getenv(JarsVariable) {
+	case "":
+		return []string{"--packages", Packages}, nil
+	case "none":
+		return nil, nil
+	}
+	var jars []string
 	for _, path := range filepath.SplitList(os.Getenv(JarsVariable)) {
 		if path, err = filepath.Abs(path); err != nil {
 			return nil, err
@@ -132,7 +128,7 @@ func localJars() (jars []string, err error) {
 		}
 		jars = append(jars, found...)
 	}
-	return jars, nil
+	return []string{"--jars", strings.Join(jars, ",")}, nil
 }
 
 // A job's id is its token, so a second Submit finds the first job.

@@ -1,6 +1,8 @@
 package submit_test
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -89,5 +91,47 @@ func TestThereIsNoLocalSparkUnlessOneIsNamed(t *testing.T) {
 	t.Setenv(submit.CommandVariable, filepath.Join(t.TempDir(), "missing"))
 	if _, err := submit.Find(""); err == nil {
 		t.Error("a missing spark-submit was accepted")
+	}
+}
+
+func TestAJobGoesToTheUsersClusterWithTheirSettings(t *testing.T) {
+	t.Setenv(submit.JarsVariable, "none")
+	for _, c := range []struct {
+		master   string
+		settings []string
+		want     string
+	}{
+		{"local[3]", []string{"spark.ui.enabled=true"}, "--master local[3] --conf spark.driver.bindAddress=127.0.0.1 --conf spark.driver.host=127.0.0.1 " +
+			"--conf spark.driver.memory=6g --conf spark.executor.memory=6g --conf spark.ui.enabled=true"},
+		{"yarn", []string{"spark.yarn.queue=a b=c", "spark.executor.memory=9g"}, "--master yarn --conf spark.executor.memory=6g --conf spark.yarn.queue=a b=c"},
+		{submit.FromDefaults, nil, "--conf spark.executor.memory=6g"},
+	} {
+		target, err := submit.ParseTarget(c.master, c.settings)
+		if err != nil {
+			t.Fatal(err)
+		}
+		cluster := submit.New(submit.Settings{Dir: "/jobs", SparkSubmit: "spark-submit", Target: target})
+		request, err := cluster.Prepare(t.Context(), run.JobSpec{Token: "t", Task: run.Task{JobOptions: map[string]string{"spark.executor.memory": "6g"}}})
+		var body struct{ Command []string }
+		if err := errors.Join(err, json.Unmarshal(request.Body, &body)); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(body.Command, " "); !strings.HasPrefix(got, "spark-submit --deploy-mode client "+c.want+" /jobs/t/driver.py") {
+			t.Errorf("for %s the command is %s", c.master, got)
+		}
+	}
+}
+
+func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
+	for _, c := range [][3]string{
+		{"host:7077", "spark.a=b", "is not a Spark master"},
+		{"yarn", "spark.submit.deployMode=cluster", "client mode"},
+		{"yarn", "spark.master=local", "--spark-master"},
+		{"yarn", "hunter2", "spark.KEY=VALUE"},
+		{"yarn", "spark.hadoop.fs.s3a.secret.key=hunter2", "spark-defaults.conf"},
+	} {
+		if _, err := submit.ParseTarget(c[0], c[1:2]); err == nil || !strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s with %s: %v", c[0], c[1], err)
+		}
 	}
 }

@@ -25,6 +25,7 @@ func driverOf(path string) int {
 // Files is the storage.FS for paths of every scheme.
 type Files struct {
 	stores [len(all)]storage.Store
+	vended storage.Vended
 }
 
 // New configures every driver from a catalog's properties. It connects to nothing until a path is used.
@@ -38,12 +39,15 @@ func New(properties map[string]string) *Files {
 
 // ForTable gives the files of a table whose catalog sent settings and credentials with it.
 func (f *Files) ForTable(vended storage.Vended) *Files {
-	var own Files
+	own := Files{vended: vended}
 	for i, store := range f.stores {
 		own.stores[i] = store.ForTable(vended)
 	}
 	return &own
 }
+
+// Vended is what ForTable was given.
+func (f *Files) Vended() storage.Vended { return f.vended }
 
 func (f *Files) storeOf(ctx context.Context, path string) (storage.Store, error) {
 	i := driverOf(path)
