@@ -41,7 +41,7 @@ def _icetender(table: Table, name: str, trash: bool = True, strategy: str | None
     runs = _repeat(table, lambda: _run_icetender(table))
     if digest and table.case.goals and not table.case.keeps_deletes:
         scans.keep(table, name, check.head_of(table).data)
-    yield _result(table, name, runs, _checked(table, digest, trash))
+    yield result_of(table, name, runs, _checked(table, digest, trash))
 
 
 def _icetender_s3(table: Table, name: str, trash: bool = True, versioned: bool = False) -> Iterator[Result]:
@@ -49,10 +49,10 @@ def _icetender_s3(table: Table, name: str, trash: bool = True, versioned: bool =
     digest = prepare(table)
     with s3.serve(table.folder.parent, versioned) as server:
         table.refresh(server.endpoint)
-        _settle(table)
+        settle(table)
         usage = _run_icetender(table)
         requests = server.requests()
-    result = _result(table, name, [usage], _checked(table, digest, trash and not versioned))
+    result = result_of(table, name, [usage], _checked(table, digest, trash and not versioned))
     result.requests = requests
     yield result
 
@@ -67,7 +67,7 @@ def _checked(table: Table, digest: list[int] | None, copied: bool) -> dict[str, 
 def _batches(table: Table) -> Iterator[Result]:
     table.refresh()
     usage, figures = clustering.ingest(table, lambda: _run_icetender(table))
-    yield _result(table, "batches", [usage], figures)
+    yield result_of(table, "batches", [usage], figures)
 
 
 def _stream(table: Table) -> Iterator[Result]:
@@ -119,25 +119,25 @@ def _dry_run(table: Table) -> Iterator[Result]:
 
 def _spark(table: Table) -> Iterator[Result]:
     digest = prepare(table)
-    _settle(table)
+    settle(table)
     with closing(spark.Session(table)) as session:
         job = session.call()
         output = _checked(table, digest, copied=False)
         if digest and table.case.goals:
             scans.keep(table, "spark-job", check.head_of(table).data)
-        yield _result(table, "spark-job", [job], output)
+        yield result_of(table, "spark-job", [job], output)
         if "spark-warm" not in table.case.goals:
             return
         table.refresh()
         runs = _repeat(table, session.call, _SPARK_REPEAT_WITHIN)
-        yield _result(table, "spark-warm", runs, output | check.check_table(table, None))
+        yield result_of(table, "spark-warm", runs, output | check.check_table(table, None))
 
 
 def _pyarrow(table: Table) -> Iterator[Result]:
     digest, target = prepare(table), table.folder / "pyarrow"
     command = [sys.executable, f"{ROOT}/bench/rewrite_pyarrow.py", f"{table.folder}/data", str(target)]
     runs = _repeat(table, lambda: _timed(table, command)[0])
-    yield _result(table, "pyarrow", runs, check.check_files(table, [str(p) for p in target.iterdir()], digest))
+    yield result_of(table, "pyarrow", runs, check.check_files(table, [str(p) for p in target.iterdir()], digest))
 
 
 def _peer(table: Table, name: str) -> Iterator[Result]:
@@ -154,13 +154,13 @@ def _peer(table: Table, name: str) -> Iterator[Result]:
     runs, files = _repeat(table, run), [str(path) for path in target.rglob("*.parquet")]
     if digest and not table.case.keeps_deletes:
         scans.keep(table, name, files)
-    yield _result(table, name, runs, check.check_files(table, files, digest))
+    yield result_of(table, name, runs, check.check_files(table, files, digest))
     shutil.rmtree(target)
 
 
 def _scans(table: Table) -> Iterator[Result]:
     if times := scans.compare(table):
-        yield _result(table, "scans", [Usage(0, 0, 0)], times)
+        yield result_of(table, "scans", [Usage(0, 0, 0)], times)
 
 
 def _copy(table: Table) -> Iterator[Result]:
@@ -172,7 +172,7 @@ def _copy(table: Table) -> Iterator[Result]:
     command = ["sh", "-c", script, str(table.folder), str(CORES), *files]
     runs = _repeat(table, lambda: _timed(table, command)[0])
     copied = [path.stat().st_size for path in table.folder.iterdir() if path.is_file()]
-    yield _result(table, "copy", runs, {"files": len(copied), "bytes": sum(copied)})
+    yield result_of(table, "copy", runs, {"files": len(copied), "bytes": sum(copied)})
 
 
 CONTENDERS: dict[str, Callable[[Table], Iterator[Result]]] = {
@@ -221,12 +221,12 @@ def _repeat(table: Table, run: Callable[[], Usage], within: float = _REPEAT_WITH
     while len(runs) < 5 and sum(usage.seconds for usage in runs) < within:
         if runs:
             table.refresh()
-        _settle(table)
+        settle(table)
         runs.append(run())
     return runs
 
 
-def _settle(table: Table) -> None:
+def settle(table: Table) -> None:
     """Finishes earlier writes, and puts the inputs in the page cache."""
     os.sync()
     folders = [table.folder / "metadata", *([table.folder / "data"] if table.case.work == COMPACTION else [])]
@@ -244,7 +244,7 @@ def _timed(table: Table, command: list[str]) -> tuple[Usage, str]:
     return Usage(**json.loads(figures.read_text())), done.stdout
 
 
-def _result(table: Table, contender: str, runs: list[Usage], output: dict[str, float]) -> Result:
+def result_of(table: Table, contender: str, runs: list[Usage], output: dict[str, float]) -> Result:
     median, memory = sorted(runs)[(len(runs) - 1) // 2], max(usage.memory for usage in runs)
     figures = median.seconds, median.cpu, memory, len(runs), table.facts["files"], table.facts["bytes"]
     return Result(table.case.name, contender, table.scale, *figures, output, spread=(min(runs)[0], max(runs)[0]))

@@ -29,9 +29,18 @@ _SETTINGS = {
 }
 
 
-def statement(table: Table) -> str:
+def environment() -> dict[str, str]:
+    return os.environ | {
+        "SPARK_HOME": f"{TOOLS}/spark/home",
+        "JAVA_HOME": f"{TOOLS}/spark/java",
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+
+
+def statement(table: Table, cores: int = CORES) -> str:
     # One file group is written by one task, so a small table would leave all cores but one idle.
-    group = min(int(table.facts["bytes"] / CORES * 1.03), 100 << 30)
+    group = min(int(table.facts["bytes"] / cores * 1.03), 100 << 30)
     options = f"'max-file-group-size-bytes', '{group}', 'min-input-files', '2'"
     case, strategy = table.case, ""
     if case.order:
@@ -51,34 +60,31 @@ def statement(table: Table) -> str:
 class Session:
     """The first call is timed from the launch, as a whole job. Later calls find the session warm."""
 
-    def __init__(self, table: Table) -> None:
-        self._table = table
+    def __init__(self, table: Table, settings: dict[str, str] | None = None) -> None:
+        self._table, self._settings = table, _SETTINGS | (settings or {})
         self._log = table.home / "spark.log"
         self._process: subprocess.Popen[str] | None = None
 
     def call(self) -> Usage:
         started, cpu = time.perf_counter(), self._usage()[0]
-        process = self._process = self._process or self._launch()
-        assert process.stdin and process.stdout
-        print(statement(self._table), file=process.stdin, flush=True)
-        if "finished\n" not in iter(process.stdout.readline, ""):
-            raise RuntimeError(f"Spark failed: see {self._log}")
+        self.execute(statement(self._table))
         seconds, (cpu_after, memory) = time.perf_counter() - started, self._usage()
         return Usage(seconds, cpu_after - cpu, memory)
+
+    def execute(self, sql: str) -> None:
+        process = self._process = self._process or self._launch()
+        assert process.stdin and process.stdout
+        print(sql, file=process.stdin, flush=True)
+        if "finished\n" not in iter(process.stdout.readline, ""):
+            raise RuntimeError(f"Spark failed: see {self._log}")
 
     def close(self) -> None:
         if self._process:
             self._process.communicate()
 
     def _launch(self) -> subprocess.Popen[str]:
-        environment = os.environ | {
-            "SPARK_HOME": f"{TOOLS}/spark/home",
-            "JAVA_HOME": f"{TOOLS}/spark/java",
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "PYSPARK_PYTHON": sys.executable,
-        }
         catalog = f"spark.sql.catalog.{CATALOG}"
-        settings = _SETTINGS | {
+        settings = self._settings | {
             catalog: "org.apache.iceberg.spark.SparkCatalog",
             f"{catalog}.type": "jdbc",
             f"{catalog}.uri": f"jdbc:sqlite:{self._table.catalog}",
@@ -91,7 +97,7 @@ class Session:
         with self._log.open("w") as log:
             pipe = subprocess.PIPE
             return subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=environment, cwd=self._table.home
+                command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=environment(), cwd=self._table.home
             )
 
     def _usage(self) -> tuple[float, int]:

@@ -39,7 +39,7 @@ RELOAD_SECONDS = 300
 # What a task gets of an executor's memory overhead unless the user sets that, and what the JVM keeps of it.
 TASK_MIB, JVM_MIB = 1280, 384
 # A frame's key and length, and the key of the last. The package spark/task describes them.
-HEAD, LAST = struct.Struct(">iI"), -1
+HEAD, HEAD_BYTES, LAST = ">iI", 8, -1
 
 
 def attempt(setup: dict[str, Any], task: bytes, parcels: Iterable[bytes] = ()) -> Iterator[tuple[int, bytes]]:
@@ -49,11 +49,11 @@ def attempt(setup: dict[str, Any], task: bytes, parcels: Iterable[bytes] = ()) -
         with suppress(BrokenPipeError):  # its exit status says more
             for bodies in (setup["access"], task), parcels:
                 for body in bodies:
-                    process.stdin.writelines([HEAD.pack(0, len(body)), body])
-            process.stdin.write(HEAD.pack(LAST, 0))
+                    process.stdin.writelines([struct.pack(HEAD, 0, len(body)), body])
+            process.stdin.write(struct.pack(HEAD, LAST, 0))
             process.stdin.flush()
-        while len(head := process.stdout.read(HEAD.size)) == HEAD.size:
-            key, size = HEAD.unpack(head)
+        while len(head := process.stdout.read(HEAD_BYTES)) == HEAD_BYTES:
+            key, size = struct.unpack(HEAD, head)
             if len(body := process.stdout.read(size)) < size:
                 break
             yield key, body

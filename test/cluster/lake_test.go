@@ -70,7 +70,9 @@ func newLake(t *testing.T, s *spark, options string) *lake {
 	})
 	must(t, os.WriteFile(filepath.Join(l.home, "icetender.yaml"), fmt.Appendf(nil, `
 catalogs:
-  lake: {type: rest, uri: "%s", s3.endpoint: "%s", s3.region: us-east-1, credential: "${env:LAKE_CLIENT}"}
+  lake: {type: rest, uri: "%s", s3.endpoint: "%s", s3.region: us-east-1, auth: client}
+auth:
+  client: {credential: "${env:LAKE_CLIENT}"}
 policies:
   - {name: compact, type: compaction, attach: [lake], engine: spark, options: %s, jobOptions: {spark.executor.memory: 600m}}
 `, l.catalog.URL, l.s3.URL, options), 0o600))
@@ -110,15 +112,15 @@ func (l *lake) holdUploads(picked func(number int) bool) (stalled <-chan struct{
 // running is an `icetender run`.
 type running struct {
 	*lake
-	cmd   *exec.Cmd
-	out   bytes.Buffer
-	ended chan struct{}
+	cmd           *exec.Cmd
+	out, warnings bytes.Buffer
+	ended         chan struct{}
 }
 
 func (l *lake) start(arguments ...string) *running {
 	r := &running{lake: l, ended: make(chan struct{})}
 	r.cmd = exec.CommandContext(l.t.Context(), testbed.Binary(l.t), append([]string{"run", "--json", "--spark-submit", testbed.Tool(l.t, "spark/home/bin/spark-submit")}, arguments...)...)
-	r.cmd.Dir, r.cmd.Stdout, r.cmd.WaitDelay = l.home, &r.out, time.Minute
+	r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr, r.cmd.WaitDelay = l.home, &r.out, &r.warnings, time.Minute
 	r.cmd.Env = append(slices.Clip(l.env), "LAKE_CLIENT="+restcatalog.Credential, submit.JarsVariable+"=none", submit.MasterVariable+"="+l.master)
 	r.cmd.Cancel = func() error { return r.cmd.Process.Signal(os.Interrupt) }
 	must(l.t, r.cmd.Start())
@@ -135,7 +137,7 @@ func (r *running) await(event <-chan struct{}) {
 	select {
 	case <-event:
 	case <-r.ended:
-		r.t.Fatalf("the run ended too soon: %s\n%s", &r.out, r.log())
+		r.t.Fatalf("the run ended too soon: %s%s\n%s", &r.out, &r.warnings, r.log())
 	}
 }
 
@@ -151,7 +153,7 @@ func (r *running) want(ending outcome.Outcome) (reason string, after contents) {
 	<-r.ended
 	var printed struct{ Runs []run.Report }
 	if json.Unmarshal(r.out.Bytes(), &printed) != nil || len(printed.Runs) != 1 || printed.Runs[0].Steps[0].Outcome != ending {
-		r.t.Fatalf("want a step that is %s, got %s\n%s", ending, &r.out, r.log())
+		r.t.Fatalf("want a step that is %s, got %s%s\n%s", ending, &r.out, &r.warnings, r.log())
 	}
 	step := printed.Runs[0].Steps[0]
 	if ending == outcome.Done && *step.Engine != policy.Spark {
@@ -161,7 +163,7 @@ func (r *running) want(ending outcome.Outcome) (reason string, after contents) {
 		r.t.Errorf("the table went from %+v to %+v", r.before, after)
 	}
 	_, secret, _ := strings.Cut(restcatalog.Credential, ":")
-	written := r.written(r.t, "") + textUnder(r.t, r.home, "") + r.out.String()
+	written := r.written(r.t, "") + textUnder(r.t, r.home, "") + r.out.String() + r.warnings.String()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, secret := range append(slices.Collect(maps.Keys(r.tokens)), secret) {

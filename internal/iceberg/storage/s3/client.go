@@ -145,7 +145,8 @@ func errorCode(err error) string {
 
 func lapsed(err error) bool {
 	code := errorCode(err)
-	return code == "ExpiredToken" || code == "InvalidToken" || code == "TokenRefreshRequired" || code == "InvalidAccessKeyId"
+	// The answer to a HEAD has no body, so an expired token shows only as its status.
+	return code == "BadRequest" || code == "ExpiredToken" || code == "InvalidToken" || code == "TokenRefreshRequired" || code == "InvalidAccessKeyId"
 }
 
 // explain turns the SDK's error into a short one, and one of fs's where that fits.
