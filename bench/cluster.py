@@ -130,12 +130,7 @@ def _tasks(table: Table, master: str, executors: int, meter: Meter) -> Usage:
 
 def _procedure(table: Table, master: str, executors: int, meter: Meter) -> Usage:
     """Counts only the call, in a session whose executors have read some of the table already."""
-    settings = _settings(executors) | {
-        "spark.master": master,
-        "spark.sql.shuffle.partitions": str(executors),
-        # This one writes no checksum files, on the executors either.
-        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
-    }
+    settings = _settings(executors) | {"spark.master": master, "spark.sql.shuffle.partitions": str(executors)}
     with closing(spark.Session(table, settings)) as session:
         session.execute(f"SELECT sum(l_partkey) FROM {CATALOG}.{NAMESPACE}.{NAME}")
         start = time.time()

@@ -11,7 +11,7 @@ def main() -> None:
     spark = SparkSession.builder.config(map=json.loads(sys.argv[1])).getOrCreate()
     # Hadoop would write a checksum file beside each local file, which no object store asks of it.
     context: Any = spark.sparkContext
-    disk = context._jvm.org.apache.hadoop.fs.Path("file:///").getFileSystem(context._jsc.hadoopConfiguration())
+    disk = context._jvm.org.apache.hadoop.fs.FileSystem.getLocal(context._jsc.hadoopConfiguration())
     disk.setWriteChecksum(False)
     disk.setVerifyChecksum(False)
     for statement in sys.stdin:
