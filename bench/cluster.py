@@ -26,8 +26,8 @@ from bench.table import CATALOG, NAME, NAMESPACE, Table
 _RESULTS, _HOME = CACHE / "cluster.jsonl", CACHE / "cluster"
 
 # At the default target size the sort makes one file, and so is one task. With small files it is divided by key range.
-_RANGES = replace(CASES["sort"], name="ranges", title="the same sort, into files of 16 MiB", target=16 << 20)
-_CASES = {case.name: case for case in (CASES["medium"], CASES["sort"], _RANGES)}
+_RANGES = replace(CASES["sort"], name="ranges", title="sort 18 M rows into files of 16 MiB", target=16 << 20)
+_CASES = {case.name: (case, scale) for case, scale in ((CASES["medium"], 1), (CASES["sort"], 1), (_RANGES, 3))}
 
 # The number of executors that each has.
 _CONTENDERS = {"tasks": 2, "one-executor": 1, "procedure": 2}
@@ -140,11 +140,12 @@ def _procedure(table: Table, master: str, executors: int, meter: Meter) -> Usage
 
 def run(cases: list[str], chosen: list[str]) -> None:
     with _cluster() as master, closing(Meter()) as meter:
-        for table, contender in ((Table(_CASES[case]), contender) for case in cases for contender in chosen):
+        for table, contender in ((Table(*_CASES[case]), contender) for case in cases for contender in chosen):
             measure, count = (_procedure, 1) if contender == "procedure" else (_tasks, _TASK_RUNS)
             runs = []
             for _ in range(count):
-                digest = contenders.prepare(table)
+                table.refresh()
+                digest = check.expected_digest(table)
                 contenders.settle(table)
                 runs.append(measure(table, master, _CONTENDERS[contender], meter))
             result = contenders.result_of(table, contender, runs, check.check_table(table, digest))
@@ -166,9 +167,9 @@ def _rows(measured: dict[tuple[str, str, float], Result]) -> Iterator[list[str]]
         "icetender on one executor",
         "speed of two against one",
     ]
-    for case in _CASES.values():
-        if all((case.name, contender, 1) in measured for contender in _CONTENDERS):
-            two, one, procedure = (measured[case.name, contender, 1] for contender in _CONTENDERS)
+    for case, scale in _CASES.values():
+        if all((case.name, contender, scale) in measured for contender in _CONTENDERS):
+            two, one, procedure = (measured[case.name, contender, scale] for contender in _CONTENDERS)
             shares = f"{two.seconds / procedure.seconds:.1%}", f"{two.cpu / procedure.cpu:.1%}"
             speed = f"{one.seconds / two.seconds:.2f}×"
             yield [case.title, figures(two), figures(procedure), *shares, figures(one), speed]

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import base64
 import errno
+import fcntl
 import json
 import os
 import platform
@@ -44,7 +45,7 @@ HEAD, HEAD_BYTES, LAST = ">iI", 8, -1
 
 def attempt(setup: dict[str, Any], task: bytes, parcels: Iterable[bytes] = ()) -> Iterator[tuple[int, bytes]]:
     """Runs on an executor, and yields the frames of one process. That stops when its input closes, however we end."""
-    process: Any = start_task(setup)
+    process = start_task(setup)
     try:
         with suppress(BrokenPipeError):  # its exit status says more
             for bodies in (setup["access"], task), parcels:
@@ -68,14 +69,14 @@ def attempt(setup: dict[str, Any], task: bytes, parcels: Iterable[bytes] = ()) -
     raise RuntimeError(f"icetender's task ended with status {status} and no report{advice}")
 
 
-def start_task(setup: dict[str, Any]) -> subprocess.Popen[bytes]:
+def start_task(setup: dict[str, Any]) -> Any:
     context: Any = TaskContext.get()
     scratch = random.choice(os.environ.get("SPARK_LOCAL_DIRS", "").split(","))
     share = json.dumps({"memory": setup["memory"], "cores": context.cpus(), "scratch": scratch})
     environment = {**os.environ, "ICETENDER_SPARK_TASK": share, "GOMAXPROCS": str(context.cpus())}
     executable = SparkFiles.get(setup["executable"]) if setup["shipped"] else setup["executable"]
     try:
-        return subprocess.Popen([executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        process: Any = subprocess.Popen([executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
@@ -83,6 +84,11 @@ def start_task(setup: dict[str, Any]) -> subprocess.Popen[bytes]:
             f"icetender's executable does not run on the executors, which are {platform.system()} on "
             f"{platform.machine()}; set spark.icetender.executable to the path of a build for those"
         ) from None
+    # On Linux, a pipe can hold a whole parcel, so the two processes take turns less often.
+    with suppress(OSError, AttributeError):
+        for pipe in process.stdin, process.stdout:
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+    return process
 
 
 class Tasks:

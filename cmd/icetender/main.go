@@ -13,10 +13,10 @@ import (
 )
 
 func main() {
-	memlimit.FollowHeap()
 	if task.Started() {
 		os.Exit(task.Main())
 	}
+	memlimit.FollowHeap()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// The first signal asks for a clean stop. After it, a second one kills.
 	context.AfterFunc(ctx, stop)

@@ -22,7 +22,6 @@ import (
 
 func main() {
 	if task.Started() {
-		memlimit.FollowHeap()
 		os.Exit(task.Main())
 	}
 	if spark.InJob() {

@@ -49,6 +49,7 @@ func startSparkLab(t *testing.T) *sparkLab {
 	cmd.Cancel = nil // it stops Spark when its input ends
 	var log bytes.Buffer
 	cmd.Stderr, cmd.Env = &log, testbed.Env("JAVA_HOME="+testbed.Tool(t, "spark/java"), "SPARK_HOME="+testbed.Tool(t, "spark/home"),
+		"PYSPARK_PYTHON="+cmd.Path, "PYTHONPATH="+filepath.Join(testbed.Root(t), "infra"), "ICETENDER_BIN="+testbed.Binary(t),
 		"SPARK_LOCAL_IP=127.0.0.1", "SPARK_SUBMIT_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn400m")
 	requestsIn, requests, err := os.Pipe()
 	noError(t, err)
@@ -115,6 +116,9 @@ func (sparkFunc) Count(context.Context, policy.Access, name.Table, string) (int6
 	return 0, errors.New("the rows of Parquet files are counted in Go")
 }
 
+// withTasks is Spark as the product uses it. With any other driver, Iceberg's procedures do all the work.
+type withTasks struct{ *spark.Session }
+
 // meanwhile is Spark, with statements that commit after its first rewrite and before that is committed.
 func (l *sparkLab) meanwhile(t *testing.T, statements ...string) draft.Driver {
 	var once sync.Once
@@ -132,7 +136,9 @@ func (l *sparkLab) maintain(t *testing.T, driver draft.Driver, kind maintenance.
 	loaded, err := table.NewCatalog(l.catalog).Load(ctx, name.Table{Catalog: "lake", Namespace: []string{"db"}, Name: tbl})
 	noError(t, err)
 	var executor engine.Executor = native.Executor{}
-	if driver != nil {
+	if tasks, is := driver.(withTasks); is {
+		executor = spark.NewExecutor(tasks)
+	} else if driver != nil {
 		executor = spark.Procedures{Driver: driver}
 	}
 	in := maintenance.Input[*table.Table]{Table: loaded, Trigger: run.Manual, Now: time.Now(), Executor: executor.Capabilities()}

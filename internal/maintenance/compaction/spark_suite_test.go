@@ -23,6 +23,7 @@ func TestSparkSuiteRewrites(t *testing.T) {
 		name string
 		run  func(*testing.T, *sparkLab)
 	}{
+		{"tasks take the Parquet files, and the procedure the others", sharesTheWork},
 		{"every strategy keeps row ids", keepsRowIDs},
 		{"rows of an upgraded table get ids of their own", numbersUpgradedRows},
 		{"a position delete during the rewrite holds", positionDeleteLands},
@@ -51,6 +52,21 @@ func (l *sparkLab) create(t *testing.T, table, partitioning string, version, fil
 	for i := range files {
 		l.sql(t, fmt.Sprintf("INSERT INTO %s SELECT id, if(id %% 2 = 0, 'even', 'odd'), nullif(-id %% 7, 0) FROM range(%d, %d)", table, 10*i, 10*i+10))
 	}
+}
+
+func sharesTheWork(t *testing.T, l *sparkLab) {
+	const rows = "SELECT *, _row_id, _last_updated_sequence_number FROM split"
+	l.create(t, "split", "PARTITIONED BY (kind)", 3, 2)
+	before := l.sql(t, "ALTER TABLE split SET TBLPROPERTIES ('write.format.default' = 'orc')", "INSERT INTO split VALUES (20, 'even', 1)",
+		"ALTER TABLE split SET TBLPROPERTIES ('write.format.default' = 'parquet')", "DELETE FROM split WHERE id IN (2, 3)",
+		"INSERT INTO split SELECT id, 'large', xxhash64(id) FROM range(100, 20100)", rows)
+	options := policy.Options{"strategy": "sort", "sort-order": "n", "target-file-size-bytes": "32768"}
+	if result, err := l.maintain(t, withTasks{l.session}, compaction.New(), "split", options); err != nil || result.Left != nil || result.Figures["rowsDeleted"] != 2 {
+		t.Fatalf("%+v, %v", result, err)
+	}
+	l.want(t, rows, before...)
+	l.want(t, "SELECT partition.kind, count(*) > 4, every(file_path LIKE '%icetender-run1-%') FROM db.split.data_files GROUP BY 1", "even False False", "odd False True", "large True True")
+	l.wantNoStrays(t, "split")
 }
 
 func keepsRowIDs(t *testing.T, l *sparkLab) {

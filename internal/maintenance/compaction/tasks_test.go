@@ -162,7 +162,9 @@ func TestATaskThatRunsTwiceIsCommittedOnce(t *testing.T) {
 		c := newCluster(t)
 		c.twice = true
 		written := c.compact(tb, options).Figures["filesWritten"]
-		if ours := slices.DeleteFunc(tb.Stored(), func(path string) bool { return !strings.Contains(path, "/data/") || !strings.Contains(path, "icetender-") }); int64(len(ours)) != 2*written {
+		if ours := slices.DeleteFunc(tb.Stored(), func(path string) bool {
+			return !strings.Contains(path, "/data/") || !strings.Contains(path, "icetender-")
+		}); int64(len(ours)) != 2*written {
 			t.Errorf("two attempts at %d files left %d", written, len(ours))
 		}
 	}

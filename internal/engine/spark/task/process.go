@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"icetender/internal/engine/native"
@@ -37,8 +38,10 @@ const (
 	mostBuffers  = 704 << 20
 )
 
+func (s Share) buffers() int64 { return min(max(s.Memory*2/5, leastBuffers), mostBuffers) }
+
 func (s Share) resources() *native.Resources {
-	return native.NewResources(min(max(s.Memory*2/5, leastBuffers), mostBuffers), max(1, s.Cores), &spill.Space{Folder: s.Scratch})
+	return native.NewResources(s.buffers(), max(1, s.Cores), &spill.Space{Folder: s.Scratch})
 }
 
 // Started reports whether this process is a task.
@@ -55,6 +58,9 @@ func Main() int {
 	var share Share
 	err := json.Unmarshal([]byte(os.Getenv(Variable)), &share)
 	if err == nil {
+		// The memory is this task's alone, so the collector saves CPU by running seldom until it is nearly full.
+		debug.SetGCPercent(300)
+		debug.SetMemoryLimit(share.buffers() * 2)
 		err = Serve(ctx, share, os.Stdin, os.Stdout)
 	}
 	if err != nil {

@@ -6,13 +6,10 @@ import sys
 import threading
 import traceback
 import uuid
-from pathlib import Path
 
+import driver
 from pyiceberg.catalog.sql import SqlCatalog
 from pyspark.sql import SparkSession
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[4] / "infra"))
-import driver
 
 folder = sys.argv[1]
 # The tables hold dozens of rows, so all that matters is what a query costs before its first row.
