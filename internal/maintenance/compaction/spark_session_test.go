@@ -18,6 +18,7 @@ import (
 	"icetender/internal/engine/native"
 	"icetender/internal/engine/spark"
 	"icetender/internal/engine/spark/draft"
+	"icetender/internal/engine/spark/task"
 	"icetender/internal/iceberg/catalog"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/maintenance"
@@ -27,6 +28,14 @@ import (
 	"icetender/internal/model/sample"
 	"icetender/internal/testkit/testbed"
 )
+
+// TestMain lets this executable do Spark's tasks, which must be of the same build as their runner.
+func TestMain(m *testing.M) {
+	if task.Started() {
+		os.Exit(task.Main())
+	}
+	m.Run()
+}
 
 // sparkLab is one real Spark, which is both the product's engine and another writer and reader of the tables.
 type sparkLab struct {
@@ -45,11 +54,13 @@ func startSparkLab(t *testing.T) *sparkLab {
 		t.Skip("`make test-spark` runs this")
 	}
 	l := &sparkLab{dir: t.TempDir()}
-	cmd := testbed.PythonCommand(t, "testdata/spark.py", l.dir)
+	self, err := os.Executable()
+	noError(t, err)
+	cmd := testbed.PythonCommand(t, "testdata/spark.py", l.dir, self)
 	cmd.Cancel = nil // it stops Spark when its input ends
 	var log bytes.Buffer
 	cmd.Stderr, cmd.Env = &log, testbed.Env("JAVA_HOME="+testbed.Tool(t, "spark/java"), "SPARK_HOME="+testbed.Tool(t, "spark/home"),
-		"PYSPARK_PYTHON="+cmd.Path, "PYTHONPATH="+filepath.Join(testbed.Root(t), "infra"), "ICETENDER_BIN="+testbed.Binary(t),
+		"PYSPARK_PYTHON="+cmd.Path, "PYTHONPATH="+filepath.Join(testbed.Root(t), "infra"),
 		"SPARK_LOCAL_IP=127.0.0.1", "SPARK_SUBMIT_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn400m")
 	requestsIn, requests, err := os.Pipe()
 	noError(t, err)

@@ -64,7 +64,7 @@ os.dup2(2, 1)
 SqlCatalog("lake", uri=f"sqlite:///{folder}/catalog.db").create_namespace("db")
 SparkSession.builder.config(map=SETTINGS).getOrCreate()
 spark = driver.start_spark()
-threading.Thread(target=driver.serve, args=(3, 4, os.environ["ICETENDER_BIN"]), daemon=True).start()
+threading.Thread(target=driver.serve, args=(3, 4, sys.argv[2]), daemon=True).start()
 for line in sys.stdin:
     try:
         print(json.dumps({"rows": query(json.loads(line))}), file=answers, flush=True)
