@@ -25,11 +25,11 @@ const accessLasts = 5 * time.Minute
 // dispatcher sends the tasks of one plan to Spark, and reads their reports. It is safe for concurrent use.
 type dispatcher struct {
 	Executor
-	base    *table.Table
-	outline []byte
-	plan    engine.Plan
-	catalog policy.Access
-	gate    *gate
+	base     *table.Table
+	metadata []byte
+	plan     engine.Plan
+	catalog  policy.Access
+	gate     *gate
 
 	mu       sync.Mutex
 	access   []byte
@@ -37,13 +37,13 @@ type dispatcher struct {
 }
 
 func (e Executor) dispatcher(base *table.Table, plan engine.Plan, access policy.Access) (*dispatcher, error) {
-	outline, err := base.Outline()
+	metadata, err := base.WithoutHistory()
 	plan.Groups = nil
-	return &dispatcher{Executor: e, base: base, outline: outline, plan: plan, catalog: access, gate: newGate(e.driver)}, err
+	return &dispatcher{Executor: e, base: base, metadata: metadata, plan: plan, catalog: access, gate: newGate(e.driver)}, err
 }
 
 func (d *dispatcher) task(kind task.Kind, groups ...engine.Group) task.Task {
-	t := task.Task{Build: version.String(), Kind: kind, Table: d.outline, Plan: d.plan}
+	t := task.Task{Build: version.String(), Kind: kind, Table: d.metadata, Plan: d.plan}
 	for _, g := range groups {
 		if g.Deleted != nil {
 			g.Deletes, g.Global = nil, nil
@@ -157,8 +157,8 @@ func (d *dispatcher) faultsIn(ctx context.Context, r task.Report) (faults []*eng
 	return faults, nil
 }
 
-// shares divides a group's inputs into about so many groups of neighbours. Each has only the position deletes that
-// may apply to it.
+// shares divides a group's inputs into about so many groups of neighbours. A share goes without the position deletes that
+// are known to be for the others alone.
 func (d *dispatcher) shares(ctx context.Context, g engine.Group, count int64) (all []engine.Group, err error) {
 	if count <= 1 {
 		return []engine.Group{g}, nil
@@ -167,24 +167,30 @@ func (d *dispatcher) shares(ctx context.Context, g engine.Group, count int64) (a
 	if err != nil {
 		return nil, err
 	}
-	var size, from int64
-	for i, total := 0, g.Bytes(); i < len(g.Inputs); i++ {
-		if size += g.Inputs[i].Size; size < total/count*int64(len(all)+1) && i < len(g.Inputs)-1 {
+	applying := func(inputs []*manifest.Entry) map[table.Identity]bool {
+		found := map[table.Identity]bool{}
+		for _, input := range inputs {
+			for _, e := range deletes.Positions(input) {
+				found[table.IdentityOf(e)] = true
+			}
+		}
+		return found
+	}
+	toAny, each := applying(g.Inputs), g.Bytes()/count
+	var size int64
+	for from, i := 0, 0; i < len(g.Inputs); i++ {
+		if size += g.Inputs[i].Size; size < each*int64(len(all)+1) && i < len(g.Inputs)-1 {
 			continue
 		}
-		share, applies := g, map[string]bool{}
+		share := g
 		if share.Inputs = g.Inputs[from : i+1]; g.Deleted != nil {
 			share.Deleted = g.Deleted[from : i+1]
 		}
-		for _, input := range share.Inputs {
-			for _, e := range deletes.Positions(input) {
-				applies[fmt.Sprint(e.ContentOffset, " ", e.Path)] = true
-			}
-		}
+		toShare := applying(share.Inputs)
 		share.Deletes = slices.DeleteFunc(slices.Clone(g.Deletes), func(e *manifest.Entry) bool {
-			return e.Content == manifest.PositionDeletes && !applies[fmt.Sprint(e.ContentOffset, " ", e.Path)]
+			return toAny[table.IdentityOf(e)] && !toShare[table.IdentityOf(e)]
 		})
-		all, from = append(all, share), int64(i+1)
+		all, from = append(all, share), i+1
 	}
 	return all, nil
 }

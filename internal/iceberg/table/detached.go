@@ -11,8 +11,8 @@ import (
 	"icetender/internal/iceberg/storage"
 )
 
-// Outline is the table's metadata without its history, which is most of it. That is enough to read and write data files.
-func (t *Table) Outline() ([]byte, error) {
+// WithoutHistory is the table's metadata without its history, which is most of it. That is enough to read and write data files.
+func (t *Table) WithoutHistory() ([]byte, error) {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(t.Document.Text(), &fields); err != nil {
 		return nil, err
@@ -20,18 +20,18 @@ func (t *Table) Outline() ([]byte, error) {
 	for _, key := range []string{"snapshots", "current-snapshot-id", "refs", "snapshot-log", "metadata-log", "statistics", "partition-statistics"} {
 		delete(fields, key)
 	}
-	var outline bytes.Buffer
-	encoder := json.NewEncoder(&outline)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(fields)
-	return outline.Bytes(), err
+	return text.Bytes(), err
 }
 
-// FromOutline is a table that has no snapshot and no catalog, so it can be neither reloaded nor committed to.
-func FromOutline(outline []byte, files storage.FS) (*Table, error) {
-	metadata, err := table.ParseMetadataBytes(outline)
+// Detached is a table that has no snapshot and no catalog, so it can be neither reloaded nor committed to.
+func Detached(text []byte, files storage.FS) (*Table, error) {
+	metadata, err := table.ParseMetadataBytes(text)
 	if err != nil {
 		return nil, err
 	}
-	return NewCatalog(nil).table(catalog.Loaded{Metadata: metadata, Document: document.New(outline), Files: files}), nil
+	return NewCatalog(nil).table(catalog.Loaded{Metadata: metadata, Document: document.New(text), Files: files}), nil
 }

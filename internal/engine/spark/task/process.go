@@ -139,7 +139,7 @@ func (w *worker) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if w.base, err = table.FromOutline(w.Table, access.files(ctx)); err != nil {
+	if w.base, err = table.Detached(w.Table, access.files(ctx)); err != nil {
 		return fmt.Errorf("reading the table's metadata in a task: %w", err)
 	}
 	return nil

@@ -32,7 +32,7 @@ type Task struct {
 	// Build is the runner's version. No other build may do the work, so nothing here needs a version of its own.
 	Build string
 	Kind  Kind
-	// Table is the base table's outline.
+	// Table is the base table's metadata, without its history.
 	Table []byte
 	// Plan has only this task's groups.
 	Plan engine.Plan
