@@ -21,8 +21,9 @@ bench-report: $(TEST_ENV)
 	@$(BENCH) report
 	@$(CLUSTER_BENCH) report
 
-bench-cost: $(TEST_ENV)
-	@$(TEST_BIN)/python -m bench.cost
+bench-cost: build $(TEST_ENV)
+	ICETENDER_CALLS=$(CURDIR)/bin/calls.json go test -vet=off -count 1 -run 'TestStack/calls' ./localstack
+	@$(TEST_BIN)/python -m bench.cost bin/calls.json
 
 lint: lint-bench
 lint-bench: $(LINT_ENV) $(TEST_ENV)

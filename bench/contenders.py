@@ -74,7 +74,7 @@ def _stream(table: Table) -> Iterator[Result]:
     table.refresh()
     runs, figures = stream.follow(table)
     usages, requests = [run.usage for run in runs], sum((run.requests for run in runs), Counter[str]())
-    result = _result(table, "stream-s3", usages, figures)
+    result = result_of(table, "stream-s3", usages, figures)
     result.seconds, result.cpu = mean(u.seconds for u in usages), mean(u.cpu for u in usages)
     result.requests = dict(requests)
     result.series = [(r.usage.seconds, r.usage.cpu, r.figures["bytesRewritten"] + figures["metadata"]) for r in runs]
@@ -87,7 +87,7 @@ def _expiry_of_a_day(table: Table) -> Iterator[Result]:
     with s3.serve(table.folder.parent, False) as server:
         table.refresh(server.endpoint)
         usage, requests = _run_icetender(table), server.requests()
-    result = _result(table, "expiry-s3", [usage], check.check_retained(table))
+    result = result_of(table, "expiry-s3", [usage], check.check_retained(table))
     result.requests = requests
     yield result
 
@@ -107,14 +107,14 @@ def _index_of_a_day(table: Table) -> Iterator[Result]:
             measured.append((_run_icetender(table, dry=True), Counter(server.requests()) - before))
     (unchanged, fewer), (changed, more) = measured[1:]
     added = Usage(changed.seconds - unchanged.seconds, changed.cpu - unchanged.cpu, changed.memory)
-    result = _result(table, "index-s3", [added], {})
+    result = result_of(table, "index-s3", [added], {})
     result.requests = dict(more - fewer)
     yield result
 
 
 def _dry_run(table: Table) -> Iterator[Result]:
     table.refresh()
-    yield _result(table, "dry-run", [_run_icetender(table, dry=True)], {})
+    yield result_of(table, "dry-run", [_run_icetender(table, dry=True)], {})
 
 
 def _spark(table: Table) -> Iterator[Result]:

@@ -49,11 +49,11 @@ def one_table(saved: Saved) -> Iterator[list[str]]:
     vcpus = settings.parameter("SparkMaxVcpus")
     hours = [f"hours on {count:,.0f} vCPUs" for count in (vcpus, _MANY_VCPUS)]
     yield ["100 TB", "MB/s for each vCPU", *hours, "EMR", f"jobs on {_MANY_VCPUS:,} vCPUs", "planning, in each job"]
-    for case, title, file_bytes in (
-        ("medium", "bin-pack files of 10 MB", 10e6),
-        ("ranges", "sort files of 512 MB", 512e6),
+    for (case, size), title, file_bytes in (
+        (("medium", 1), "bin-pack files of 10 MB", 10e6),
+        (("ranges", 3), "sort files of 512 MB", 512e6),
     ):
-        job = measured[case, "tasks", 1]
+        job = measured[case, "tasks", size]
         # The job had two executors of one core. A vCPU is taken to have no more of a network than a worker has.
         rate = min(job.input_bytes / (2 * job.seconds) / prices.SLOWER_CORES, prices.NETWORK_BYTES_A_SECOND)
         total, files = _BYTES / rate / 3600, _BYTES / file_bytes

@@ -16,9 +16,9 @@ const (
 
 // These are the assumptions behind a dry run's estimate. docs/contributing.md says where each figure comes from.
 const (
-	workerGB             = 3008.0 / 1024
-	nativeBytesPerSecond = 20e6
-	nativeFilesPerSecond = 200
+	workerGB             = 1
+	nativeBytesPerSecond = 3e6
+	nativeFilesPerSecond = 150
 	sparkBytesPerVCPU    = 6e6
 	sparkGBPerVCPU       = 4
 	// sparkStart is the vCPU-seconds billed for the smallest job: a minute of a driver and an executor.
