@@ -35,7 +35,8 @@ def sections(results: Results, scale: float) -> dict[str, str]:
         "day": _day(at_scale),
         "trash": _trash(at_scale),
         "tenfold": _tenfold(results, scale),
-        "million": _million(at_scale),
+        "million": _millions(at_scale, "million"),
+        "plans": _millions(at_scale, "five-million"),
     }
     note = " ".join(f"Measured on {machine}." for machine in sorted({result.machine for result in at_scale.values()}))
     note += "" if scale == 1 else f" Every table is at {scale:g} times its stated size."
@@ -176,10 +177,10 @@ def _tenfold(results: Results, scale: float) -> Iterator[list[str]]:
             yield [case.title, f"{result.input_files:,}", _mb(result.input_bytes), *usage]
 
 
-def _million(results: dict[tuple[str, str], Result]) -> Iterator[list[str]]:
+def _millions(results: dict[tuple[str, str], Result], recipe: str) -> Iterator[list[str]]:
     yield ["work", "live files", "time", "peak memory"]
     for case in CASES.values():
-        if "million" in case.recipe.name and (result := results.get((case.name, case.alone[0]))):
+        if case.recipe.name == recipe and (result := results.get((case.name, case.alone[0]))):
             yield [case.title, f"{result.input_files:,}", _seconds(result.seconds), _mib(result.memory)]
 
 

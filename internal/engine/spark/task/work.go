@@ -35,7 +35,8 @@ const (
 func (w *worker) work(ctx context.Context) []Report {
 	if w.Kind == Search {
 		return w.one(w.search(ctx))
-	} else if w.Kind == Screen {
+	}
+	if w.Kind == Screen {
 		faults, err := w.executor.Screen(ctx, w.base, w.Plan, w.Plan.Groups[0], policy.Access{})
 		return w.one(Report{Faults: failuresOf(faults)}, err)
 	}
