@@ -97,6 +97,8 @@ type Recommendation[T Table] struct {
 	Postponed bool
 	// Wake, if set, is when there will be work even if nothing is committed, as when trash is due to be emptied.
 	Wake time.Time
+	// Backlog is set if the action leaves work for later runs, which must then not wait for another writer's commit.
+	Backlog bool
 	// Bookmark, if set, lets the type's next step look only at what has changed since this one. Only the type reads it.
 	Bookmark string
 	// Plan lists what a cure would do, and what it cannot, in lines for a person.

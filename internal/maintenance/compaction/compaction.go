@@ -119,7 +119,7 @@ func (p *plan) recommend(ctx context.Context, in input, wake time.Time) (recomme
 	if !wake.IsZero() && (c.wake.IsZero() || wake.Before(c.wake)) {
 		c.wake = wake
 	}
-	r := recommendation{Revisit: c.revisit, Wake: c.wake, Bookmark: p.bookmark(in, c)}
+	r := recommendation{Revisit: c.revisit, Wake: c.wake, Backlog: c.deferred > 0, Bookmark: p.bookmark(in, c)}
 	if p.take(c); len(p.groups) > 0 {
 		r.Action, r.Check, r.Reason = p, p.check, p.reason(c)
 		if r.Files, r.Bytes = c.totals(); p.settings.sorts() {

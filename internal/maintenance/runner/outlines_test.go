@@ -190,3 +190,17 @@ func TestLookingAtChangesLeavesNothingThatAWholeLookWouldFind(t *testing.T) {
 		}
 	}
 }
+
+func TestABacklogShrinksWithNoFurtherWrites(t *testing.T) {
+	s := newStream(t, tabletest.Options{}, policy.Options{"max-bytes-per-run": "3000"})
+	for _, kind := range []string{"old1", "old2", "old3"} {
+		s.add(kind, 4)
+	}
+	var outcomes []outcome.Outcome
+	for range 4 {
+		outcomes = append(outcomes, s.mustRun().Outcome)
+	}
+	if left := len(s.table.Live(manifest.DataManifests)); left != oldPartitions || outcomes[1] != outcome.Done || outcomes[3] != outcome.NotNeeded {
+		t.Errorf("the runs were %v, and left %d files", outcomes, left)
+	}
+}

@@ -141,7 +141,7 @@ func (s *step[T]) work(ctx context.Context, c chosen[T]) error {
 	}
 	s.end(outcome.Done, c.Reason)
 	s.Memory.Leftover, s.Memory.MaxBytes, s.Memory.Bookmark = "", 0, c.Bookmark
-	if c.Revisit.IsZero() {
+	if c.Revisit.IsZero() && !c.Backlog {
 		s.Memory.Settled = planned
 		if s.onBranch().OnlyOursSince(planned) {
 			s.Memory.Settled = s.seen.SnapshotID
