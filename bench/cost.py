@@ -61,7 +61,8 @@ def _per_gigabyte(jobs: Jobs) -> Iterator[list[str]]:
 def _defaults(jobs: Jobs) -> Iterator[list[str]]:
     slowest = min(job.measured.input_bytes / job.seconds() for job in jobs.values())
     files = jobs["small"].measured.input_files / jobs["small"].seconds()
-    threshold = 2 ** math.floor(math.log2(slowest * settings.WORKER_TIMEOUT / 2 / 2**20))
+    working = settings.WORKER_TIMEOUT - settings.YIELD_SECONDS
+    threshold = 2 ** math.floor(math.log2(slowest * working / 2**20))
 
     def constant(name: str, per: float = 1) -> str:
         return f"{settings.number('internal/model/run/cost.go', name + ' += ([0-9.e]+)') / per:,.0f}"
@@ -76,7 +77,7 @@ def _defaults(jobs: Jobs) -> Iterator[list[str]]:
     yield ["a dry run's files a second", "the files of 50 KB", f"{files:,.0f}", constant("nativeFilesPerSecond")]
     yield [
         "`NativeMaxMiB`",
-        f"what the slowest rate does in half of a worker's {settings.WORKER_TIMEOUT:.0f} s, down to a power of two",
+        f"what the slowest rate does in the {working:.0f} s before a worker winds up, down to a power of two",
         f"{threshold:,}",
         f"{settings.parameter('NativeMaxMiB'):,.0f}",
     ]

@@ -26,6 +26,7 @@ EVENT_BATCH, EVENT_WINDOW = parameter("Commit", "BatchSize"), parameter("Commit"
 MAPPINGS, ALARMED_METRICS = ((ROOT / _TEMPLATE).read_text().count(key) for key in ("BatchSize:", "MetricName:"))
 
 HEARTBEAT = number("internal/control/control.go", r" Heartbeat: (\d+) \* time.Second")
+YIELD_SECONDS = 60 * number("internal/control/worker/worker.go", r"yieldMargin = (\d+) \* time.Minute")
 KEPT_RUNS = number("internal/control/state/runs.go", r"HistoryCount = (\d+)")
 PURGE_EVERY = number("internal/control/supervisor/finish.go", r"purgeEvery = (\d+)")
 SHARDS = number("internal/control/store/dynamo/dynamo.go", r"shards = (\d+)")
