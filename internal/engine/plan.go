@@ -64,6 +64,14 @@ func (g Group) Bytes() (bytes int64) {
 	return bytes
 }
 
+// Inputs are the data files of all the groups, in order.
+func Inputs(groups []Group) (inputs []*manifest.Entry) {
+	for _, g := range groups {
+		inputs = append(inputs, g.Inputs...)
+	}
+	return inputs
+}
+
 // Sizes are file sizes in bytes. A file between Min and Max is left alone, and new files aim for Target.
 type Sizes struct{ Min, Target, Max int64 }
 

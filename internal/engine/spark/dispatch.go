@@ -37,7 +37,7 @@ type dispatcher struct {
 }
 
 func (e Executor) dispatcher(base *table.Table, plan engine.Plan, access policy.Access) (*dispatcher, error) {
-	metadata, err := base.WithoutHistory()
+	metadata, err := base.Document.WithoutHistory()
 	plan.Groups = nil
 	return &dispatcher{Executor: e, base: base, metadata: metadata, plan: plan, catalog: access, gate: newGate(e.driver)}, err
 }

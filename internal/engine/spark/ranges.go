@@ -54,9 +54,7 @@ func (w *taskWriter) sortInRanges(ctx context.Context, g engine.Group) (result e
 	}
 	ranges = int64(len(division.Bounds)) + 1
 	usual := &manifest.Entry{File: manifest.File{Path: g.Inputs[0].Path, Size: g.Bytes() / ranges, Records: bound.Rows() / ranges}}
-	sorting := *g.Sorting
-	sorting.CurveIn, sorting.CurveOver = nil, nil
-	collect := w.task(task.Collect, engine.Group{SpecID: g.SpecID, Partition: g.Partition, Inputs: []*manifest.Entry{usual}, Sorting: &sorting})
+	collect := w.task(task.Collect, engine.Group{SpecID: g.SpecID, Partition: g.Partition, Inputs: []*manifest.Entry{usual}, Sorting: withoutCurveFiles(*g.Sorting)})
 	collect.Division = division
 	reports, err := w.run(ctx, scatter, &collect)
 	if err != nil {
@@ -76,10 +74,15 @@ func (w *taskWriter) sortInRanges(ctx context.Context, g engine.Group) (result e
 	return result, w.rewriter.Reconcile(bound, read, written)
 }
 
+// withoutCurveFiles is a sorting for the tasks of a divided sort. Those that need a curve get it from the division.
+func withoutCurveFiles(s engine.Sorting) *engine.Sorting {
+	s.CurveIn, s.CurveOver = nil, nil
+	return &s
+}
+
 // shareOut makes about so many tasks, each with some of the group's inputs.
 func (w *taskWriter) shareOut(ctx context.Context, kind task.Kind, g engine.Group, count int64) (tasks []task.Task, err error) {
-	sorting := *g.Sorting
-	sorting.CurveIn, sorting.CurveOver, g.Sorting = nil, nil, &sorting
+	g.Sorting = withoutCurveFiles(*g.Sorting)
 	shares, err := w.shares(ctx, g, count)
 	var first int64
 	for _, share := range shares {

@@ -33,7 +33,7 @@ func (e Executor) FindDeleted(ctx context.Context, base *table.Table, groups []e
 	if err != nil {
 		return nil, err
 	}
-	found := native.Unsearched(inputsOf(groups))
+	found := native.Unsearched(engine.Inputs(groups))
 	tasks, work := errgroup.WithContext(ctx)
 	for _, some := range searches {
 		leave, err := d.gate.enter(work, bundleGroups)
@@ -50,7 +50,7 @@ func (e Executor) FindDeleted(ctx context.Context, base *table.Table, groups []e
 			if err != nil {
 				return err
 			}
-			return found.Import(inputsOf(some), reports[0].Found, faults)
+			return found.Import(engine.Inputs(some), reports[0].Found, faults)
 		})
 	}
 	if err = tasks.Wait(); err == nil {
@@ -61,13 +61,6 @@ func (e Executor) FindDeleted(ctx context.Context, base *table.Table, groups []e
 		return nil, err
 	}
 	return found, nil
-}
-
-func inputsOf(groups []engine.Group) (inputs []*manifest.Entry) {
-	for _, g := range groups {
-		inputs = append(inputs, g.Inputs...)
-	}
-	return inputs
 }
 
 // searches returns the groups of each task. A large partition is divided, and small ones share a task.

@@ -50,6 +50,15 @@ func New(text []byte) *Document {
 // Text is the whole JSON. The caller must not change it.
 func (d *Document) Text() []byte { return d.text }
 
+// WithoutHistory is the JSON less the table's history, which is most of it. That is enough to read and write data files.
+func (d *Document) WithoutHistory() ([]byte, error) {
+	members, err := d.members()
+	if err != nil {
+		return nil, err
+	}
+	return members.without(keySnapshots, keyCurrent, keyRefs, keySnapshotLog, keyMetadataLog, string(TableStatistics), string(PartitionStatistics)).encode(), nil
+}
+
 // Schemas are the table's schemas as they were written, by id.
 func (d *Document) Schemas() (map[int]json.RawMessage, error) {
 	members, err := d.members()

@@ -127,6 +127,9 @@ func (m *Manifest) Counted() bool {
 	return min(m.Files[0], m.Files[1], m.Files[2], m.Rows[0], m.Rows[1], m.Rows[2]) > Unknown
 }
 
+// LiveFiles is how many live files m is known to list.
+func (m *Manifest) LiveFiles() int64 { return max(0, m.Files[Added]) + max(0, m.Files[Existing]) }
+
 // Empty reports whether m is known to list no live file.
 func (m *Manifest) Empty() bool { return m.Files[Added] == 0 && m.Files[Existing] == 0 }
 

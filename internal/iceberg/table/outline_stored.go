@@ -8,8 +8,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-
-	"icetender/internal/iceberg/manifest"
 )
 
 // Stored outlines are worth a request if a table has manyManifests or manyFiles. They are worth storing again once they
@@ -18,7 +16,7 @@ const manyManifests, staleManifests, manyFiles = 12, 4, 2000
 
 func liveFiles(list []Manifest) (files int64) {
 	for _, m := range list {
-		files += max(0, m.Files[manifest.Added]) + max(0, m.Files[manifest.Existing])
+		files += m.LiveFiles()
 	}
 	return files
 }

@@ -222,7 +222,7 @@ func (t *Table) absorb(ctx context.Context, rev *revision, added []*Entry) error
 	list, err := t.Manifests(ctx)
 	room := int64(fewEntries - len(added))
 	for _, m := range list {
-		live := m.Files[manifest.Added] + m.Files[manifest.Existing]
+		live := m.LiveFiles()
 		if m.Kind != DataManifests || !m.Counted() || live == 0 || live > room || rev.dropped[m.Path] ||
 			!slices.ContainsFunc(added, func(e *Entry) bool { return e.SpecID == m.SpecID }) {
 			continue

@@ -28,7 +28,7 @@ func (x *Examiner) readManifests(ctx context.Context, t *table.Table, manifests 
 		return err
 	}
 	for _, m := range manifests {
-		c.files.Total += max(m.Row.Files[manifest.Added], 0) + max(m.Row.Files[manifest.Existing], 0)
+		c.files.Total += m.Row.LiveFiles()
 	}
 	checks, checking := errgroup.WithContext(ctx)
 	checks.SetLimit(gc.InFlight)

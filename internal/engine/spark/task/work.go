@@ -11,7 +11,6 @@ import (
 
 	"icetender/internal/engine"
 	"icetender/internal/engine/native"
-	"icetender/internal/iceberg/manifest"
 	"icetender/internal/iceberg/table"
 	"icetender/internal/model/policy"
 )
@@ -107,11 +106,7 @@ func (w *worker) search(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	defer deleted.Close()
-	var inputs []*manifest.Entry
-	for _, g := range w.Plan.Groups {
-		inputs = append(inputs, g.Inputs...)
-	}
-	found, faults, err := deleted.Export(inputs)
+	found, faults, err := deleted.Export(engine.Inputs(w.Plan.Groups))
 	return Report{Found: found, Faults: failuresOf(faults)}, err
 }
 
